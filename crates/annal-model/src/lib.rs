@@ -1,0 +1,29 @@
+//! What annal stores: series named by labels, and samples of a time, a value and a quality.
+//!
+//! ```
+//! use annal_model::{Labels, Selector};
+//!
+//! let pump = Labels::from([("__name__", "flow"), ("site", "north")]);
+//! assert!(Selector::equal("site", "north").matches(&pump));
+//! assert_eq!(pump.to_string(), r#"flow{site="north"}"#);
+//! ```
+
+mod histogram;
+mod labels;
+mod metadata;
+mod object;
+mod quality;
+mod samples;
+mod selector;
+mod time;
+mod value;
+
+pub use histogram::{Buckets, Counts, InvalidHistogram, NativeHistogram, ResetHint, Span};
+pub use labels::{DuplicateLabel, Labels, METRIC_NAME};
+pub use metadata::{DeclaredType, MetricMetadata, MetricType, Settings};
+pub use object::{Attribute, Object, ObjectBody};
+pub use quality::Quality;
+pub use samples::{Sample, Samples, Tag};
+pub use selector::{InvalidRegex, MatchOp, Matcher, Selector};
+pub use time::{TimeRange, Timestamp};
+pub use value::{Exemplar, Kind, STALE_MARKER_BITS, Value};
