@@ -1,0 +1,114 @@
+//! Decompresses request bodies without letting the sender choose how much memory that takes.
+//!
+//! The bytes tell which codec made them, because vmagent can mislabel the blocks that it has queued.
+//! That is never ambiguous: read as snappy, zstd's magic number is a copy from before the start.
+
+use zstd::zstd_safe::{self, DCtx};
+
+/// Snappy's best element turns 3 bytes into 64.
+const MAX_SNAPPY_RATIO: usize = 22;
+/// What `ZSTD_getErrorName` calls `ZSTD_error_dstSize_tooSmall`, whose number the bindings do not export.
+const ZSTD_OUTPUT_FULL: &str = "Destination buffer is too small";
+
+/// Why a body cannot be decompressed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error("the body decompresses to more than the limit of {limit_bytes} bytes")]
+    TooLarge { limit_bytes: usize },
+    #[error("the body is not a snappy block: {0}")]
+    Snappy(String),
+    #[error("the body is damaged zstd: {0}")]
+    Zstd(&'static str),
+}
+
+/// A snappy block or zstd frames, with a bound on what they hold.
+#[derive(Clone, Copy, Debug)]
+pub struct Compressed<'a> {
+    body: &'a [u8],
+    codec: Codec,
+    max_bytes: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Codec {
+    Snappy,
+    SizedZstd,
+    UnsizedZstd,
+}
+
+impl<'a> Compressed<'a> {
+    /// Reads the headers of `body`, and refuses it if they announce more than `limit_bytes`.
+    pub fn inspect(body: &'a [u8], limit_bytes: usize) -> Result<Self, Error> {
+        let (codec, max_bytes) = if body.starts_with(&zstd_safe::MAGICNUMBER.to_le_bytes()) {
+            let one_frame = zstd_safe::find_frame_compressed_size(body).map_err(zstd_error)? == body.len();
+            match zstd_safe::get_frame_content_size(body) {
+                Ok(Some(size)) if one_frame => (Codec::SizedZstd, size.try_into().unwrap_or(usize::MAX)),
+                _ => (Codec::UnsizedZstd, limit_bytes),
+            }
+        } else {
+            let size = snap::raw::decompress_len(body).map_err(snappy_error)?;
+            if size / MAX_SNAPPY_RATIO > body.len() {
+                return Err(Error::Snappy(format!("{} bytes cannot hold {size}", body.len())));
+            }
+            (Codec::Snappy, size)
+        };
+        if max_bytes > limit_bytes {
+            return Err(Error::TooLarge { limit_bytes });
+        }
+        Ok(Self { body, codec, max_bytes })
+    }
+
+    /// The most memory that the decompressed body can take.
+    pub fn max_bytes(&self) -> usize {
+        self.max_bytes
+    }
+}
+
+/// An output buffer and codec state, kept from one body to the next.
+#[derive(Default)]
+pub struct Decompressor {
+    output: Vec<u8>,
+    zstd: Option<DCtx<'static>>,
+}
+
+impl Decompressor {
+    /// Returns what `compressed` holds.
+    pub fn decompress(&mut self, compressed: Compressed<'_>) -> Result<&[u8], Error> {
+        let Compressed { body, codec, max_bytes } = compressed;
+        if self.output.capacity() < max_bytes {
+            // Growing would copy the previous body. The slack spares a new buffer for a slightly larger one.
+            self.output = Vec::with_capacity(max_bytes + max_bytes / 8);
+        }
+        if codec == Codec::Snappy {
+            if self.output.len() < max_bytes {
+                self.output.resize(max_bytes, 0);
+            }
+            let len = snap::raw::Decoder::new().decompress(body, &mut self.output).map_err(snappy_error)?;
+            return Ok(&self.output[..len]);
+        }
+        // This writes into the spare capacity, so pages that the body does not need stay untouched.
+        let result = self.zstd.get_or_insert_with(DCtx::create).decompress(&mut self.output, body);
+        match result.map_err(zstd_error) {
+            Ok(len) if len <= max_bytes => Ok(&self.output[..len]),
+            Ok(_) => Err(Error::TooLarge { limit_bytes: max_bytes }),
+            Err(Error::Zstd(ZSTD_OUTPUT_FULL)) if codec == Codec::UnsizedZstd => {
+                Err(Error::TooLarge { limit_bytes: max_bytes })
+            }
+            Err(error) => Err(error),
+        }
+    }
+
+    /// The size of the buffer that it keeps.
+    pub fn capacity_bytes(&self) -> usize {
+        self.output.capacity()
+    }
+}
+
+fn snappy_error(error: snap::Error) -> Error {
+    Error::Snappy(error.to_string())
+}
+
+fn zstd_error(code: zstd_safe::ErrorCode) -> Error {
+    Error::Zstd(zstd_safe::get_error_name(code))
+}

@@ -1,0 +1,18 @@
+//! The protocols that annal speaks, as bytes in and bytes out. Nothing here knows a socket or a file.
+//!
+//! ```
+//! use annal_wire::compression::{Compressed, Decompressor};
+//! use annal_wire::prompb::{ReadRequest, ResponseType};
+//! use prost::Message;
+//!
+//! let sent = ReadRequest { queries: vec![], accepted_response_types: vec![ResponseType::Samples.into()] };
+//! let body = snap::raw::Encoder::new().compress_vec(&sent.encode_to_vec())?;
+//!
+//! let mut decompressor = Decompressor::default();
+//! let message = decompressor.decompress(Compressed::inspect(&body, 1 << 20)?)?;
+//! assert_eq!(ReadRequest::decode(message)?, sent);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+pub mod compression;
+pub mod prompb;
