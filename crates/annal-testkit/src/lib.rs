@@ -1,0 +1,26 @@
+//! Runs annal and its peers on free loopback ports, and talks to them. Any failure is a panic. Linux only.
+//!
+//! ```no_run
+//! use annal_model::Labels;
+//! use annal_testkit::{Annal, Data, floats};
+//!
+//! let mut annal = Annal::start("target/release/annal", &[]);
+//! let sent = Data::from([(Labels::from([("__name__", "flow")]), floats([(1000, 2.5)]))]);
+//! assert_eq!(annal.write(&sent).status, 204);
+//! annal.kill();
+//! annal.restart();
+//! assert_eq!(annal.read_all(), sent);
+//! ```
+
+mod annal;
+mod client;
+mod folders;
+pub mod peers;
+mod process;
+pub mod remote;
+
+pub use annal::Annal;
+pub use client::{Client, Reply};
+pub use folders::{folder_bytes, peer_binary, shared_data};
+pub use process::{Process, wait_for};
+pub use remote::{Data, floats};
