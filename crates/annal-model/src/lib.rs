@@ -12,6 +12,7 @@ mod histogram;
 mod labels;
 mod metadata;
 mod object;
+pub mod prometheus_view;
 mod quality;
 mod samples;
 mod selector;

@@ -7,6 +7,8 @@ use zstd::zstd_safe::{self, DCtx};
 
 /// Snappy's best element turns 3 bytes into 64.
 const MAX_SNAPPY_RATIO: usize = 22;
+/// Zstd's best block turns 4 bytes into 128 KiB.
+const MAX_ZSTD_RATIO: usize = 32 << 10;
 /// What `ZSTD_getErrorName` calls `ZSTD_error_dstSize_tooSmall`, whose number the bindings do not export.
 const ZSTD_OUTPUT_FULL: &str = "Destination buffer is too small";
 
@@ -44,7 +46,7 @@ impl<'a> Compressed<'a> {
             let one_frame = zstd_safe::find_frame_compressed_size(body).map_err(zstd_error)? == body.len();
             match zstd_safe::get_frame_content_size(body) {
                 Ok(Some(size)) if one_frame => (Codec::SizedZstd, size.try_into().unwrap_or(usize::MAX)),
-                _ => (Codec::UnsizedZstd, limit_bytes),
+                _ => (Codec::UnsizedZstd, limit_bytes.min(body.len().saturating_mul(MAX_ZSTD_RATIO))),
             }
         } else {
             let size = snap::raw::decompress_len(body).map_err(snappy_error)?;
