@@ -15,8 +15,8 @@ use crate::schema::OCTAVE_BOUNDS;
 use crate::{Histogram, Snapshot};
 
 const OCTAVE_BITS: u32 = Histogram::SCHEMA.number() as u32;
-/// One for zero, then one for each bucket from 1 to 2^64.
-const COUNTERS: usize = 2 + (64 << OCTAVE_BITS);
+/// Enough for 1 to 2^64.
+const BUCKETS: usize = 1 + (64 << OCTAVE_BITS);
 
 // Aligned so that no two threads write to one cache line, or to a pair that is fetched together.
 #[repr(C, align(128))]
@@ -28,7 +28,8 @@ pub struct Recorder {
     /// Least significant word first.
     sum: [AtomicU64; 2],
     sum_of_squares: [AtomicU64; 3],
-    counters: [AtomicU64; COUNTERS],
+    zero_count: AtomicU64,
+    buckets: [AtomicU64; BUCKETS],
 }
 
 impl Default for Recorder {
@@ -39,7 +40,8 @@ impl Default for Recorder {
             max: AtomicU64::new(0),
             sum: Default::default(),
             sum_of_squares: Default::default(),
-            counters: [const { AtomicU64::new(0) }; COUNTERS],
+            zero_count: AtomicU64::new(0),
+            buckets: [const { AtomicU64::new(0) }; BUCKETS],
         }
     }
 }
@@ -47,15 +49,14 @@ impl Default for Recorder {
 impl Recorder {
     #[inline]
     pub fn add(&self, value: u64) {
-        if value < self.min.load(Relaxed) {
-            std::hint::cold_path();
-            self.min.store(value, Relaxed);
+        if value < self.min.load(Relaxed) || value > self.max.load(Relaxed) {
+            self.widen_range(value);
         }
-        if value > self.max.load(Relaxed) {
-            std::hint::cold_path();
-            self.max.store(value, Relaxed);
+        // The signed conversion is one instruction. What it gets wrong lands past the buckets, as zero does.
+        match self.buckets.get(bucket_index(value as i64 as f64)) {
+            Some(bucket) => increment(bucket),
+            None => self.count_zero_or_huge(value),
         }
-        increment(&self.counters[counter_of(value)]);
 
         let version = self.version.load(Relaxed);
         self.version.store(version + 1, Relaxed);
@@ -63,26 +64,36 @@ impl Recorder {
         let (sum, carry) = self.sum[0].load(Relaxed).overflowing_add(value);
         self.sum[0].store(sum, Relaxed);
         if carry {
-            std::hint::cold_path();
-            increment(&self.sum[1]);
+            carry_into(&self.sum[1]);
         }
         let [low, middle, high] = &self.sum_of_squares;
         let (squares, carry) = join(low, middle).overflowing_add(u128::from(value).pow(2));
         low.store(squares as u64, Relaxed);
         middle.store((squares >> 64) as u64, Relaxed);
         if carry {
-            std::hint::cold_path();
-            increment(high);
+            carry_into(high);
         }
         self.version.store(version + 2, Release);
     }
 
+    #[cold]
+    #[inline(never)]
+    fn widen_range(&self, value: u64) {
+        self.min.store(self.min.load(Relaxed).min(value), Relaxed);
+        self.max.store(self.max.load(Relaxed).max(value), Relaxed);
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn count_zero_or_huge(&self, value: u64) {
+        increment(if value == 0 { &self.zero_count } else { &self.buckets[bucket_index(value as f64)] });
+    }
+
     pub fn snapshot(&self) -> Snapshot {
-        let [zero, positive @ ..] = &self.counters;
-        let counts = (0..).zip(positive.iter().map(|counter| counter.load(Acquire)));
+        let counts = (0..).zip(self.buckets.iter().map(|bucket| bucket.load(Acquire)));
         Snapshot {
             schema: Histogram::SCHEMA,
-            zero_count: zero.load(Acquire),
+            zero_count: self.zero_count.load(Acquire),
             counts: counts.filter(|&(_, count)| count > 0).collect(),
             moments: self.moments(),
             min: self.min.load(Relaxed),
@@ -110,6 +121,12 @@ fn increment(counter: &AtomicU64) {
     counter.store(counter.load(Relaxed) + 1, Release);
 }
 
+#[cold]
+#[inline(never)]
+fn carry_into(word: &AtomicU64) {
+    increment(word);
+}
+
 #[inline]
 fn join(low: &AtomicU64, high: &AtomicU64) -> u128 {
     u128::from(low.load(Relaxed)) | u128::from(high.load(Relaxed)) << 64
@@ -120,7 +137,7 @@ const BUCKET_SHIFT: u32 = MANTISSA_BITS - OCTAVE_BITS;
 const CELL_SHIFT: u32 = BUCKET_SHIFT - 1;
 const CELLS: usize = 2 << OCTAVE_BITS;
 
-/// What to add to a float's bits so that they carry into the next counter just past a bucket's bound.
+/// What to add to a float's bits so that they carry into the next index just past a bucket's bound.
 ///
 /// The leading bits of the mantissa pick a cell, which is too narrow to hold two bounds.
 static CELL_OFFSETS: [i64; CELLS] = {
@@ -138,16 +155,15 @@ static CELL_OFFSETS: [i64; CELLS] = {
             index += 1;
         }
         let last_in_bucket = if bound_bits(index) < end { bound_bits(index) } else { end };
-        offsets[cell] = ((index as i64 + 2) << BUCKET_SHIFT) - 1 - last_in_bucket;
+        offsets[cell] = ((index as i64 + 1) << BUCKET_SHIFT) - 1 - last_in_bucket;
         cell += 1;
     }
     offsets
 };
 
-/// Zero for zero, and otherwise one more than the bucket's index.
+/// [`Schema::index`](crate::Schema::index) without a search. It is far too large for zero and below.
 #[inline]
-fn counter_of(value: u64) -> usize {
-    let bits = (value as f64).to_bits() as i64;
-    let offset = CELL_OFFSETS[(bits >> CELL_SHIFT) as usize % CELLS];
-    ((bits + offset) >> BUCKET_SHIFT).max(0) as usize
+fn bucket_index(value: f64) -> usize {
+    let offset = CELL_OFFSETS[(value.to_bits() >> CELL_SHIFT) as usize % CELLS];
+    (value.to_bits().wrapping_add_signed(offset) >> BUCKET_SHIFT) as usize
 }
