@@ -1,0 +1,79 @@
+//! Measures annal against its peers on the same input, checks what each stored, and prints the ratios.
+//!
+//! ```text
+//! cargo build --release && target/release/annal-bench [ingest | size | histogram]
+//! ```
+
+mod fleet;
+mod meter;
+mod prepared;
+mod server;
+mod suites;
+mod table;
+
+use std::num::NonZero;
+use std::path::PathBuf;
+
+use anyhow::Result;
+use clap::Parser;
+
+use suites::{histogram, ingest, size};
+
+/// Measures annal against its peers. Without a command, it runs every suite.
+#[derive(Parser)]
+struct Cli {
+    #[command(subcommand)]
+    suite: Option<Suite>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Subcommand)]
+enum Suite {
+    /// CPU, rate and memory under remote write
+    Ingest(ingest::Args),
+    /// Bytes on disk for one host's recording
+    Size,
+    /// The rate of the histogram's `add`
+    Histogram,
+}
+
+/// What all suites share.
+#[derive(clap::Args)]
+struct Options {
+    /// The annal to measure
+    #[arg(long, global = true, value_name = "PATH", default_value = "target/release/annal")]
+    annal: PathBuf,
+    /// A flag for `annal serve`, such as --annal-flag=--memory=1GB; may be repeated
+    #[arg(long, global = true, value_name = "FLAG")]
+    annal_flag: Vec<String>,
+    /// Measure only this server
+    #[arg(long, global = true, value_name = "SERVER")]
+    only: Option<server::Product>,
+    /// How often to measure; each figure is the median
+    #[arg(long, global = true, default_value = "1")]
+    repeats: NonZero<usize>,
+    /// A shell command to run while annal is timed, such as 'perf record -g -p $ANNAL_PID'
+    #[arg(long, global = true, value_name = "COMMAND")]
+    attach: Option<String>,
+    /// Skip the check of what was stored, for quicker tuning
+    #[arg(long, global = true)]
+    no_verify: bool,
+    /// The recording of one host, which is replayed as a fleet
+    #[arg(long, global = true, value_name = "PATH", default_value = "../shared/data/metrics/node.csv.xz")]
+    recording: PathBuf,
+}
+
+fn main() -> Result<()> {
+    let Cli { suite, options } = Cli::parse();
+    let every_suite = || vec![Suite::Ingest(ingest::Args::default()), Suite::Size, Suite::Histogram];
+    for suite in suite.map_or_else(every_suite, |suite| vec![suite]) {
+        let table = match suite {
+            Suite::Ingest(args) => ingest::run(&args, &options)?,
+            Suite::Size => size::run(&options)?,
+            Suite::Histogram => histogram::run(&options)?,
+        };
+        println!("{table}");
+    }
+    Ok(())
+}

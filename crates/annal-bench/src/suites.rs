@@ -1,0 +1,5 @@
+//! Each suite measures one subject and returns a table.
+
+pub mod histogram;
+pub mod ingest;
+pub mod size;
