@@ -42,14 +42,15 @@ pub struct WriteStatistics {
 }
 
 impl Client {
-    /// A client of the server at `url`, which retries a request for as long as `patience`.
-    pub fn new(url: &str, token: Option<&str>, patience: Duration) -> Self {
+    /// A client of the server at `url`, which sends `authorization` as that header and retries a request
+    /// for as long as `patience`.
+    pub fn new(url: &str, authorization: Option<&str>, patience: Duration) -> Self {
         // A proxy or a redirect would put another server into the measurement.
         let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         Self {
             agent: config.timeout_global(Some(TIMEOUT)).build().into(),
             url: url.trim_end_matches('/').to_owned(),
-            authorization: token.map(|token| format!("Bearer {token}")),
+            authorization: authorization.map(str::to_owned),
             patience,
         }
     }

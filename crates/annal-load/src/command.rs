@@ -22,12 +22,6 @@ const OVERHEAD_BYTES: usize = 200;
 /// Sends a made-up load to a server, then reads it back and compares every bit.
 #[derive(Clone, Debug, clap::Args)]
 pub struct Args {
-    /// The server
-    #[arg(long, default_value = "http://127.0.0.1:9201")]
-    url: String,
-    /// The server's bearer token
-    #[arg(long, env = "ANNAL_TOKEN", hide_env_values = true)]
-    token: Option<String>,
     /// How many series are written at any time
     #[arg(long, default_value_t = 10_000, value_parser = count(1, 100_000_000))]
     series: usize,
@@ -83,10 +77,6 @@ fn positive_duration(text: &str) -> Result<Duration> {
 }
 
 impl Args {
-    fn connect(&self) -> Client {
-        Client::new(&self.url, self.token.as_deref(), self.retry_for)
-    }
-
     fn source(&self) -> Result<Synthetic> {
         let Self { series, labels, label_length, .. } = *self;
         let interval =
@@ -106,22 +96,25 @@ impl Args {
     }
 }
 
-/// Runs the command. Progress goes to standard error and the report to standard output.
+/// Runs the command against the server at `url`, with `authorization` as that header. Progress goes to
+/// standard error and the report to standard output.
 ///
 /// # Errors
 ///
 /// If the server refuses a request, stays away, or returns anything but what was sent.
-pub fn run(args: &Args) -> Result<()> {
+pub fn run(args: &Args, url: &str, authorization: Option<&str>) -> Result<()> {
     let source = args.source()?;
-    args.connect().check_reachable()?;
-    println!("Writing {} series as {} to {}", source.series, source.selector(), args.url);
+    let connect = || Client::new(url, authorization, args.retry_for);
+    connect().check_reachable()?;
+    println!("Writing {} series as {} to {url}", source.series, source.selector());
     let workload = Workload {
         source: Box::new(source),
         churn_percent: args.churn.unwrap_or(0.0),
         shards: args.connections,
         batch_size: args.batch_size,
     };
-    let shards = in_parallel(0..workload.shards, |shard| Ok(workload.requests(shard, args.protocol)))?;
+    let shards =
+        in_parallel(0..workload.shards, |shard| Ok((connect(), workload.requests(shard, args.protocol))))?;
     let sending = Sending {
         args,
         workload: &workload,
@@ -135,7 +128,7 @@ pub fn run(args: &Args) -> Result<()> {
     sending.report();
     if !args.no_verify {
         eprintln!("Reading it all back");
-        let verified = verify(&workload, &last_sent, || args.connect()).context("verification failed")?;
+        let verified = verify(&workload, &last_sent, connect).context("verification failed")?;
         ensure!(verified.samples == sent, "sent {sent} samples, but compared {}", verified.samples);
         println!("Verified {} samples in {} series: every bit is as sent", verified.samples, verified.series);
     }
@@ -152,12 +145,12 @@ struct Sending<'a> {
 
 impl Sending<'_> {
     /// Returns each shard's last acknowledged sample.
-    fn send(&self, shards: Vec<Requests>) -> Result<Vec<Option<Position>>> {
+    fn send(&self, shards: Vec<(Client, Requests)>) -> Result<Vec<Option<Position>>> {
         thread::scope(|scope| {
             let (_until_sent, sent) = channel();
             scope.spawn(move || self.show_progress(&sent));
-            let last_sent = in_parallel(shards, |requests| {
-                self.send_shard(requests).inspect_err(|_| self.has_failed.store(true, Relaxed))
+            let last_sent = in_parallel(shards, |(client, requests)| {
+                self.send_shard(&client, requests).inspect_err(|_| self.has_failed.store(true, Relaxed))
             })?;
             // The last request may be due well before the end, and the rate is over the whole duration.
             self.wait_until(self.args.duration);
@@ -165,8 +158,8 @@ impl Sending<'_> {
         })
     }
 
-    fn send_shard(&self, requests: Requests) -> Result<Option<Position>> {
-        let (client, source) = (self.args.connect(), &self.workload.source);
+    fn send_shard(&self, client: &Client, requests: Requests) -> Result<Option<Position>> {
+        let source = &self.workload.source;
         let mut last_sent = None;
         for request in requests {
             let Position { scrape, series } = request.first;

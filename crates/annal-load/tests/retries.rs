@@ -33,7 +33,7 @@ fn write(protocol: Protocol, replies: &[&str]) -> Result<u64, String> {
                 }
             }
         });
-        Client::new(&url, Some("secret"), Duration::from_secs(10)).write(&request, &statistics)
+        Client::new(&url, Some("Bearer secret"), Duration::from_secs(10)).write(&request, &statistics)
     });
     assert_eq!(statistics.samples.into_inner(), if outcome.is_ok() { 3 } else { 0 });
     outcome.map(|()| statistics.retries.into_inner()).map_err(|error| format!("{error:#}"))
