@@ -59,6 +59,11 @@ impl TimeRange {
         }
     }
 
+    /// The shortest range that holds all of `times`, which may be in any order.
+    pub fn spanning(times: &[Timestamp]) -> Self {
+        times.iter().fold(Self::EMPTY, |span, &time| span.hull(Self { first: time, last: time }))
+    }
+
     /// Whether no instant is inside.
     #[inline]
     pub fn is_empty(self) -> bool {

@@ -1,0 +1,135 @@
+//! The samples of one write, and their form in the log.
+//!
+//! | field   | encoding                                                                  |
+//! |---------|---------------------------------------------------------------------------|
+//! | count   | varint                                                                    |
+//! | keys    | for each row, the change in track (zigzag) and in time (nanos)            |
+//! | kind    | one byte: the scalar kind of every row, or 255                            |
+//! | values  | a quality (varint) and 8 bytes a row; after 255, a quality and a value a row |
+
+use std::sync::Arc;
+
+use annal_codec::Malformed;
+use annal_codec::raw::{Reader, put_nanos, put_signed, put_value, put_varint};
+use annal_model::{Exemplar, Kind, Quality, Samples, Tag, Timestamp, Value};
+
+use crate::ids::{SeriesId, Track};
+
+const MIXED: u8 = 255;
+
+/// Samples of any series, in any order, that are stored all or not at all.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub(crate) tracks: Vec<Track>,
+    pub(crate) samples: Samples,
+}
+
+impl Batch {
+    /// Adds a sample.
+    #[inline]
+    pub fn push(&mut self, series: SeriesId, time: Timestamp, value: Value, quality: Quality) {
+        let exemplar = value.kind() == Kind::Exemplar;
+        self.tracks.push(if exemplar { Track::exemplars(series) } else { Track::samples(series) });
+        self.samples.push(time, value, quality);
+    }
+
+    /// Adds a Good float.
+    #[inline]
+    pub fn push_float(&mut self, series: SeriesId, time: Timestamp, value: f64) {
+        self.tracks.push(Track::samples(series));
+        self.samples.push_float(time, value);
+    }
+
+    /// Adds an exemplar. It replaces only another exemplar at its time, never a sample.
+    pub fn push_exemplar(&mut self, series: SeriesId, time: Timestamp, exemplar: Exemplar) {
+        self.push(series, time, Value::Exemplar(Arc::new(exemplar)), Quality::GOOD);
+    }
+
+    /// The number of samples and exemplars.
+    pub fn len(&self) -> usize {
+        self.tracks.len()
+    }
+
+    /// Whether it holds nothing.
+    pub fn is_empty(&self) -> bool {
+        self.tracks.is_empty()
+    }
+
+    /// Empties it and keeps the memory.
+    pub fn clear(&mut self) {
+        self.tracks.clear();
+        self.samples.clear();
+    }
+
+    pub(crate) fn encode(&self) -> Vec<u8> {
+        let mut out = Vec::with_capacity(self.len() * 12 + 32);
+        put_varint(&mut out, self.len() as u64);
+        let (mut previous_track, mut previous_time) = (0, 0);
+        for (&Track(track), &Timestamp(time)) in self.tracks.iter().zip(self.samples.times()) {
+            put_signed(&mut out, track.wrapping_sub(previous_track) as i64);
+            put_nanos(&mut out, time.wrapping_sub(previous_time));
+            (previous_track, previous_time) = (track, time);
+        }
+        match self.samples.common_tag().filter(|tag| tag.kind.is_scalar()) {
+            Some(tag) => {
+                out.push(tag.kind as u8);
+                put_varint(&mut out, tag.quality.0.into());
+                out.extend(self.samples.bits().iter().flat_map(|bits| bits.to_le_bytes()));
+            }
+            None => {
+                out.push(MIXED);
+                for sample in self.samples.iter() {
+                    put_varint(&mut out, sample.quality.0.into());
+                    put_value(&mut out, &sample.value);
+                }
+            }
+        }
+        out
+    }
+
+    /// Replaces the content with what [`Self::encode`] gave. `times` is scratch space.
+    pub(crate) fn decode(&mut self, bytes: &[u8], times: &mut Vec<Timestamp>) -> Result<(), Malformed> {
+        self.clear();
+        times.clear();
+        let mut reader = Reader::new(bytes);
+        let count = reader.count()?;
+        let (mut track, mut time) = (0u64, 0i64);
+        for _ in 0..count {
+            track = track.wrapping_add_signed(reader.signed()?);
+            time = time.wrapping_add(reader.nanos()?);
+            self.tracks.push(Track(track));
+            times.push(Timestamp(time));
+        }
+        let kind = reader.byte()?;
+        if kind == MIXED {
+            for &time in times.iter() {
+                let quality = Quality(reader.varint()? as u32);
+                self.samples.push(time, reader.value()?, quality);
+            }
+            return Ok(());
+        }
+        let kind = Kind::ALL.get(usize::from(kind)).filter(|kind| kind.is_scalar());
+        let tag = Tag {
+            kind: *kind.ok_or(Malformed("a batch has an unknown kind"))?,
+            quality: Quality(reader.varint()? as u32),
+        };
+        self.samples.extend_scalars(tag, |all_times, bits| {
+            all_times.extend_from_slice(times);
+            bits.extend(reader.take(count * 8)?.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+            Ok(())
+        })
+    }
+
+    /// Keeps the rows whose series pass.
+    pub(crate) fn retain(&mut self, mut keep: impl FnMut(SeriesId) -> bool) {
+        if self.tracks.iter().all(|track| keep(track.series())) {
+            return;
+        }
+        let all = std::mem::take(self);
+        for (track, sample) in all.tracks.iter().zip(all.samples.iter()) {
+            if keep(track.series()) {
+                self.push(track.series(), sample.time, sample.value, sample.quality);
+            }
+        }
+    }
+}

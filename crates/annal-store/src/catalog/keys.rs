@@ -1,0 +1,131 @@
+//! The keys and values of the catalog. `FF` is a byte that no text contains.
+//!
+//! | key                                   | value                                                     |
+//! |---------------------------------------|-----------------------------------------------------------|
+//! | `D` metric `FF` help `FF` unit `FF` type | none: one description of a metric family               |
+//! | `H` hash (4 bytes, big-endian)        | the [set](crate::ids) of series whose labels have this hash |
+//! | `L` id (6 bytes, big-endian)          | the series' [labels](annal_model::Labels::encoded)        |
+//! | `O` metric                            | its label names by position, each after its length        |
+//! | `P` name `FF` value                   | the set of series that have this label                    |
+//! | `S` id                                | settings: each a field number (1 byte), a length and bytes |
+//!
+//! The hash is the top of XXH3-64, with the store's seed, of the encoded labels. Where tables share a
+//! key, sets are united; of other values the newest counts.
+
+use annal_codec::Malformed;
+use annal_codec::raw::{Reader, put_bytes};
+use annal_model::{DeclaredType, MetricMetadata, MetricType, Settings};
+
+use crate::ids::SeriesId;
+
+pub(super) const SEPARATOR: u8 = 0xff;
+const METADATA: u8 = b'D';
+const HASH: u8 = b'H';
+const LABELS: u8 = b'L';
+const POSITIONS: u8 = b'O';
+pub(super) const POSTINGS: u8 = b'P';
+const SETTINGS: u8 = b'S';
+
+pub(super) fn holds_ids(key: &[u8]) -> bool {
+    matches!(key.first(), Some(&HASH | &POSTINGS))
+}
+
+pub(super) fn hash(labels_hash: u64) -> [u8; 5] {
+    let [a, b, c, d, ..] = labels_hash.to_be_bytes();
+    [HASH, a, b, c, d]
+}
+
+fn of_series(kind: u8, id: SeriesId) -> [u8; 7] {
+    let [_, _, a, b, c, d, e, f] = id.0.to_be_bytes();
+    [kind, a, b, c, d, e, f]
+}
+
+pub(super) fn labels(id: SeriesId) -> [u8; 7] {
+    of_series(LABELS, id)
+}
+
+pub(super) fn settings(id: SeriesId) -> [u8; 7] {
+    of_series(SETTINGS, id)
+}
+
+pub(super) fn positions(metric: &str) -> Vec<u8> {
+    [&[POSITIONS], metric.as_bytes()].concat()
+}
+
+pub(super) fn postings(name: &str, value: &str) -> Vec<u8> {
+    [&[POSTINGS], name.as_bytes(), &[SEPARATOR], value.as_bytes()].concat()
+}
+
+pub(super) fn metadata_prefix(metric: Option<&str>) -> Vec<u8> {
+    metric.map_or(vec![METADATA], |metric| [&[METADATA], metric.as_bytes(), &[SEPARATOR]].concat())
+}
+
+pub(super) fn put_metadata(key: &mut Vec<u8>, metadata: &MetricMetadata<&str>) {
+    key.push(METADATA);
+    for text in [metadata.metric, metadata.help, metadata.unit] {
+        key.extend_from_slice(text.as_bytes());
+        key.push(SEPARATOR);
+    }
+    key.push(metadata.metric_type as u8);
+}
+
+pub(super) fn text(bytes: &[u8]) -> Result<&str, Malformed> {
+    str::from_utf8(bytes).map_err(|_| Malformed("catalog text is not UTF-8"))
+}
+
+pub(super) fn read_metadata(key: &[u8]) -> Result<MetricMetadata, Malformed> {
+    let invalid = Malformed("a metric's description is invalid");
+    let parts: Vec<&[u8]> = key[1..].split(|&byte| byte == SEPARATOR).collect();
+    let [metric, help, unit, &[metric_type]] = parts[..] else { return Err(invalid) };
+    Ok(MetricMetadata {
+        metric: text(metric)?.to_owned(),
+        metric_type: *MetricType::ALL.get(usize::from(metric_type)).ok_or(invalid)?,
+        help: text(help)?.to_owned(),
+        unit: text(unit)?.to_owned(),
+    })
+}
+
+pub(super) fn encode_positions(names: &[String]) -> Vec<u8> {
+    let mut out = Vec::new();
+    names.iter().for_each(|name| put_bytes(&mut out, name.as_bytes()));
+    out
+}
+
+pub(super) fn read_positions(bytes: &[u8]) -> Result<Vec<String>, Malformed> {
+    let mut reader = Reader::new(bytes);
+    std::iter::from_fn(|| (!reader.is_empty()).then(|| reader.text().map(str::to_owned))).collect()
+}
+
+/// Fields: 1 unit, 2 description, 3 declared type, 4 stepped, 5 hold.
+pub(super) fn encode_settings(settings: &Settings) -> Vec<u8> {
+    let fields = [
+        settings.unit.clone().map(String::into_bytes),
+        settings.description.clone().map(String::into_bytes),
+        settings.declared_type.map(|declared| vec![declared as u8]),
+        settings.stepped.map(|stepped| vec![stepped.into()]),
+        settings.hold.map(|hold| vec![hold.into()]),
+    ];
+    let mut out = Vec::new();
+    for (number, bytes) in (1..).zip(fields).filter_map(|(number, bytes)| Some((number, bytes?))) {
+        out.push(number);
+        put_bytes(&mut out, &bytes);
+    }
+    out
+}
+
+pub(super) fn read_settings(bytes: &[u8]) -> Result<Settings, Malformed> {
+    let (mut reader, mut settings) = (Reader::new(bytes), Settings::default());
+    while !reader.is_empty() {
+        match (reader.byte()?, reader.bytes()?) {
+            (1, unit) => settings.unit = Some(text(unit)?.to_owned()),
+            (2, description) => settings.description = Some(text(description)?.to_owned()),
+            (3, &[number]) if usize::from(number) < DeclaredType::ALL.len() => {
+                settings.declared_type = Some(DeclaredType::ALL[usize::from(number)]);
+            }
+            (4, &[stepped]) => settings.stepped = Some(stepped != 0),
+            (5, &[hold]) => settings.hold = Some(hold != 0),
+            _ => return Err(Malformed("a series has an unknown setting")),
+        }
+    }
+    Ok(settings)
+}

@@ -1,0 +1,62 @@
+//! Merges consecutive catalog tables into one.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use super::table::{Table, TableMeta, TableWriter};
+use super::{Identity, keys};
+use crate::error::{Error, Result};
+use crate::file::Access;
+use crate::ids::{IdSet, add_stored_ids, put_id_set};
+
+/// `tables` are oldest first.
+pub(crate) fn merge_tables(
+    tables: &[Arc<Table>],
+    identity: Identity,
+    cancelled: &AtomicBool,
+) -> Result<Table> {
+    let (oldest, newest) = (&tables[0], &tables[tables.len() - 1]);
+    let bytes: u64 = tables.iter().map(|table| table.bytes).sum();
+    let mut writer = TableWriter::create(&oldest.file.files, super::compression_level(bytes * 4))?;
+    let mut cursors =
+        tables.iter().map(|table| table.cursor(Access::Sequential)).collect::<Result<Vec<_>>>()?;
+    cursors.iter_mut().try_for_each(|cursor| cursor.seek(&[]))?;
+    // The cursors that have keys left, by key and then by age.
+    let mut order: Vec<usize> = (0..cursors.len()).filter(|&at| cursors[at].entry().is_some()).collect();
+    order.sort_by_key(|&at| cursors[at].entry().map(|entry| entry.0));
+    let mut united = Vec::new();
+    while let Some((key, _)) = order.first().and_then(|&first| cursors[first].entry()) {
+        if cancelled.load(Relaxed) {
+            return Err(Error::Closed);
+        }
+        let same_key =
+            order.iter().map_while(|&at| Some((at, cursors[at].entry().filter(|entry| entry.0 == key)?.1)));
+        let (sharing, newest_value) =
+            same_key.clone().fold((0, &[][..]), |(count, _), (_, value)| (count + 1, value));
+        if sharing > 1 && keys::holds_ids(key) {
+            let mut ids = IdSet::new();
+            for (at, stored) in same_key {
+                add_stored_ids(stored, &mut ids).map_err(|cause| cursors[at].damage(cause))?;
+            }
+            united.clear();
+            put_id_set(&mut united, ids);
+            writer.add(key, &united)?;
+        } else {
+            writer.add(key, newest_value)?;
+        }
+        for place in (0..sharing).rev() {
+            let at = order.remove(place);
+            cursors[at].advance()?;
+            if let Some((key, _)) = cursors[at].entry() {
+                let is_before =
+                    |&&other: &&usize| (cursors[other].entry().map(|entry| entry.0), other) < (Some(key), at);
+                order.insert(place + order[place..].iter().take_while(is_before).count(), at);
+            }
+        }
+    }
+    let meta = TableMeta {
+        series: oldest.meta.series.start..newest.meta.series.end,
+        changes: oldest.meta.changes.start..newest.meta.changes.end,
+    };
+    writer.finish(meta, identity)
+}

@@ -1,0 +1,164 @@
+//! Group commit. The first writer to arrive leads: it logs and syncs everything that is waiting,
+//! applies it to the head, and hands the lead to the first writer that came meanwhile.
+//!
+//! Invariants:
+//! - A writer hears of success only after its record is both synced and readable.
+//! - The leader takes the head before it lets go of the log, so commits reach the head in order
+//!   while the next group is already being synced.
+
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{SyncSender, sync_channel};
+use std::time::Instant;
+
+use annal_codec::Malformed;
+use annal_model::Timestamp;
+use parking_lot::Mutex;
+
+use crate::batch::Batch;
+use crate::error::{Error, Result};
+use crate::head::Head;
+use crate::ids::Sequence;
+use crate::log::{LogWriter, Record, RecordKind};
+use crate::shared::Shared;
+use crate::stats::nanos_since;
+use crate::tombstone::Tombstone;
+
+const MAX_RECORD_BYTES: usize = 1 << 30;
+/// A larger scratch batch is given back after use.
+const KEPT_SCRATCH_ROWS: usize = 1 << 16;
+
+pub(crate) struct Committer {
+    pub log: Mutex<LogWriter>,
+    queue: Mutex<Queue>,
+    scratch: Mutex<Scratch>,
+}
+
+#[derive(Default)]
+struct Queue {
+    waiting: Vec<Job>,
+    has_leader: bool,
+}
+
+struct Job {
+    /// `None` only waits for the catalog's changes.
+    record: Option<(RecordKind, Vec<u8>)>,
+    reply: SyncSender<Reply>,
+}
+
+enum Reply {
+    Lead,
+    Done(Result<()>),
+}
+
+/// Where a record is decoded on its way to the head.
+#[derive(Default)]
+pub(crate) struct Scratch {
+    batch: Batch,
+    times: Vec<Timestamp>,
+}
+
+impl Scratch {
+    /// Applies a batch or a delete. `sift` may take rows out of a batch first.
+    pub fn apply(
+        &mut self,
+        record: Record<'_>,
+        head: &mut Head,
+        sift: impl FnOnce(&mut Batch),
+    ) -> Result<(), Malformed> {
+        if record.kind == RecordKind::Delete {
+            head.delete(Tombstone::decode(record.sequence, record.payload)?);
+            return Ok(());
+        }
+        self.batch.decode(record.payload, &mut self.times)?;
+        sift(&mut self.batch);
+        head.append(record.sequence, &self.batch);
+        if self.batch.len() > KEPT_SCRATCH_ROWS {
+            *self = Self::default();
+        }
+        Ok(())
+    }
+}
+
+impl Committer {
+    pub fn new(log: LogWriter) -> Self {
+        Self { log: Mutex::new(log), queue: Mutex::default(), scratch: Mutex::default() }
+    }
+
+    fn pass_the_lead(&self) {
+        let mut queue = self.queue.lock();
+        queue.has_leader = queue.waiting.first().is_some_and(|next| next.reply.send(Reply::Lead).is_ok());
+    }
+}
+
+impl Shared {
+    /// Returns once the record, and every change to the catalog before it, is durable and readable.
+    pub fn commit(&self, record: Option<(RecordKind, Vec<u8>)>) -> Result<()> {
+        if let Some((_, payload)) = record.as_ref().filter(|record| record.1.len() > MAX_RECORD_BYTES) {
+            let bytes = payload.len();
+            return Err(Error::Invalid(format!(
+                "one write of {bytes} bytes is over the limit of 1 GiB; split it"
+            )));
+        }
+        let (reply, replies) = sync_channel(1);
+        let mut queue = self.committer.queue.lock();
+        queue.waiting.push(Job { record, reply });
+        let mut leads = !std::mem::replace(&mut queue.has_leader, true);
+        drop(queue);
+        loop {
+            if leads {
+                self.lead();
+            }
+            match replies.recv().map_err(|_| Error::Closed)? {
+                Reply::Lead => leads = true,
+                Reply::Done(result) => return result,
+            }
+        }
+    }
+
+    fn lead(&self) {
+        let mut log = self.committer.log.lock();
+        let jobs = std::mem::take(&mut self.committer.queue.lock().waiting);
+        let mut records = Vec::with_capacity(jobs.len());
+        for (kind, payload) in jobs.iter().filter_map(|job| job.record.as_ref()) {
+            log.last_sequence = Sequence::next(log.last_sequence);
+            records.push(Record { kind: *kind, sequence: log.last_sequence, payload });
+        }
+        let logged = self.log_group(&mut log, &records);
+        let view = self.view();
+        let mut head = view.active_head().write();
+        drop(log);
+        self.committer.pass_the_lead();
+        if let Ok(log_bytes) = logged {
+            let mut scratch = self.committer.scratch.lock();
+            for &record in &records {
+                scratch.apply(record, &mut head, |_| {}).expect("a record that was just encoded decodes");
+            }
+            head.log_bytes += log_bytes;
+            self.note_head_size(&head);
+        }
+        drop(head);
+        for job in &jobs {
+            // Nobody listens only if that thread has panicked.
+            job.reply.send(Reply::Done(logged.clone().map(drop))).ok();
+        }
+    }
+
+    fn log_group(&self, log: &mut LogWriter, records: &[Record<'_>]) -> Result<u64> {
+        if self.closing.load(Relaxed) {
+            return Err(Error::Closed);
+        }
+        let mut catalog = std::mem::take(&mut *self.catalog.unlogged.lock());
+        if catalog.is_empty() && records.is_empty() {
+            return Ok(0);
+        }
+        let started = Instant::now();
+        let logged = log.commit(&catalog, records.iter().copied());
+        self.meters.fsync.add(nanos_since(started));
+        if logged.is_err() {
+            let mut unlogged = self.catalog.unlogged.lock();
+            catalog.append(&mut unlogged);
+            *unlogged = catalog;
+        }
+        logged
+    }
+}

@@ -1,0 +1,51 @@
+//! The one seam through which the store reaches files.
+
+mod os;
+mod simulated;
+
+use std::fmt::Debug;
+use std::io::Result;
+use std::path::{Path, PathBuf};
+
+pub use os::OsDisk;
+pub use simulated::SimulatedDisk;
+
+/// A file system. A change to a folder survives a power cut only once that folder is synced.
+pub trait Disk: Debug + Send + Sync {
+    /// Takes the one lock on `folder` until the result is dropped, or gives `None` if another holds it.
+    fn lock(&self, folder: &Path) -> Result<Option<Box<dyn Send + Sync>>>;
+    /// Makes an empty file, in place of any that has this name.
+    fn create(&self, path: &Path) -> Result<Box<dyn File>>;
+    /// Opens a file to read or sync it.
+    fn open(&self, path: &Path) -> Result<Box<dyn File>>;
+    /// Moves a file in one step, in place of any that has the new name.
+    fn rename(&self, from: &Path, to: &Path) -> Result<()>;
+    /// Removes a file.
+    fn remove(&self, path: &Path) -> Result<()>;
+    /// Makes a folder and its parents, unless they exist.
+    fn create_folder(&self, folder: &Path) -> Result<()>;
+    /// The paths of a folder's entries.
+    fn list(&self, folder: &Path) -> Result<Vec<PathBuf>>;
+    /// Makes a folder's entries durable.
+    fn sync_folder(&self, folder: &Path) -> Result<()>;
+}
+
+/// An open file.
+pub trait File: Send + Sync {
+    /// Its length in bytes.
+    fn size(&self) -> Result<u64>;
+    /// Fills `buffer` from `offset`.
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+    /// Adds to its end. A failure may leave a part written.
+    fn append(&mut self, bytes: &[u8]) -> Result<()>;
+    /// Shortens it. Nothing is appended afterwards.
+    fn truncate(&mut self, size: u64) -> Result<()>;
+    /// Makes its bytes durable. After a failure they may be lost, even if a later sync succeeds.
+    fn sync(&self) -> Result<()>;
+
+    /// All of its bytes.
+    fn read_all(&self) -> Result<Vec<u8>> {
+        let mut bytes = vec![0; self.size()? as usize];
+        self.read_at(0, &mut bytes).map(|()| bytes)
+    }
+}

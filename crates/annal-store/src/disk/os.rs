@@ -1,0 +1,73 @@
+//! The operating system's files.
+
+use std::fs::{self, TryLockError};
+use std::io::{Result, Write};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use super::{Disk, File};
+
+/// The real file system.
+#[derive(Clone, Copy, Debug)]
+pub struct OsDisk;
+
+impl Disk for OsDisk {
+    fn lock(&self, folder: &Path) -> Result<Option<Box<dyn Send + Sync>>> {
+        let handle = fs::File::open(folder)?;
+        match handle.try_lock() {
+            Ok(()) => Ok(Some(Box::new(handle))),
+            Err(TryLockError::WouldBlock) => Ok(None),
+            Err(TryLockError::Error(error)) => Err(error),
+        }
+    }
+
+    fn create(&self, path: &Path) -> Result<Box<dyn File>> {
+        Ok(Box::new(fs::File::create(path)?))
+    }
+
+    fn open(&self, path: &Path) -> Result<Box<dyn File>> {
+        Ok(Box::new(fs::File::open(path)?))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        fs::rename(from, to)
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        fs::remove_file(path)
+    }
+
+    fn create_folder(&self, folder: &Path) -> Result<()> {
+        fs::create_dir_all(folder)
+    }
+
+    fn list(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect()
+    }
+
+    fn sync_folder(&self, folder: &Path) -> Result<()> {
+        fs::File::open(folder)?.sync_all()
+    }
+}
+
+impl File for fs::File {
+    fn size(&self) -> Result<u64> {
+        Ok(self.metadata()?.len())
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.read_exact_at(buffer, offset)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write_all(bytes)
+    }
+
+    fn truncate(&mut self, size: u64) -> Result<()> {
+        self.set_len(size)
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.sync_data()
+    }
+}

@@ -1,0 +1,283 @@
+//! A disk in memory that fails in the ways that real ones do.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::io::{Error, ErrorKind, Result};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+
+use parking_lot::{Mutex, MutexGuard};
+
+use super::{Disk, File};
+
+const SECTOR_BYTES: usize = 512;
+
+/// A seeded disk that loses unsynced writes, tears them, fills up and fails to sync.
+///
+/// A clone is the same disk. After [`Self::cut_power`] or [`Self::kill`], every call through an
+/// earlier handle fails, as if its process had ended.
+#[derive(Clone)]
+pub struct SimulatedDisk {
+    state: Arc<Mutex<State>>,
+    boot: u64,
+}
+
+struct State {
+    random: fastrand::Rng,
+    boot: u64,
+    names: BTreeMap<PathBuf, Node>,
+    durable_names: BTreeMap<PathBuf, Node>,
+    lock: Weak<()>,
+    steps_left: Option<u64>,
+    free_bytes: Option<usize>,
+    syncs_until_failure: Option<u64>,
+}
+
+/// A file's content, or `None` for a folder.
+type Node = Option<Arc<Mutex<Content>>>;
+
+#[derive(Default)]
+struct Content {
+    cached: Vec<u8>,
+    durable: Vec<u8>,
+}
+
+impl SimulatedDisk {
+    /// An empty disk whose faults follow from `seed`.
+    pub fn new(seed: u64) -> Self {
+        let root = BTreeMap::from([(PathBuf::from("/"), None)]);
+        let state = State {
+            random: fastrand::Rng::with_seed(seed),
+            boot: 0,
+            names: root.clone(),
+            durable_names: root,
+            lock: Weak::new(),
+            steps_left: None,
+            free_bytes: None,
+            syncs_until_failure: None,
+        };
+        Self { state: Arc::new(Mutex::new(state)), boot: 0 }
+    }
+
+    /// Lets `steps` more changes or syncs happen, and fails every one after them.
+    pub fn halt_after(&self, steps: u64) {
+        self.state.lock().steps_left = Some(steps);
+    }
+
+    /// Lets only this many more bytes be appended, or any number.
+    pub fn set_free_bytes(&self, free_bytes: Option<usize>) {
+        self.state.lock().free_bytes = free_bytes;
+    }
+
+    /// Lets this many more syncs succeed and fails the next, or fails none.
+    pub fn fail_sync_after(&self, syncs: Option<u64>) {
+        self.state.lock().syncs_until_failure = syncs;
+    }
+
+    /// Ends the process but keeps what it left unsynced. Returns the handle for the next process.
+    pub fn kill(&self) -> Self {
+        let mut state = self.state.lock();
+        state.boot += 1;
+        (state.lock, state.steps_left) = (Weak::new(), None);
+        Self { state: self.state.clone(), boot: state.boot }
+    }
+
+    /// Like [`Self::kill`], but each unsynced name and sector is kept, lost or garbled by chance.
+    pub fn cut_power(&self) -> Self {
+        let next = self.kill();
+        let state = &mut *self.state.lock();
+        let paths: BTreeSet<_> = state.names.keys().chain(state.durable_names.keys()).cloned().collect();
+        let mut survivors = BTreeMap::new();
+        for path in paths {
+            let names = if state.random.bool() { &state.names } else { &state.durable_names };
+            if let Some(node) = names.get(&path)
+                && path.parent().is_none_or(|parent| survivors.contains_key(parent))
+            {
+                node.iter().for_each(|content| content.lock().lose_power(&mut state.random));
+                survivors.insert(path, node.clone());
+            }
+        }
+        (state.names, state.durable_names) = (survivors.clone(), survivors);
+        next
+    }
+
+    /// Changes a file behind the store's back.
+    pub fn corrupt(&self, path: &Path, change: impl FnOnce(&mut Vec<u8>)) -> Result<()> {
+        let content = self.running()?.content(path)?;
+        let mut content = content.lock();
+        change(&mut content.cached);
+        content.durable = content.cached.clone();
+        Ok(())
+    }
+
+    /// Every file, with its length in bytes.
+    pub fn files(&self) -> BTreeMap<PathBuf, usize> {
+        let state = self.state.lock();
+        let size = |(path, node): (&PathBuf, &Node)| Some((path.clone(), node.as_ref()?.lock().cached.len()));
+        state.names.iter().filter_map(size).collect()
+    }
+
+    fn running(&self) -> Result<MutexGuard<'_, State>> {
+        let state = self.state.lock();
+        if state.boot == self.boot { Ok(state) } else { Err(Error::other("the process has ended")) }
+    }
+
+    fn step(&self) -> Result<MutexGuard<'_, State>> {
+        let mut state = self.running()?;
+        if let Some(steps) = &mut state.steps_left {
+            *steps = steps.checked_sub(1).ok_or_else(|| Error::other("the machine has halted"))?;
+        }
+        Ok(state)
+    }
+
+    fn handle(&self, content: Arc<Mutex<Content>>) -> Box<dyn File> {
+        Box::new(SimulatedFile { disk: self.clone(), content })
+    }
+}
+
+impl std::fmt::Debug for SimulatedDisk {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("SimulatedDisk").finish_non_exhaustive()
+    }
+}
+
+impl State {
+    fn content(&self, path: &Path) -> Result<Arc<Mutex<Content>>> {
+        self.names.get(path).cloned().flatten().ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn require_folder(&self, folder: Option<&Path>) -> Result<()> {
+        match folder.and_then(|folder| self.names.get(folder)) {
+            Some(None) => Ok(()),
+            Some(Some(_)) => Err(ErrorKind::NotADirectory.into()),
+            None => Err(ErrorKind::NotFound.into()),
+        }
+    }
+
+    fn try_sync(&mut self) -> Result<()> {
+        let fails = self.syncs_until_failure == Some(0);
+        self.syncs_until_failure = self.syncs_until_failure.and_then(|syncs| syncs.checked_sub(1));
+        if fails { Err(Error::other("the sync failed")) } else { Ok(()) }
+    }
+}
+
+impl Content {
+    fn lose_power(&mut self, random: &mut fastrand::Rng) {
+        let synced = self.durable.len();
+        let size = if random.bool() { self.cached.len() } else { random.usize(synced..=self.cached.len()) };
+        for sector in self.cached[synced..size].chunks_mut(SECTOR_BYTES) {
+            match random.u8(..8) {
+                0 => sector.fill(0),
+                1 => random.fill(sector),
+                _ => {}
+            }
+            self.durable.extend_from_slice(sector);
+        }
+        self.cached.clone_from(&self.durable);
+    }
+}
+
+impl Disk for SimulatedDisk {
+    fn lock(&self, _folder: &Path) -> Result<Option<Box<dyn Send + Sync>>> {
+        let mut state = self.running()?;
+        if state.lock.strong_count() > 0 {
+            return Ok(None);
+        }
+        let lock = Arc::new(());
+        state.lock = Arc::downgrade(&lock);
+        Ok(Some(Box::new(lock)))
+    }
+
+    fn create(&self, path: &Path) -> Result<Box<dyn File>> {
+        let (mut state, content) = (self.step()?, Arc::default());
+        state.require_folder(path.parent())?;
+        state.names.insert(path.to_owned(), Some(Arc::clone(&content)));
+        Ok(self.handle(content))
+    }
+
+    fn open(&self, path: &Path) -> Result<Box<dyn File>> {
+        Ok(self.handle(self.running()?.content(path)?))
+    }
+
+    fn rename(&self, from: &Path, to: &Path) -> Result<()> {
+        let mut state = self.step()?;
+        let node = state.names.remove(from).ok_or(ErrorKind::NotFound)?;
+        state.names.insert(to.to_owned(), node);
+        Ok(())
+    }
+
+    fn remove(&self, path: &Path) -> Result<()> {
+        self.step()?.names.remove(path).map(drop).ok_or(ErrorKind::NotFound.into())
+    }
+
+    fn create_folder(&self, folder: &Path) -> Result<()> {
+        self.step()?.names.extend(folder.ancestors().map(|folder| (folder.to_owned(), None)));
+        Ok(())
+    }
+
+    fn list(&self, folder: &Path) -> Result<Vec<PathBuf>> {
+        let state = self.running()?;
+        state.require_folder(Some(folder))?;
+        Ok(entries(&state.names, folder).map(|(path, _)| path.clone()).collect())
+    }
+
+    fn sync_folder(&self, folder: &Path) -> Result<()> {
+        let state = &mut *self.step()?;
+        state.try_sync()?;
+        let before: Vec<_> = entries(&state.durable_names, folder).map(|(path, _)| path.clone()).collect();
+        before.iter().for_each(|path| drop(state.durable_names.remove(path)));
+        state
+            .durable_names
+            .extend(entries(&state.names, folder).map(|(path, node)| (path.clone(), node.clone())));
+        Ok(())
+    }
+}
+
+fn entries<'a>(
+    names: &'a BTreeMap<PathBuf, Node>,
+    folder: &Path,
+) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
+    let inside = names.range(folder.to_owned()..).take_while(move |(path, _)| path.starts_with(folder));
+    inside.filter(move |(path, _)| path.parent() == Some(folder))
+}
+
+struct SimulatedFile {
+    disk: SimulatedDisk,
+    content: Arc<Mutex<Content>>,
+}
+
+impl File for SimulatedFile {
+    fn size(&self) -> Result<u64> {
+        Ok(self.content.lock().cached.len() as u64)
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        let (_running, content) = (self.disk.running()?, self.content.lock());
+        let rest = content.cached.get(offset as usize..).unwrap_or_default();
+        buffer.copy_from_slice(rest.get(..buffer.len()).ok_or(ErrorKind::UnexpectedEof)?);
+        Ok(())
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let mut state = self.disk.step()?;
+        let fitting = bytes.len().min(state.free_bytes.unwrap_or(usize::MAX));
+        state.free_bytes = state.free_bytes.map(|free| free - fitting);
+        self.content.lock().cached.extend_from_slice(&bytes[..fitting]);
+        if fitting == bytes.len() { Ok(()) } else { Err(ErrorKind::StorageFull.into()) }
+    }
+
+    fn truncate(&mut self, size: u64) -> Result<()> {
+        let (_step, mut content) = (self.disk.step()?, self.content.lock());
+        content.cached.truncate(size as usize);
+        content.durable.truncate(size as usize);
+        Ok(())
+    }
+
+    fn sync(&self) -> Result<()> {
+        let mut state = self.disk.step()?;
+        let Content { cached, durable } = &mut *self.content.lock();
+        // As on Linux, a failure marks the pages clean, so no later sync writes them.
+        state.try_sync().inspect_err(|_| durable.resize(cached.len(), 0))?;
+        durable.extend_from_slice(&cached[durable.len()..]);
+        Ok(())
+    }
+}

@@ -1,0 +1,72 @@
+//! What can go wrong, and what the caller should do about it.
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+/// The result of a store call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// A failure of the store. One failed commit fails every write in it, so it can be cloned.
+#[derive(Clone, Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message documents its variant")]
+pub enum Error {
+    #[error("cannot {action} {path}: {cause}")]
+    Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
+    #[error("{path} is damaged at byte {offset}: {cause}; restore this file from a backup")]
+    Damaged { path: PathBuf, offset: u64, cause: &'static str },
+    #[error("{path} has format version {version}, which this release cannot read; use a newer annal")]
+    UnknownVersion { path: PathBuf, version: u32 },
+    #[error(
+        "{path} is missing or older than the data beside it, such as {unlisted}; \
+         restore the folder from a backup. Nothing was changed"
+    )]
+    ManifestLost { path: PathBuf, unlisted: PathBuf },
+    #[error("the catalog in {path} has no labels for series {id}; restore the folder from a backup")]
+    LabelsLost { path: PathBuf, id: u64 },
+    #[error("{path} is in use by another annal; stop that one, or choose another folder")]
+    Locked { path: PathBuf },
+    #[error("this store was created with {created} storage groups, which cannot change to {asked}")]
+    StorageGroups { created: u32, asked: u32 },
+    #[error("{0}")]
+    Invalid(String),
+    #[error("writes come faster than the disk takes them; retry shortly")]
+    Overloaded,
+    #[error("the store is closing")]
+    Closed,
+}
+
+/// What a caller should do about an [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Remedy {
+    /// The same request will fail again.
+    FixRequest,
+    /// The same request may succeed later.
+    Retry,
+    /// An operator must look at the files.
+    Repair,
+}
+
+impl Error {
+    /// What the caller should do.
+    pub fn remedy(&self) -> Remedy {
+        match self {
+            Self::Invalid(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
+            Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => Remedy::Retry,
+            Self::Damaged { .. }
+            | Self::UnknownVersion { .. }
+            | Self::ManifestLost { .. }
+            | Self::LabelsLost { .. } => Remedy::Repair,
+        }
+    }
+}
+
+pub(crate) trait IoContext<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T>;
+}
+
+impl<T> IoContext<T> for io::Result<T> {
+    fn doing(self, action: &'static str, path: &Path) -> Result<T> {
+        self.map_err(|cause| Error::Io { action, path: path.to_owned(), cause: Arc::new(cause) })
+    }
+}

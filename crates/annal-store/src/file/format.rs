@@ -1,0 +1,70 @@
+//! The preamble that starts every file, and the checksum that all formats use.
+//!
+//! | offset | bytes | field                                                  |
+//! |--------|-------|--------------------------------------------------------|
+//! | 0      | 8     | magic: `annalMAN`, `annalLOG`, `annalCAT` or `annalSEG` |
+//! | 8      | 4     | format version, little-endian                          |
+//!
+//! A file with a known magic and an unknown version is refused.
+
+use std::path::Path;
+
+use crate::error::{Error, Result};
+
+pub(crate) const PREAMBLE_BYTES: usize = 12;
+const VERSION: u32 = 1;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Format {
+    Manifest,
+    Log,
+    Table,
+    Segment,
+}
+
+impl Format {
+    fn magic(self) -> &'static [u8; 8] {
+        match self {
+            Self::Manifest => b"annalMAN",
+            Self::Log => b"annalLOG",
+            Self::Table => b"annalCAT",
+            Self::Segment => b"annalSEG",
+        }
+    }
+
+    pub fn extension(self) -> &'static str {
+        match self {
+            Self::Manifest => "",
+            Self::Log => "log",
+            Self::Table => "cat",
+            Self::Segment => "seg",
+        }
+    }
+
+    pub fn preamble(self) -> Vec<u8> {
+        [self.magic().as_slice(), &VERSION.to_le_bytes()].concat()
+    }
+
+    /// Fails if `bytes` start like a file of this kind that a later release wrote.
+    pub fn refuse_unknown_version(self, bytes: &[u8], path: &Path) -> Result<()> {
+        match bytes.strip_prefix(self.magic()).and_then(<[u8]>::first_chunk).copied().map(u32::from_le_bytes)
+        {
+            None | Some(VERSION) => Ok(()),
+            Some(version) => Err(Error::UnknownVersion { path: path.to_owned(), version }),
+        }
+    }
+
+    /// The number in the name of a file of this kind.
+    pub fn number_of(self, path: &Path) -> Option<u64> {
+        path.file_stem()
+            .filter(|_| path.extension() == Some(self.extension().as_ref()))?
+            .to_str()?
+            .parse()
+            .ok()
+    }
+}
+
+/// CRC-32C.
+pub(crate) fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}

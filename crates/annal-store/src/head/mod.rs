@@ -1,0 +1,145 @@
+//! The head holds the commits since the last flush, by track, in memory.
+//!
+//! Invariants:
+//! - Commits are applied in order of sequence number, and only once they are durable.
+//! - No sample is ever removed, so a read that began before a delete sees none of it. Instead a delete
+//!   closes the open chunks that it names: a chunk lies wholly before or wholly after each delete.
+
+mod chunk;
+mod slots;
+
+use std::sync::Arc;
+
+use annal_model::{Samples, TimeRange};
+
+use self::chunk::OpenChunk;
+use self::slots::Slots;
+use crate::batch::Batch;
+use crate::ids::{IdSet, Sequence, SeriesId, Track};
+use crate::tombstone::Tombstone;
+use crate::window::Census;
+
+pub(crate) struct Head {
+    slots: Slots,
+    closed: foldhash::HashMap<Track, Vec<ClosedChunk>>,
+    /// The tracks that may have samples.
+    pub tracks: IdSet,
+    pub tombstones: Vec<Arc<Tombstone>>,
+    pub census: Census,
+    pub first_sequence: Sequence,
+    pub last_sequence: Sequence,
+    /// The size of the log that a restart would replay into this head.
+    pub log_bytes: u64,
+    /// How many tracks belong to series that are older than this head.
+    pub returning_tracks: usize,
+    first_new_series: SeriesId,
+    heap_bytes: usize,
+    /// Scratch: the slot of each row of a batch.
+    row_slots: Vec<u32>,
+}
+
+#[derive(Clone)]
+pub(crate) struct ClosedChunk {
+    tokens: Arc<[u8]>,
+    pub span: TimeRange,
+    /// The deletes up to this one came before its samples.
+    pub clean_through: Sequence,
+}
+
+impl ClosedChunk {
+    /// Replaces `out` with the samples, in order of time.
+    pub fn read(&self, out: &mut Samples) {
+        out.clear();
+        chunk::decode(&self.tokens, 0, out);
+        out.sort_keeping_last();
+    }
+}
+
+impl Head {
+    pub fn new(after: Sequence, first_new_series: SeriesId) -> Self {
+        Self {
+            slots: Slots::default(),
+            closed: Default::default(),
+            tracks: IdSet::new(),
+            tombstones: Vec::new(),
+            census: Census::default(),
+            first_sequence: after.next(),
+            last_sequence: after,
+            log_bytes: 0,
+            returning_tracks: 0,
+            first_new_series,
+            heap_bytes: 0,
+            row_slots: Vec::new(),
+        }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.heap_bytes + self.slots.bytes() + self.census.bytes()
+    }
+
+    pub fn append(&mut self, sequence: Sequence, batch: &Batch) {
+        self.last_sequence = sequence;
+        let samples = &batch.samples;
+        self.census.add(samples.times());
+        let mut row_slots = std::mem::take(&mut self.row_slots);
+        self.slots.find_or_add_all(&batch.tracks, &mut row_slots);
+        for (row, (&slot, &track)) in row_slots.iter().zip(&batch.tracks).enumerate() {
+            let chunk = self.slots.chunk_mut(slot);
+            if chunk.is_empty() && self.tracks.insert(track.0) && track.series() < self.first_new_series {
+                self.returning_tracks += 1;
+            }
+            let before = chunk.heap_bytes();
+            chunk.push(samples.times()[row], samples.tag(row), samples.bits()[row], samples.compound(row));
+            self.heap_bytes += chunk.heap_bytes() - before;
+            if chunk.is_full() {
+                self.close(track, slot);
+            }
+        }
+        self.row_slots = row_slots;
+    }
+
+    pub fn delete(&mut self, tombstone: Tombstone) {
+        for track in (&self.tracks & &tombstone.tracks).iter().map(Track) {
+            self.close(track, self.slots.find(track).expect("every listed track has a slot"));
+            if self.closed[&track].iter().all(|chunk| tombstone.range.covers(chunk.span)) {
+                self.tracks.remove(track.0);
+            }
+        }
+        self.last_sequence = tombstone.sequence;
+        self.heap_bytes += size_of::<Tombstone>() + tombstone.tracks.serialized_size();
+        self.tombstones.push(Arc::new(tombstone));
+    }
+
+    #[cold]
+    fn close(&mut self, track: Track, slot: u32) {
+        let chunk: &mut OpenChunk = self.slots.chunk_mut(slot);
+        if chunk.is_empty() {
+            return;
+        }
+        self.heap_bytes -= chunk.heap_bytes();
+        let tokens: Arc<[u8]> = chunk.close().into();
+        let mut samples = Samples::default();
+        chunk::decode(&tokens, 0, &mut samples);
+        let span = TimeRange::spanning(samples.times());
+        self.heap_bytes += tokens.len() + 4 * size_of::<ClosedChunk>();
+        self.closed.entry(track).or_default().push(ClosedChunk {
+            tokens,
+            span,
+            clean_through: self.last_sequence,
+        });
+    }
+
+    /// A track's closed chunks, oldest first.
+    pub fn closed_chunks(&self, track: Track) -> &[ClosedChunk] {
+        self.closed.get(&track).map_or(&[], Vec::as_slice)
+    }
+
+    /// Replaces `out` with the samples that came after the closed chunks, in order of time.
+    pub fn read_open_chunk(&self, track: Track, out: &mut Samples) {
+        out.clear();
+        if let Some(slot) = self.slots.find(track) {
+            self.slots.chunk(slot).decode(out);
+            out.sort_keeping_last();
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! A durable, exact store of time series in one folder.
+//!
+//! There is one write call, [`Store::write`], which returns once the batch is on disk, and one read
+//! call, [`Store::select`]. Samples may come in any order; for one series and time the last write wins.
+//!
+//! ```
+//! use annal_model::{Labels, Quality, Samples, Selector, TimeRange, Timestamp, Value};
+//! use annal_store::{Batch, Options, Store};
+//!
+//! # let folder = tempfile::tempdir()?;
+//! let store = Store::open(folder.path(), Options::default())?;
+//! let boiler = store.series(&Labels::from([("__name__", "temp"), ("unit", "boiler")]))?;
+//!
+//! let mut batch = Batch::default();
+//! batch.push(boiler, Timestamp(20), Value::Float(81.5), Quality::GOOD);
+//! batch.push(boiler, Timestamp(10), Value::Absent, Quality::BAD);
+//! store.write(&batch)?;
+//!
+//! let selection = store.select(&[Selector::equal("unit", "boiler")], TimeRange::ALL)?;
+//! let mut samples = Samples::default();
+//! selection.reader().samples(selection.ids()[0], &mut samples)?;
+//! assert_eq!(samples.times(), [Timestamp(10), Timestamp(20)]);
+//! assert_eq!(samples.get(1).value, Value::Float(81.5));
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod batch;
+mod catalog;
+mod commit;
+pub mod disk;
+mod error;
+mod file;
+mod head;
+mod ids;
+mod log;
+mod maintenance;
+mod manifest;
+mod names;
+mod options;
+mod read;
+mod recovery;
+mod resolve;
+mod segment;
+mod shared;
+mod stats;
+mod store;
+mod tombstone;
+mod window;
+
+pub use batch::Batch;
+pub use error::{Error, Remedy, Result};
+pub use ids::SeriesId;
+pub use names::{NameHash, NameHasher};
+pub use options::{Options, Tuning};
+pub use read::{Reader, Run, Selection};
+pub use resolve::{Naming, Unnamed};
+pub use segment::Summary;
+pub use stats::Stats;
+pub use store::Store;

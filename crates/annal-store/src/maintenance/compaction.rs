@@ -1,0 +1,131 @@
+//! Merges segments and catalog tables, and carries out deletes.
+//!
+//! Invariant: a segment of deletes stays until no file on the disk has samples that they hide,
+//! so that deleted data stays deleted even if the manifest must be rebuilt.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use annal_codec::Effort;
+use annal_model::TimeRange;
+
+use super::plan::{self, Diligence, Plan};
+use super::rewrite::Rewrite;
+use crate::catalog::merge_tables;
+use crate::error::Result;
+use crate::ids::IdSet;
+use crate::manifest::Manifest;
+use crate::read::Sources;
+use crate::segment::{Segment, SegmentMeta};
+use crate::shared::Shared;
+use crate::stats::nanos_since;
+
+/// Deletes are held in memory, so beyond this many flushes with some, the oldest are carried out.
+const MAX_DELETE_SEGMENTS: usize = 8;
+
+impl Shared {
+    /// Does one merge of catalog tables, and returns whether there was one to do.
+    pub fn merge_tables_once(&self, diligence: Diligence) -> Result<bool> {
+        let _merging = self.maintenance.table_merger.lock();
+        let view = self.catalog.view();
+        let Some(inputs) = plan::tables(&view.tables, diligence) else { return Ok(false) };
+        let merged = Arc::new(merge_tables(inputs, self.catalog.identity, &self.closing)?);
+        let replace = |manifest: &mut Manifest| {
+            let first = manifest.tables.iter().position(|table| Arc::ptr_eq(table, &inputs[0]));
+            let first = first.expect("only a merge removes tables");
+            manifest.tables.splice(first..first + inputs.len(), [merged]);
+        };
+        self.commit_manifest(replace, |_| {}).map(|()| true)
+    }
+
+    /// Does one step of compaction, and returns whether there was one to do.
+    pub fn compact_once(&self, diligence: Diligence) -> Result<bool> {
+        let _compacting = self.maintenance.compactor.lock();
+        let manifest = self.manifest();
+        if let Some(plan) =
+            plan::segments(&manifest.segments, diligence, self.options.tuning.merged_segment_bytes)
+        {
+            return self.merge_segments(&plan, &manifest).map(|()| true);
+        }
+        let with_deletes: Vec<_> =
+            manifest.segments.iter().filter(|segment| segment.meta.deletes > 0).collect();
+        for (index, deletes) in with_deletes.iter().enumerate() {
+            let overdue =
+                diligence == Diligence::Thorough || index + MAX_DELETE_SEGMENTS < with_deletes.len();
+            let reached = reached_by(deletes, &manifest)?;
+            if reached.is_empty() && !self.files.any_lingering() {
+                return self.drop_deletes(deletes).map(|()| true);
+            }
+            let is_due = |(segment, share): &&(&Arc<Segment>, f64)| {
+                !segment.file.is_damaged() && (overdue || *share >= 0.25)
+            };
+            if let Some(&(segment, _)) = reached.iter().find(is_due) {
+                let plan = Plan { inputs: vec![segment.clone()], effort: Effort::Small };
+                return self.merge_segments(&plan, &manifest).map(|()| true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn merge_segments(&self, Plan { inputs, effort }: &Plan, manifest: &Manifest) -> Result<()> {
+        let started = Instant::now();
+        let (mut sources, mut tracks) = (Sources::default(), IdSet::new());
+        let mut meta =
+            SegmentMeta { clean_through: manifest.flushed_sequence, effort: *effort, ..inputs[0].meta };
+        for input in inputs {
+            let header = input.header()?;
+            tracks |= &header.tracks;
+            sources.segments.push((input.clone(), header));
+            meta.first_sequence = meta.first_sequence.min(input.meta.first_sequence);
+            meta.last_sequence = meta.last_sequence.max(input.meta.last_sequence);
+        }
+        sources.tombstones = self.view().tombstones.clone();
+        sources.tombstones.retain(|tombstone| inputs.iter().any(|input| input.is_reached_by(tombstone)));
+        let rewrite = Rewrite {
+            files: &self.files,
+            sources,
+            tracks,
+            cuts: Vec::new(),
+            meta,
+            replaces: inputs.iter().map(|input| input.file.id).collect(),
+            seed: self.options.seed,
+            cancelled: &self.closing,
+        };
+        let outputs = rewrite.run()?;
+        let bytes: u64 = outputs.iter().map(|output| output.bytes).sum();
+        let replace = |manifest: &mut Manifest| {
+            manifest.segments.retain(|segment| !rewrite.replaces.contains(&segment.file.id));
+            manifest.segments.extend(outputs);
+        };
+        self.commit_manifest(replace, |_| {})?;
+        self.meters.compaction.add(nanos_since(started));
+        tracing::debug!(inputs = inputs.len(), bytes, elapsed = ?started.elapsed(), "compacted");
+        Ok(())
+    }
+
+    fn drop_deletes(&self, deletes: &Arc<Segment>) -> Result<()> {
+        self.files.sync_segment_folders()?;
+        let sequences = deletes.meta.first_sequence..=deletes.meta.last_sequence;
+        self.commit_manifest(
+            |manifest| manifest.segments.retain(|segment| !Arc::ptr_eq(segment, deletes)),
+            |view| view.tombstones.retain(|tombstone| !sequences.contains(&tombstone.sequence)),
+        )
+    }
+}
+
+/// The segments in which these deletes may hide samples, each with an estimate of the share that is hidden.
+fn reached_by<'a>(deletes: &Segment, manifest: &'a Manifest) -> Result<Vec<(&'a Arc<Segment>, f64)>> {
+    let length = |span: TimeRange| span.last.0.abs_diff(span.first.0) as f64 + 1.0;
+    let (header, mut reached) = (deletes.header()?, Vec::new());
+    for segment in &manifest.segments {
+        let mut share = 0.0;
+        for tombstone in header.deletes.iter().filter(|tombstone| segment.is_reached_by(tombstone)) {
+            let tracks = &segment.header()?.tracks;
+            let time_share =
+                length(tombstone.range.intersection(segment.meta.span)) / length(segment.meta.span);
+            share += time_share * tracks.intersection_len(&tombstone.tracks) as f64 / tracks.len() as f64;
+        }
+        reached.extend((share > 0.0).then_some((segment, share)));
+    }
+    Ok(reached)
+}

@@ -1,0 +1,233 @@
+//! Decides when to flush, seal and compact, and makes writers wait while that falls behind.
+
+mod compaction;
+mod flush;
+mod plan;
+mod rewrite;
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use parking_lot::{Condvar, Mutex};
+
+use self::flush::Flusher;
+pub(crate) use self::plan::Diligence;
+use crate::error::{Error, IoContext, Result};
+use crate::head::Head;
+use crate::shared::Shared;
+
+/// Fullness is in hundredths of the size at which a flush starts. Writers wait from here on.
+const OVERFULL: usize = 125;
+const FULL: usize = 100;
+/// Bounds the time that a start spends on replay.
+const LOG_FILES_A_HEAD: u64 = 128;
+/// Bounds the entries of the log's folder, whose files may be short after restarts and failures.
+const MAX_LOG_FILES: u64 = 800;
+const MAX_HEAD_AGE: Duration = Duration::from_secs(2 * 3600);
+/// A series is active until it has gone unwritten for two of these.
+const ACTIVITY_ROUND: Duration = Duration::from_secs(20 * 60);
+/// Selections scan the series that are in no table, so more than this many do not wait for the size limit.
+const UNINDEXED_SERIES: usize = 512;
+const TICK: Duration = Duration::from_secs(1);
+const MAX_RETRY_PAUSE: Duration = Duration::from_secs(60);
+
+#[derive(Default)]
+pub(crate) struct Maintenance {
+    flusher: Mutex<Flusher>,
+    sealer: Mutex<()>,
+    table_merger: Mutex<()>,
+    compactor: Mutex<()>,
+    head_fullness: AtomicUsize,
+    /// Raised when the head or the catalog's recent part has started anew.
+    room: Signal,
+    /// Raised when a background task may have something to do.
+    pub work: Signal,
+}
+
+/// Lets threads sleep until something has happened since they last looked.
+#[derive(Default)]
+pub(crate) struct Signal {
+    count: Mutex<u64>,
+    changed: Condvar,
+}
+
+impl Signal {
+    pub fn notify(&self) {
+        *self.count.lock() += 1;
+        self.changed.notify_all();
+    }
+
+    fn count(&self) -> u64 {
+        *self.count.lock()
+    }
+
+    /// Returns whether it was raised in time.
+    fn wait(&self, seen: u64, deadline: Instant) -> bool {
+        !self.changed.wait_while_until(&mut self.count.lock(), |count| *count == seen, deadline).timed_out()
+    }
+}
+
+impl Shared {
+    pub fn note_head_size(&self, head: &Head) {
+        let limit_bytes = self.options.head_limit_bytes(head.returning_tracks).max(1);
+        // A larger head needs a longer log, but its files must still fit one folder.
+        let log_files = LOG_FILES_A_HEAD * (limit_bytes as u64 >> 28).clamp(1, 2);
+        let log_fullness = head.log_bytes * FULL as u64 / (log_files * self.options.tuning.log_file_bytes);
+        let fullness = (head.bytes() * FULL / limit_bytes).max(log_fullness as usize);
+        if self.maintenance.head_fullness.swap(fullness, Relaxed) < FULL && fullness >= FULL {
+            self.maintenance.work.notify();
+        }
+    }
+
+    pub fn head_is_full(&self) -> bool {
+        self.maintenance.head_fullness.load(Relaxed) >= FULL
+    }
+
+    pub fn catalog_is_full(&self) -> bool {
+        self.catalog.growing_size().0 >= self.options.recent_catalog_limit_bytes()
+    }
+
+    pub fn wait_for_room_in_head(&self) -> Result<()> {
+        if !self.options.background && self.head_is_full() {
+            return self.flush_full_head();
+        }
+        self.wait_while(|| self.maintenance.head_fullness.load(Relaxed) >= OVERFULL)
+    }
+
+    pub fn wait_for_room_in_catalog(&self) -> Result<()> {
+        if !self.catalog_is_full() {
+            return Ok(());
+        }
+        if !self.options.background {
+            return self.seal_catalog();
+        }
+        self.maintenance.work.notify();
+        self.wait_while(|| {
+            self.catalog.growing_size().0 * FULL >= self.options.recent_catalog_limit_bytes() * OVERFULL
+        })
+    }
+
+    fn wait_while(&self, is_overfull: impl Fn() -> bool) -> Result<()> {
+        if !is_overfull() {
+            return Ok(());
+        }
+        let deadline = Instant::now() + self.options.tuning.stall;
+        loop {
+            let seen = self.maintenance.room.count();
+            if !is_overfull() {
+                return Ok(());
+            }
+            if !self.maintenance.room.wait(seen, deadline) {
+                return Err(Error::Overloaded);
+            }
+        }
+    }
+
+    fn flush_full_head(&self) -> Result<()> {
+        self.flush()?;
+        // Counting rounds by work as well as by time bounds the names however fast series churn.
+        self.names.age();
+        Ok(())
+    }
+
+    fn log_is_crowded(&self) -> bool {
+        let next_number = self.committer.log.lock().next_number;
+        next_number - self.manifests.lock().current.first_log > MAX_LOG_FILES
+    }
+
+    /// Does merges until none is left.
+    pub fn compact(&self, diligence: Diligence) -> Result<()> {
+        while self.merge_tables_once(diligence)? | self.compact_once(diligence)? {}
+        Ok(())
+    }
+
+    /// Each task has a thread, so that a long merge never holds up a flush.
+    pub fn start_background(self: &Arc<Self>, threads: &mut Vec<JoinHandle<()>>) -> Result<()> {
+        let (mut flushed, mut aged) = (Instant::now(), Instant::now());
+        threads.push(self.spawn("flush", move |shared| {
+            if shared.head_is_full() {
+                shared.flush_full_head()?;
+                (flushed, aged) = (Instant::now(), Instant::now());
+            } else if shared.view().heads.len() > 1
+                || flushed.elapsed() > MAX_HEAD_AGE
+                || shared.log_is_crowded()
+            {
+                shared.flush()?;
+                flushed = Instant::now();
+            } else if aged.elapsed() > ACTIVITY_ROUND {
+                shared.names.age();
+                aged = Instant::now();
+            }
+            Ok(shared.head_is_full())
+        })?);
+        let mut indexed = Instant::now();
+        threads.push(self.spawn("index", move |shared| {
+            let many = shared.catalog.growing_size().1 > UNINDEXED_SERIES;
+            let due = shared.catalog_is_full()
+                || shared.catalog.recent_parts() > 1
+                || (many && indexed.elapsed() > TICK);
+            if due {
+                shared.seal_catalog()?;
+            }
+            if due || !many {
+                indexed = Instant::now();
+            }
+            Ok(due)
+        })?);
+        threads.push(self.spawn("merge-index", |shared| shared.merge_tables_once(Diligence::Routine))?);
+        // Planning looks at every segment, so it waits for them to change.
+        let mut planned = std::sync::Weak::new();
+        threads.push(self.spawn("compact", move |shared| {
+            let view = Arc::downgrade(&shared.view());
+            let worked = !view.ptr_eq(&planned) && shared.compact_once(Diligence::Routine)?;
+            planned = view;
+            Ok(worked)
+        })?);
+        Ok(())
+    }
+
+    /// Repeats `step` at once while it returns true, and otherwise at each signal and tick.
+    fn spawn(
+        self: &Arc<Self>,
+        name: &'static str,
+        mut step: impl FnMut(&Self) -> Result<bool> + Send + 'static,
+    ) -> Result<JoinHandle<()>> {
+        let shared = self.clone();
+        let run = move || {
+            let mut pause = TICK;
+            let mut resume = Instant::now();
+            loop {
+                let seen = shared.maintenance.work.count();
+                if shared.closing.load(Relaxed) {
+                    return;
+                }
+                match if Instant::now() < resume {
+                    Ok(false)
+                } else {
+                    step(&shared).inspect(|_| pause = TICK)
+                } {
+                    Ok(true) | Err(Error::Closed) => continue,
+                    Ok(false) => {}
+                    Err(error) => {
+                        tracing::error!("background {name} failed, and will be tried again: {error}");
+                        shared.meters.background_failures.fetch_add(1, Relaxed);
+                        resume = Instant::now() + pause;
+                        // Writers may be waiting for a flush or an index; a merge can only fill the disk again.
+                        pause = if matches!(name, "flush" | "index") {
+                            TICK
+                        } else {
+                            (pause * 2).min(MAX_RETRY_PAUSE)
+                        };
+                    }
+                }
+                shared.maintenance.work.wait(seen, Instant::now() + TICK);
+            }
+        };
+        std::thread::Builder::new()
+            .name(format!("annal-{name}"))
+            .spawn(run)
+            .doing("start a thread for", &self.files.root)
+    }
+}

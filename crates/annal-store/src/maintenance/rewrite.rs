@@ -1,0 +1,243 @@
+//! Turns heads or segments into new segments. Workers merge and encode runs of tracks on all cores,
+//! and the caller writes what they make in order.
+
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::mpsc::{SyncSender, sync_channel};
+
+use annal_codec::{Effort, Encoder, MAX_SLICE_SAMPLES};
+use annal_model::{Counts, ObjectBody, Samples, TimeRange, Timestamp, Value};
+
+use crate::error::{Error, Result};
+use crate::file::{Access, Files};
+use crate::ids::{FileId, IdSet, Track};
+use crate::read::{Merger, Run, Sources};
+use crate::segment::{EncodedSlice, Segment, SegmentMeta, SegmentWriter, Summary};
+
+/// A slice of text, histograms or objects ends once they take about this much.
+const MAX_SLICE_BYTES: usize = 256 << 10;
+/// A slice with fewer samples and fewer bytes decodes too quickly to be worth a summary.
+const SUMMARY_THRESHOLD: usize = 2048;
+const PARCEL_BYTES: usize = 256 << 10;
+const MAX_TRACKS_A_TURN: usize = 4096;
+const MAX_WORKERS: usize = 8;
+
+pub(super) struct Rewrite<'a> {
+    pub files: &'a Arc<Files>,
+    pub sources: Sources,
+    pub tracks: IdSet,
+    /// Where each output after the first starts.
+    pub cuts: Vec<Timestamp>,
+    pub meta: SegmentMeta,
+    pub replaces: Vec<FileId>,
+    pub seed: u64,
+    pub cancelled: &'a AtomicBool,
+}
+
+/// Encoded slices on their way to the writer.
+#[derive(Default)]
+struct Parcel {
+    slices: Vec<Packed>,
+    bytes: Vec<u8>,
+    ends_turn: bool,
+}
+
+struct Packed {
+    track: Track,
+    span: TimeRange,
+    count: u16,
+    /// Of the time column, the values and the summary, which follow one another in the parcel.
+    lengths: [u32; 3],
+}
+
+impl Rewrite<'_> {
+    pub fn run(&self) -> Result<Vec<Arc<Segment>>> {
+        let tracks: Vec<u64> = self.tracks.iter().collect();
+        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+        let turns: Vec<&[u64]> =
+            tracks.chunks((tracks.len() / (cores * 16)).clamp(1, MAX_TRACKS_A_TURN)).collect();
+        let workers = cores.min(turns.len());
+        let mut writers: Vec<Option<SegmentWriter>> = (0..=self.cuts.len()).map(|_| None).collect();
+        std::thread::scope(|scope| {
+            let start_worker = |worker| {
+                let (sender, receiver) = sync_channel(4);
+                let turns = turns[worker..].iter().copied().step_by(workers);
+                scope.spawn(move || self.encode(turns, &sender).or_else(|error| sender.send(Err(error))));
+                receiver
+            };
+            let receivers: Vec<_> = (0..workers).map(start_worker).collect();
+            for receiver in receivers.iter().cycle().take(turns.len()) {
+                loop {
+                    let parcel = receiver.recv().expect("a worker ends each turn or sends an error")?;
+                    self.write(&parcel, &mut writers)?;
+                    if parcel.ends_turn {
+                        break;
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        writers.into_iter().flatten().map(|writer| writer.finish().map(Arc::new)).collect()
+    }
+
+    fn write(&self, parcel: &Parcel, writers: &mut [Option<SegmentWriter>]) -> Result<()> {
+        if self.cancelled.load(Relaxed) {
+            return Err(Error::Closed);
+        }
+        let mut bytes = &parcel.bytes[..];
+        for &Packed { track, span, count, lengths } in &parcel.slices {
+            let [times, values, summary] = lengths
+                .map(|length| bytes.split_off(..length as usize).expect("the parcel holds its slices"));
+            let writer = match &mut writers[self.cuts.partition_point(|&cut| cut <= span.first)] {
+                Some(writer) => writer,
+                none => none.insert(SegmentWriter::create(self.files, self.meta, &self.replaces, self.seed)?),
+            };
+            writer.add(&EncodedSlice { track, span, count, times, values, summary })?;
+        }
+        Ok(())
+    }
+
+    fn encode<'t>(
+        &self,
+        turns: impl Iterator<Item = &'t [u64]>,
+        sender: &SyncSender<Result<Parcel>>,
+    ) -> Result<()> {
+        let mut merger = Merger::new(&self.sources, Access::Sequential);
+        let mut slicer = Slicer {
+            cuts: &self.cuts,
+            effort: self.meta.effort,
+            encoder: Encoder::new(self.meta.effort),
+            sender,
+            parcel: Parcel::default(),
+            pending: Samples::default(),
+            spare: Samples::default(),
+            last_times: Vec::new(),
+            last_time_column: Vec::new(),
+        };
+        for turn in turns {
+            for track in turn.iter().copied().map(Track) {
+                merger.scan(track, TimeRange::ALL, |run| slicer.add(track, run))?;
+                slicer.cut(track, true)?;
+            }
+            slicer.send(true)?;
+        }
+        Ok(())
+    }
+}
+
+/// Cuts one track after another into slices.
+struct Slicer<'a> {
+    cuts: &'a [Timestamp],
+    effort: Effort,
+    encoder: Encoder,
+    sender: &'a SyncSender<Result<Parcel>>,
+    parcel: Parcel,
+    pending: Samples,
+    spare: Samples,
+    /// Neighbouring tracks usually have the same times, which are then encoded once.
+    last_times: Vec<Timestamp>,
+    last_time_column: Vec<u8>,
+}
+
+impl Slicer<'_> {
+    fn add(&mut self, track: Track, run: Run<'_, '_>) -> Result<()> {
+        let (span, count) = (run.span(), run.count());
+        let stays_as_it_is = run.stored().is_some_and(|(effort, bytes)| {
+            let full = count >= MAX_SLICE_SAMPLES / 4 * 3 || bytes as usize >= MAX_SLICE_BYTES / 2;
+            full && (effort == Effort::Small || self.effort == Effort::Fast) && self.cuts.is_empty()
+        });
+        if stays_as_it_is {
+            self.cut(track, true)?;
+            let lengths = run.copy_stored(&mut self.parcel.bytes)?;
+            return self.pack(track, span, count, lengths);
+        }
+        run.append_to(&mut self.pending)?;
+        self.cut(track, false)
+    }
+
+    /// Encodes the pending samples. Unless `all`, it keeps a last slice that more could join.
+    fn cut(&mut self, track: Track, all: bool) -> Result<()> {
+        let mut start = 0;
+        while start < self.pending.len() {
+            let end = self.slice_end(start);
+            if end == self.pending.len() && !all {
+                break;
+            }
+            self.encode(track, start..end)?;
+            start = end;
+        }
+        if start > 0 {
+            self.spare.clear();
+            self.spare.extend_from(&self.pending, start..self.pending.len());
+            std::mem::swap(&mut self.pending, &mut self.spare);
+        }
+        Ok(())
+    }
+
+    fn slice_end(&self, start: usize) -> usize {
+        let times = &self.pending.times()[start..self.pending.len().min(start + MAX_SLICE_SAMPLES)];
+        let next_cut = self.cuts.get(self.cuts.partition_point(|&cut| cut <= times[0]));
+        let end = start + next_cut.map_or(times.len(), |&cut| times.partition_point(|&time| time < cut));
+        if self.pending.compounds().is_empty() {
+            return end;
+        }
+        let mut bytes = 0;
+        let last = (start..end).find(|&row| {
+            bytes += self.pending.compound(row).map_or(0, approximate_bytes);
+            bytes >= MAX_SLICE_BYTES
+        });
+        last.map_or(end, |row| row + 1)
+    }
+
+    fn encode(&mut self, track: Track, rows: Range<usize>) -> Result<()> {
+        let (times, out) = (&self.pending.times()[rows.clone()], &mut self.parcel.bytes);
+        if bytemuck::cast_slice::<_, i64>(times) != bytemuck::cast_slice::<_, i64>(&self.last_times) {
+            times.clone_into(&mut self.last_times);
+            self.last_time_column.clear();
+            self.encoder.times(times, &mut self.last_time_column);
+        }
+        out.extend_from_slice(&self.last_time_column);
+        let values_start = out.len();
+        self.encoder.values(&self.pending, rows.clone(), out);
+        let values_end = out.len();
+        if times.len().max(values_end - values_start) >= SUMMARY_THRESHOLD {
+            Summary::encode(&self.pending, rows, out);
+        }
+        let lengths = [self.last_time_column.len(), values_end - values_start, out.len() - values_end];
+        self.pack(track, TimeRange { first: times[0], last: times[times.len() - 1] }, times.len(), lengths)
+    }
+
+    fn pack(&mut self, track: Track, span: TimeRange, count: usize, lengths: [usize; 3]) -> Result<()> {
+        self.parcel.slices.push(Packed {
+            track,
+            span,
+            count: count as u16,
+            lengths: lengths.map(|length| length as u32),
+        });
+        let bytes = self.parcel.bytes.len() + self.parcel.slices.len() * size_of::<Packed>();
+        if bytes >= PARCEL_BYTES { self.send(false) } else { Ok(()) }
+    }
+
+    fn send(&mut self, ends_turn: bool) -> Result<()> {
+        self.sender
+            .send(Ok(Parcel { ends_turn, ..std::mem::take(&mut self.parcel) }))
+            .map_err(|_| Error::Closed)
+    }
+}
+
+fn approximate_bytes(value: &Value) -> usize {
+    match value {
+        Value::Text(text) => text.len(),
+        Value::Exemplar(exemplar) => exemplar.labels.encoded().len(),
+        Value::Histogram(histogram) => match &histogram.counts {
+            Counts::Int(counts) => 2 * (counts.positive.len() + counts.negative.len()),
+            Counts::Float(counts) => 4 * (counts.positive.len() + counts.negative.len()),
+        },
+        Value::Object(object) => {
+            16 * object.attributes.len()
+                + if let ObjectBody::Inline(bytes) = &object.body { bytes.len() } else { 0 }
+        }
+        _ => 0,
+    }
+}

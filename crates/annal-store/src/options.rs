@@ -1,0 +1,93 @@
+//! How a store is opened.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::disk::{Disk, OsDisk};
+
+const MIB: usize = 1 << 20;
+
+/// The settings of [`Store::open`](crate::Store::open).
+#[derive(Clone, Debug)]
+pub struct Options {
+    /// The most memory that the head and the caches may take together. They take less unless they need it.
+    pub memory_bytes: usize,
+    /// How many series may be written at a time before new ones are refused.
+    /// By default, one for every 512 bytes of memory.
+    pub max_active_series: Option<usize>,
+    /// How many `root.sgN` branches the tree has. Fixed when the store is created, by default at 5.
+    pub storage_groups: Option<u32>,
+    /// Whether threads flush and compact by themselves. If not, a write that finds the head full
+    /// flushes it, and the caller calls [`Store::maintain`](crate::Store::maintain).
+    pub background: bool,
+    /// Where files are.
+    pub disk: Arc<dyn Disk>,
+    /// Keys the hashes of series names.
+    pub seed: u64,
+    /// Sizes that only tests need to change.
+    pub tuning: Tuning,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            memory_bytes: 1024 * MIB,
+            max_active_series: None,
+            storage_groups: None,
+            background: true,
+            disk: Arc::new(OsDisk),
+            seed: std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()),
+            tuning: Tuning::default(),
+        }
+    }
+}
+
+/// The sizes at which the store starts new files and merges old ones.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// The head is flushed at this size, plus an allowance for each series that keeps being written.
+    pub head_bytes: usize,
+    /// New series are written to a catalog table at this size.
+    pub recent_catalog_bytes: usize,
+    /// A log file takes no more commits at this size.
+    pub log_file_bytes: u64,
+    /// A flush puts up to this many samples in one segment, even if they span several time windows.
+    pub sparse_samples: u64,
+    /// The segments of adjacent time windows are merged while they are no larger than this together.
+    pub merged_segment_bytes: u64,
+    /// How long a write waits for room before it fails as overloaded.
+    pub stall: Duration,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            head_bytes: 48 * MIB,
+            recent_catalog_bytes: 8 * MIB,
+            log_file_bytes: 8 * MIB as u64,
+            sparse_samples: 4 << 20,
+            merged_segment_bytes: 512 * MIB as u64,
+            stall: Duration::from_secs(5),
+        }
+    }
+}
+
+impl Options {
+    pub(crate) fn active_series_limit(&self) -> usize {
+        self.max_active_series.unwrap_or(self.memory_bytes / 512)
+    }
+
+    pub(crate) fn cache_bytes(&self) -> usize {
+        self.memory_bytes / 8
+    }
+
+    pub(crate) fn recent_catalog_limit_bytes(&self) -> usize {
+        self.tuning.recent_catalog_bytes.min(self.memory_bytes / 64)
+    }
+
+    /// The allowance lets each steady series gather enough samples for a slice that is worth its entry.
+    /// Series that come and go earn none, so churn cannot grow the head.
+    pub(crate) fn head_limit_bytes(&self, returning_tracks: usize) -> usize {
+        (self.tuning.head_bytes + returning_tracks * 128).min(self.memory_bytes / 5)
+    }
+}

@@ -1,0 +1,276 @@
+//! Joins a track's slices and chunks into one timeline. Last-write-wins and deletes happen here, and
+//! only here: queries, flushes and compactions all read through it.
+
+use std::sync::Arc;
+
+use annal_codec::{Decoder, Effort};
+use annal_model::{Samples, TimeRange, Timestamp};
+use parking_lot::RwLock;
+
+use crate::error::{Error, Result};
+use crate::file::Access;
+use crate::head::{ClosedChunk, Head};
+use crate::ids::{Sequence, Track};
+use crate::segment::{Entry, Header, Segment, SliceReader, Summary};
+use crate::tombstone::Tombstone;
+
+/// Segments share this many readers, so that memory does not grow with their number.
+const MAX_SLICE_READERS: usize = 32;
+
+/// Everything that a read draws on. Segments and heads are oldest first, so a later one wins.
+#[derive(Default)]
+pub(crate) struct Sources {
+    pub segments: Vec<(Arc<Segment>, Arc<Header>)>,
+    pub heads: Vec<Arc<RwLock<Head>>>,
+    pub tombstones: Vec<Arc<Tombstone>>,
+}
+
+struct Piece {
+    span: TimeRange,
+    /// A piece of higher rank was written later.
+    rank: usize,
+    clean_through: Sequence,
+    content: Content,
+}
+
+enum Content {
+    Slice {
+        segment: usize,
+        entry: Entry,
+    },
+    Chunk(ClosedChunk),
+    /// Already decoded, since it may grow as soon as the head's lock is released.
+    OpenChunk {
+        head: usize,
+    },
+}
+
+/// A decoded piece whose rows from `next_row` on are still to be given out.
+struct Opened {
+    rank: usize,
+    samples: Samples,
+    next_row: usize,
+}
+
+struct Loader<'a> {
+    sources: &'a Sources,
+    slice_readers: Vec<SliceReader>,
+    decoder: Decoder,
+}
+
+pub(crate) struct Merger<'a> {
+    loader: Loader<'a>,
+    pieces: Vec<Piece>,
+    tombstones: Vec<&'a Tombstone>,
+    open_chunks: Vec<Samples>,
+    opened: Vec<Opened>,
+    spare: Vec<Samples>,
+    merged: Samples,
+}
+
+/// Consecutive samples of one series. If they are a stored slice, they are decoded only on request.
+pub struct Run<'run, 'a>(Inner<'run, 'a>);
+
+enum Inner<'run, 'a> {
+    Slice { loader: &'run mut Loader<'a>, segment: usize, entry: &'run Entry },
+    Decoded(&'run Samples, std::ops::Range<usize>),
+}
+
+impl<'a> Loader<'a> {
+    fn reader(&mut self, segment: usize) -> (&mut SliceReader, &'a Segment, &'a Header, &mut Decoder) {
+        let (file, header) = &self.sources.segments[segment];
+        (&mut self.slice_readers[segment % MAX_SLICE_READERS], file, header, &mut self.decoder)
+    }
+
+    fn decode(&mut self, segment: usize, entry: &Entry, out: &mut Samples) -> Result<()> {
+        let (reader, segment, header, decoder) = self.reader(segment);
+        reader.decode(segment, header, entry, decoder, out)
+    }
+}
+
+impl Run<'_, '_> {
+    /// The times of its first and last sample.
+    pub fn span(&self) -> TimeRange {
+        match &self.0 {
+            Inner::Slice { entry, .. } => entry.clock.span,
+            Inner::Decoded(samples, rows) => {
+                TimeRange { first: samples.times()[rows.start], last: samples.times()[rows.end - 1] }
+            }
+        }
+    }
+
+    /// How many samples it has: at least one.
+    pub fn count(&self) -> usize {
+        match &self.0 {
+            Inner::Slice { entry, .. } => entry.clock.count.into(),
+            Inner::Decoded(_, rows) => rows.len(),
+        }
+    }
+
+    /// Its summary, if it is a whole slice that has one, and that no later write or delete overlaps.
+    pub fn summary(&mut self) -> Result<Option<Summary>> {
+        let Inner::Slice { loader, segment, entry } = &mut self.0 else { return Ok(None) };
+        let (reader, segment, ..) = loader.reader(*segment);
+        reader.summary(segment, entry)
+    }
+
+    /// Appends its samples.
+    pub fn append_to(self, out: &mut Samples) -> Result<()> {
+        match self.0 {
+            Inner::Slice { loader, segment, entry } => loader.decode(segment, entry, out),
+            Inner::Decoded(samples, rows) => {
+                out.extend_from(samples, rows);
+                Ok(())
+            }
+        }
+    }
+
+    /// If it is a stored slice: the effort that it was encoded with, and the length of its values.
+    pub(crate) fn stored(&self) -> Option<(Effort, u64)> {
+        let Inner::Slice { loader, segment, entry } = &self.0 else { return None };
+        Some((loader.sources.segments[*segment].0.meta.effort, entry.values.len))
+    }
+
+    /// See [`SliceReader::copy`].
+    pub(crate) fn copy_stored(self, out: &mut Vec<u8>) -> Result<[usize; 3]> {
+        let Inner::Slice { loader, segment, entry } = self.0 else {
+            panic!("only a stored slice can be copied")
+        };
+        let (reader, segment, header, _) = loader.reader(segment);
+        reader.copy(segment, header, entry, out)
+    }
+}
+
+impl<'a> Merger<'a> {
+    pub fn new(sources: &'a Sources, access: Access) -> Self {
+        let readers = sources.segments.len().min(MAX_SLICE_READERS);
+        let slice_readers = (0..readers).map(|_| SliceReader::new(access)).collect();
+        Self {
+            loader: Loader { sources, slice_readers, decoder: Decoder::default() },
+            pieces: Vec::new(),
+            tombstones: Vec::new(),
+            open_chunks: vec![Samples::default(); sources.heads.len()],
+            opened: Vec::new(),
+            spare: Vec::new(),
+            merged: Samples::default(),
+        }
+    }
+
+    fn collect(&mut self, track: Track, range: TimeRange) -> Result<()> {
+        let (sources, pieces) = (self.loader.sources, &mut self.pieces);
+        pieces.clear();
+        let mut add = |span, clean_through, content| {
+            pieces.push(Piece { span, rank: pieces.len(), clean_through, content })
+        };
+        for index in 0..sources.segments.len() {
+            let (reader, segment, header, _) = self.loader.reader(index);
+            if segment.meta.span.overlaps(range) && header.tracks.contains(track.0) {
+                reader.find(segment, header, track, range, |&entry| {
+                    add(
+                        entry.clock.span,
+                        segment.meta.clean_through,
+                        Content::Slice { segment: index, entry },
+                    );
+                })?;
+            }
+        }
+        for (index, (head, open_chunk)) in sources.heads.iter().zip(&mut self.open_chunks).enumerate() {
+            let head = head.read();
+            for chunk in head.closed_chunks(track).iter().filter(|chunk| chunk.span.overlaps(range)) {
+                add(chunk.span, chunk.clean_through, Content::Chunk(chunk.clone()));
+            }
+            head.read_open_chunk(track, open_chunk);
+            if let (Some(&first), Some(&last)) = (open_chunk.times().first(), open_chunk.times().last()) {
+                add(TimeRange { first, last }, head.last_sequence, Content::OpenChunk { head: index });
+            }
+        }
+        self.tombstones.clear();
+        self.tombstones
+            .extend(sources.tombstones.iter().map(|it| &**it).filter(|it| it.tracks.contains(track.0)));
+        // A piece that is deleted whole is not read, so that deleting is a way past a damaged one.
+        pieces.retain(|piece| {
+            let wanted = piece.span.intersection(range);
+            let hides = |it: &&Tombstone| it.reaches(wanted, piece.clean_through) && it.range.covers(wanted);
+            !wanted.is_empty() && !self.tombstones.iter().any(hides)
+        });
+        pieces.sort_by_key(|piece| piece.span.first);
+        Ok(())
+    }
+
+    /// Visits the track's samples in `range`, in order of time.
+    pub fn scan<E: From<Error>>(
+        &mut self,
+        track: Track,
+        range: TimeRange,
+        mut visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.spare.extend(self.opened.drain(..).map(|opened| opened.samples));
+        self.collect(track, range)?;
+        for index in 0..self.pieces.len() {
+            let piece = &self.pieces[index];
+            let next_start = self.pieces.get(index + 1).map(|next| next.span.first);
+            let alone = self.opened.is_empty() && next_start.is_none_or(|start| start > piece.span.last);
+            if let Content::Slice { segment, entry } = &piece.content
+                && alone
+                && range.covers(piece.span)
+                && !self.tombstones.iter().any(|it| it.reaches(piece.span, piece.clean_through))
+            {
+                visit(Run(Inner::Slice { loader: &mut self.loader, segment: *segment, entry }))?;
+                continue;
+            }
+            self.open(index, range)?;
+            self.give_out_before(next_start, &mut visit)?;
+        }
+        Ok(())
+    }
+
+    fn open(&mut self, index: usize, range: TimeRange) -> Result<()> {
+        let (piece, mut samples) = (&self.pieces[index], self.spare.pop().unwrap_or_default());
+        samples.clear();
+        match &piece.content {
+            Content::Slice { segment, entry } => self.loader.decode(*segment, entry, &mut samples)?,
+            Content::Chunk(chunk) => chunk.read(&mut samples),
+            Content::OpenChunk { head } => std::mem::swap(&mut samples, &mut self.open_chunks[*head]),
+        }
+        for tombstone in self.tombstones.iter().filter(|it| it.reaches(piece.span, piece.clean_through)) {
+            samples.remove(samples.rows_in(tombstone.range));
+        }
+        let rows = if range.covers(piece.span) { 0..samples.len() } else { samples.rows_in(range) };
+        samples.truncate(rows.end);
+        let place = self.opened.partition_point(|other| other.rank < piece.rank);
+        self.opened.insert(place, Opened { rank: piece.rank, samples, next_row: rows.start });
+        Ok(())
+    }
+
+    /// Gives out the rows before `end`, which no unopened piece can overlap.
+    fn give_out_before<E>(
+        &mut self,
+        end: Option<Timestamp>,
+        visit: &mut impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let take_rows = |opened: &mut Opened| {
+            let times = opened.samples.times();
+            let end_row =
+                end.map_or(times.len(), |end| times.partition_point(|&time| time < end)).max(opened.next_row);
+            std::mem::replace(&mut opened.next_row, end_row)..end_row
+        };
+        let (samples, rows) = if let [only] = &mut self.opened[..] {
+            let rows = take_rows(only);
+            (&only.samples, rows)
+        } else {
+            self.merged.clear();
+            for opened in &mut self.opened {
+                let rows = take_rows(opened);
+                self.merged.extend_from(&opened.samples, rows);
+            }
+            self.merged.sort_keeping_last();
+            (&self.merged, 0..self.merged.len())
+        };
+        if !rows.is_empty() {
+            visit(Run(Inner::Decoded(samples, rows)))?;
+        }
+        let finished = self.opened.extract_if(.., |opened| opened.next_row == opened.samples.len());
+        self.spare.extend(finished.map(|opened| opened.samples));
+        Ok(())
+    }
+}

@@ -1,0 +1,250 @@
+//! Opens a folder: reads the manifest, removes what a crash left half done, and replays the log.
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use parking_lot::{Mutex, RwLock};
+
+use crate::catalog::{Catalog, Identity};
+use crate::commit::{Committer, Scratch};
+use crate::error::{Error, IoContext, Result};
+use crate::file::{CATALOG, DAMAGED, Files, Format, LOG, MANIFEST, PREAMBLE_BYTES, SEGMENTS};
+use crate::head::Head;
+use crate::ids::Sequence;
+use crate::log::{self, LogWriter, RecordKind};
+use crate::manifest::{self, Manifest};
+use crate::names::NameHasher;
+use crate::options::Options;
+use crate::shared::{Manifests, Shared, View};
+
+const DEFAULT_STORAGE_GROUPS: u32 = 5;
+const FIRST_LOG: u64 = 1;
+
+/// Returns the store's state and the lock on its folder.
+pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Send + Sync>)> {
+    if options.storage_groups == Some(0) {
+        return Err(Error::Invalid("a store needs at least one storage group".to_owned()));
+    }
+    let root = &std::path::absolute(root).doing("find", root)?;
+    let files = Files::new(options.disk.clone(), root, options.cache_bytes());
+    files.disk.create_folder(root).doing("create", root)?;
+    let lock =
+        files.disk.lock(root).doing("lock", root)?.ok_or_else(|| Error::Locked { path: root.clone() })?;
+    let manifest = Manifest::read(&files)?;
+    for name in [LOG, CATALOG, SEGMENTS] {
+        files.disk.create_folder(&root.join(name)).doing("create", &root.join(name))?;
+    }
+    // A killed process may have left names unsynced, on which this one is about to rely.
+    for folder in [root.join(LOG), root.join(SEGMENTS), root.clone()] {
+        files.sync_folder(&folder)?;
+    }
+    let manifest = match manifest {
+        Some(manifest) => manifest,
+        None => create(&files, &options)?,
+    };
+    let created = manifest.identity.storage_groups;
+    if let Some(asked) = options.storage_groups.filter(|&asked| asked != created) {
+        return Err(Error::StorageGroups { created, asked });
+    }
+    let logs = Found::list(&files)?.tidy(&files, &manifest)?;
+
+    let mut tombstones = Vec::new();
+    for segment in manifest.segments.iter().filter(|segment| segment.meta.deletes > 0) {
+        tombstones.extend_from_slice(&segment.header()?.deletes);
+    }
+    let catalog = Catalog::new(manifest.identity, manifest.tables.clone());
+    let head = Head::new(manifest.flushed_sequence, catalog.next_id());
+    let view =
+        View { segments: manifest.segments.clone(), tombstones, heads: vec![Arc::new(RwLock::new(head))] };
+    let next_log = logs.last().map_or(manifest.first_log, |last| last + 1);
+    let shared = Shared {
+        hasher: NameHasher::new(options.seed),
+        names: Default::default(),
+        catalog,
+        committer: Committer::new(LogWriter::new(files.clone(), options.tuning.log_file_bytes, next_log)),
+        maintenance: Default::default(),
+        meters: Default::default(),
+        closing: false.into(),
+        view: RwLock::new(Arc::new(view)),
+        manifests: Mutex::new(Manifests { current: manifest, in_doubt: Vec::new() }),
+        files,
+        options,
+    };
+    replay(&shared, &logs)?;
+    Ok((shared, lock))
+}
+
+/// The store's own files that are on the disk.
+struct Found {
+    logs: BTreeMap<u64, PathBuf>,
+    data: HashSet<PathBuf>,
+}
+
+impl Found {
+    fn list(files: &Files) -> Result<Self> {
+        let list = |folder: &Path| files.disk.list(folder).doing("list", folder);
+        let numbered = |folder: &Path, format: Format| {
+            Ok(list(folder)?.into_iter().filter_map(move |path| Some((format.number_of(&path)?, path))))
+        };
+        let mut data: HashSet<_> =
+            numbered(&files.root.join(CATALOG), Format::Table)?.map(|it| it.1).collect();
+        for folder in files.segment_folders()? {
+            data.extend(numbered(&folder, Format::Segment)?.map(|it| it.1));
+        }
+        Ok(Self { logs: numbered(&files.root.join(LOG), Format::Log)?.collect(), data })
+    }
+
+    /// Removes the files that the manifest has no use for, and gives the numbers of the logs to replay.
+    fn tidy(mut self, files: &Files, manifest: &Manifest) -> Result<Vec<u64>> {
+        for path in manifest.files().map(|file| file.path()) {
+            if !self.data.remove(&path) {
+                files.report_damage(format_args!("{} is missing; restore it from a backup", path.display()));
+            }
+        }
+        let logs = self.logs.split_off(&manifest.first_log);
+        let mut unlisted: Vec<PathBuf> = self.data.into_iter().collect();
+        unlisted.sort();
+        // An unlisted file is a leftover only if the log still has what went into it.
+        if let Some(unlisted) = unlisted.last().filter(|_| !logs.contains_key(&manifest.first_log)) {
+            return Err(Error::ManifestLost { path: files.root.join(MANIFEST), unlisted: unlisted.clone() });
+        }
+        let last_log = logs.keys().last().copied().unwrap_or(manifest.first_log);
+        if let Some(missing) = (manifest.first_log..=last_log).find(|number| !logs.contains_key(number)) {
+            let path = log::path(files, missing);
+            files.report_damage(format_args!("{} is missing, and any writes in it are lost", path.display()));
+        }
+        unlisted.iter().chain(self.logs.values()).for_each(|path| files.discard(path));
+        files.discard(&files.root.join(manifest::DRAFT));
+        Ok(logs.into_keys().collect())
+    }
+}
+
+fn create(files: &Arc<Files>, options: &Options) -> Result<Manifest> {
+    let found = Found::list(files)?;
+    // The first log is made before the manifest, so a crash may have left it, but only without records.
+    let is_used = |&(&number, path): &(&u64, &PathBuf)| {
+        number != FIRST_LOG
+            || !files
+                .disk
+                .open(path)
+                .and_then(|file| file.size())
+                .is_ok_and(|size| size <= PREAMBLE_BYTES as u64)
+    };
+    if let Some(unlisted) = found.data.iter().min().or(found.logs.iter().find(is_used).map(|log| log.1)) {
+        return Err(Error::ManifestLost { path: files.root.join(MANIFEST), unlisted: unlisted.clone() });
+    }
+    // The folder may be new, and so may those above it. One that cannot be opened is not ours.
+    for folder in files.root.ancestors().skip(1) {
+        match files.disk.sync_folder(folder) {
+            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => break,
+            synced => synced.doing("sync", folder)?,
+        }
+    }
+    LogWriter::new(files.clone(), 0, FIRST_LOG).rotate()?;
+    let storage_groups = options.storage_groups.unwrap_or(DEFAULT_STORAGE_GROUPS);
+    let manifest = Manifest {
+        // Hashed, since the seed itself keys the names of this process.
+        identity: Identity {
+            storage_groups,
+            seed: twox_hash::XxHash3_64::oneshot(&options.seed.to_le_bytes()),
+        },
+        first_log: FIRST_LOG,
+        flushed_sequence: Sequence(0),
+        tables: Vec::new(),
+        segments: Vec::new(),
+    };
+    manifest.write(files).map(|()| manifest)
+}
+
+fn replay(shared: &Shared, logs: &[u64]) -> Result<()> {
+    let mut scratch = Scratch::default();
+    for &number in logs {
+        // With less memory than before, the log may hold more than one head. If the disk is too full
+        // to flush, the store must still open.
+        let relief = if shared.head_is_full() {
+            shared.flush_with(|| {
+                shared.freeze_head();
+                Ok(Some(number))
+            })
+        } else if shared.catalog_is_full() {
+            shared.seal_catalog()
+        } else {
+            Ok(())
+        };
+        relief.unwrap_or_else(|error| tracing::warn!("cannot flush while replaying the log: {error}"));
+        replay_file(shared, number, &mut scratch)?;
+    }
+    shared.committer.log.lock().last_sequence = shared.view().active_head().read().last_sequence;
+    Ok(())
+}
+
+fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()> {
+    let (files, path) = (&shared.files, &log::path(&shared.files, number));
+    // What a killed process left unsynced is about to become readable, so it must be durable.
+    let bytes = files
+        .disk
+        .open(path)
+        .and_then(|file| file.sync().and_then(|()| file.read_all()))
+        .doing("read", path)?;
+    Format::Log.refuse_unknown_version(&bytes, path)?;
+    let mut scanned = log::scan(&bytes, number);
+    let view = shared.view();
+    let mut head = view.active_head().write();
+    let mut unnamed = 0;
+    for &(offset, record) in &scanned.records {
+        let applied = if record.kind == RecordKind::Catalog {
+            shared.catalog.replay(record.payload)
+        } else {
+            scratch.apply(record, &mut head, |batch| {
+                let before = batch.len();
+                shared.catalog.sift_replayed(batch);
+                // A crash may have torn the last group, which was then never acknowledged.
+                // A batch of it must not show in part.
+                if batch.len() < before && offset >= scanned.last_group {
+                    batch.clear();
+                }
+                unnamed += before - batch.len();
+            })
+        };
+        scanned.damage.extend(applied.is_err().then_some(offset));
+    }
+    if bytes != Format::Log.preamble() {
+        head.log_bytes += bytes.len().max(1) as u64;
+    }
+    shared.note_head_size(&head);
+    if unnamed > 0 {
+        files.report_damage(format_args!(
+            "{} has {unnamed} samples of series whose labels are lost",
+            path.display()
+        ));
+    }
+    if let Some(offset) = scanned.damage.iter().min() {
+        let at_end = *offset >= scanned.last_group;
+        files.report_damage(format_args!(
+            "{} is damaged at byte {offset}{}; every intact record ({}) was recovered",
+            path.display(),
+            if at_end {
+                ", at its end, as it is when a crash cuts off a write that was never acknowledged"
+            } else {
+                ""
+            },
+            scanned.records.len(),
+        ));
+    }
+    if unnamed > 0 || !scanned.damage.is_empty() {
+        match keep_aside(files, path, &bytes) {
+            Ok(copy) => tracing::warn!("a copy of {} is kept as {}", path.display(), copy.display()),
+            Err(error) => tracing::error!("cannot keep a copy of {}: {error}", path.display()),
+        }
+    }
+    Ok(())
+}
+
+fn keep_aside(files: &Files, path: &Path, bytes: &[u8]) -> Result<PathBuf> {
+    let folder = files.root.join(DAMAGED);
+    let copy = folder.join(path.file_name().expect("a log file has a name"));
+    files.create_folder(&folder)?;
+    files.write_whole(&copy, bytes)?;
+    files.sync_folder(&folder).map(|()| copy)
+}

@@ -1,0 +1,127 @@
+//! Finds and decodes a segment's slices.
+
+use annal_codec::Decoder;
+use annal_model::{Samples, TimeRange, Timestamp};
+
+use super::directory::{Clock, Entry, decode_page};
+use super::{Header, Segment, Summary};
+use crate::error::Result;
+use crate::file::{Access, Extent, ReadBuffer};
+use crate::ids::{FileId, Track};
+
+/// Remembers the page, the clock and the bytes that it last read, since the next track usually needs them too.
+pub(crate) struct SliceReader {
+    access: Access,
+    page: Option<(FileId, usize)>,
+    entries: Vec<Entry>,
+    clock: Option<(FileId, Clock)>,
+    times: Vec<Timestamp>,
+    directory_buffer: ReadBuffer,
+    clock_buffer: ReadBuffer,
+    data_buffer: ReadBuffer,
+}
+
+impl SliceReader {
+    pub fn new(access: Access) -> Self {
+        Self {
+            access,
+            page: None,
+            entries: Vec::new(),
+            clock: None,
+            times: Vec::new(),
+            directory_buffer: ReadBuffer::default(),
+            clock_buffer: ReadBuffer::default(),
+            data_buffer: ReadBuffer::default(),
+        }
+    }
+
+    /// Visits the track's slices that overlap `range`, in order of time.
+    pub fn find(
+        &mut self,
+        segment: &Segment,
+        header: &Header,
+        track: Track,
+        range: TimeRange,
+        mut visit: impl FnMut(&Entry),
+    ) -> Result<()> {
+        let (file, pages, start) = (&segment.file, &header.pages, (track, range.first));
+        let holds_start = |&(id, index): &(FileId, usize)| {
+            id == file.id
+                && pages[index].key <= start
+                && pages.get(index + 1).is_none_or(|next| next.key > start)
+        };
+        let first = match self.page.filter(holds_start) {
+            Some((_, index)) => index,
+            None => pages.partition_point(|page| page.key <= start).saturating_sub(1),
+        };
+        for index in (first..pages.len()).take_while(|&index| pages[index].key <= (track, range.last)) {
+            if self.page != Some((file.id, index)) {
+                self.page = None;
+                let extent = header.page(index);
+                let page = file.read(extent, self.access, &mut self.directory_buffer)?;
+                decode_page(page, extent.offset, &mut self.entries)
+                    .map_err(|cause| file.damage(extent.offset, cause))?;
+                self.page = Some((file.id, index));
+            }
+            let before = self.entries.partition_point(|entry| (entry.track, entry.clock.span.last) < start);
+            let inside = |entry: &&Entry| (entry.track, entry.clock.span.first) <= (track, range.last);
+            self.entries[before..].iter().take_while(inside).for_each(&mut visit);
+        }
+        Ok(())
+    }
+
+    fn time_column(&mut self, segment: &Segment, header: &Header, clock: &Clock) -> Result<&[u8]> {
+        if clock.shared {
+            let column =
+                Extent { offset: header.clocks_offset.saturating_add(clock.column.offset), ..clock.column };
+            segment.file.read(column, Access::Cached, &mut self.clock_buffer)
+        } else {
+            segment.file.read(clock.column, self.access, &mut self.data_buffer)
+        }
+    }
+
+    /// Appends a slice's samples.
+    pub fn decode(
+        &mut self,
+        segment: &Segment,
+        header: &Header,
+        entry: &Entry,
+        decoder: &mut Decoder,
+        out: &mut Samples,
+    ) -> Result<()> {
+        let (file, clock) = (&segment.file, entry.clock);
+        let damage = |cause| file.damage(entry.values.offset, cause);
+        if self.clock != Some((file.id, clock)) {
+            self.clock = None;
+            let mut times = std::mem::take(&mut self.times);
+            times.clear();
+            let column = self.time_column(segment, header, &clock)?;
+            decoder.times(column, clock.count.into(), clock.span, &mut times).map_err(damage)?;
+            (self.clock, self.times) = (Some((file.id, clock)), times);
+        }
+        decoder
+            .values(file.read(entry.values, self.access, &mut self.data_buffer)?, &self.times, out)
+            .map_err(damage)
+    }
+
+    pub fn summary(&mut self, segment: &Segment, entry: &Entry) -> Result<Option<Summary>> {
+        let bytes = segment.file.read(entry.summary, self.access, &mut self.directory_buffer)?;
+        let summary =
+            (!bytes.is_empty()).then(|| Summary::decode(bytes, entry.clock.count.into(), entry.clock.span));
+        summary.transpose().map_err(|cause| segment.file.damage(entry.summary.offset, cause))
+    }
+
+    /// Appends a slice's time column, values and summary as they are stored, and returns their lengths.
+    pub fn copy(
+        &mut self,
+        segment: &Segment,
+        header: &Header,
+        entry: &Entry,
+        out: &mut Vec<u8>,
+    ) -> Result<[usize; 3]> {
+        out.extend_from_slice(self.time_column(segment, header, &entry.clock)?);
+        out.extend_from_slice(segment.file.read(entry.values, self.access, &mut self.data_buffer)?);
+        out.extend_from_slice(segment.file.read(entry.summary, self.access, &mut self.directory_buffer)?);
+        Ok([entry.clock.column, entry.values, entry.summary].map(|extent| extent.len as usize))
+    }
+}

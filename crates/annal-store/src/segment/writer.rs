@@ -1,0 +1,119 @@
+//! Writes a segment from slices that are already encoded.
+
+use std::sync::Arc;
+
+use annal_model::{TimeRange, Timestamp};
+use twox_hash::XxHash3_128;
+
+use super::directory::{Clock, PAGE_ENTRIES, PageBuilder};
+use super::{Header, PageStart, Segment, SegmentMeta};
+use crate::error::Result;
+use crate::file::{BlockWriter, Extent, Files};
+use crate::ids::{FileId, Track};
+use crate::tombstone::Tombstone;
+
+/// Bounds the memory for finding time columns that recur.
+const REMEMBERED_CLOCKS: usize = 1 << 16;
+
+pub(crate) struct EncodedSlice<'a> {
+    pub track: Track,
+    pub span: TimeRange,
+    pub count: u16,
+    pub times: &'a [u8],
+    pub values: &'a [u8],
+    pub summary: &'a [u8],
+}
+
+pub(crate) struct SegmentWriter {
+    blocks: BlockWriter,
+    meta: SegmentMeta,
+    header: Header,
+    page: PageBuilder,
+    directory: Vec<u8>,
+    shared_clocks: Vec<u8>,
+    /// The time columns seen, by keyed hash, and where each is once it is shared.
+    clocks: foldhash::HashMap<u128, Option<Extent>>,
+    seed: u64,
+    last: Option<(Track, Timestamp)>,
+}
+
+impl SegmentWriter {
+    /// The counts and the span of `meta` are replaced with the true ones.
+    pub fn create(files: &Arc<Files>, meta: SegmentMeta, replaces: &[FileId], seed: u64) -> Result<Self> {
+        Ok(Self {
+            blocks: BlockWriter::create(files.new_segment()?)?,
+            meta: SegmentMeta { samples: 0, deletes: 0, span: TimeRange::EMPTY, ..meta },
+            header: Header { replaces: replaces.to_vec(), ..Header::default() },
+            page: PageBuilder::default(),
+            directory: Vec::new(),
+            shared_clocks: Vec::new(),
+            clocks: Default::default(),
+            seed,
+            last: None,
+        })
+    }
+
+    pub fn add_deletes(&mut self, deletes: &[Arc<Tombstone>]) {
+        self.header.deletes.extend_from_slice(deletes);
+        self.meta.deletes += deletes.len() as u64;
+    }
+
+    /// Slices come in order of track and time.
+    pub fn add(&mut self, slice: &EncodedSlice<'_>) -> Result<()> {
+        let key = (slice.track, slice.span.first);
+        assert!(self.last < Some(key), "slices are out of order");
+        if self.last.replace((slice.track, slice.span.last)).is_none_or(|last| last.0 != slice.track) {
+            self.header.tracks.try_push(slice.track.0).expect("tracks ascend");
+        }
+        if self.page.len() == PAGE_ENTRIES {
+            self.end_page();
+        }
+        if self.page.len() == 0 {
+            self.header.pages.push(PageStart { key, end_offset: 0 });
+        }
+        let (shared, column) = match self.share_clock(slice.times) {
+            Some(column) => (true, column),
+            None => (false, self.blocks.write(slice.times)?),
+        };
+        let clock = Clock { span: slice.span, count: slice.count, shared, column };
+        self.page.add(slice.track, clock, self.blocks.write(slice.values)?, slice.summary);
+        self.meta.span = self.meta.span.hull(slice.span);
+        self.meta.samples += u64::from(slice.count);
+        Ok(())
+    }
+
+    /// A column's first user keeps it in the data area. From the second on it is under parity.
+    fn share_clock(&mut self, times: &[u8]) -> Option<Extent> {
+        if times.is_empty() {
+            return Some(Extent::default());
+        }
+        if self.clocks.len() == REMEMBERED_CLOCKS {
+            self.clocks.clear();
+        }
+        let share = |shared: &mut Option<Extent>| {
+            shared.get_or_insert_with(|| {
+                let offset = self.shared_clocks.len() as u64;
+                self.shared_clocks.extend_from_slice(times);
+                Extent { offset, len: times.len() as u64 }
+            });
+        };
+        *self.clocks.entry(XxHash3_128::oneshot_with_seed(self.seed, times)).and_modify(share).or_default()
+    }
+
+    fn end_page(&mut self) {
+        self.directory.extend_from_slice(&self.page.bytes);
+        self.page.clear();
+        if let Some(page) = self.header.pages.last_mut() {
+            page.end_offset = self.directory.len() as u64;
+        }
+    }
+
+    pub fn finish(mut self) -> Result<Segment> {
+        self.end_page();
+        self.blocks.protect();
+        self.header.clocks_offset = self.blocks.write(&self.shared_clocks)?.offset;
+        self.header.directory_offset = self.blocks.write(&self.directory)?.offset;
+        let (file, bytes) = self.blocks.finish(&self.header.encode(&self.meta))?;
+        Ok(Segment { file, bytes, meta: self.meta })
+    }
+}

@@ -1,0 +1,94 @@
+//! What the store can say about itself.
+
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
+
+use annal_histogram::{Histogram, Snapshot};
+
+use crate::ids::SeriesId;
+use crate::shared::Shared;
+
+/// The store's figures at one moment. Counts of events and timings are since it was opened.
+#[derive(Clone, Debug)]
+pub struct Stats {
+    /// Series ever created.
+    pub series: u64,
+    /// Series written lately.
+    pub active_series: u64,
+    /// How many series may be active before new ones are refused.
+    pub max_active_series: u64,
+    /// Samples and exemplars written.
+    pub samples_written: u64,
+    /// Samples and exemplars in the head, including replaced and deleted ones.
+    pub head_samples: u64,
+    /// Memory that the head takes.
+    pub head_bytes: u64,
+    /// Memory that cached parts of files take.
+    pub cache_bytes: u64,
+    /// The size of the log.
+    pub log_bytes: u64,
+    /// The number of segments.
+    pub segments: u64,
+    /// Their size.
+    pub segment_bytes: u64,
+    /// Samples and exemplars in them, including those that compaction has yet to remove.
+    pub segment_samples: u64,
+    /// The number of catalog tables.
+    pub catalog_tables: u64,
+    /// Their size.
+    pub catalog_bytes: u64,
+    /// Deletes that compaction has yet to carry out.
+    pub pending_deletes: u64,
+    /// Damaged or missing files found. Each is named in the process's log.
+    pub damage_found: u64,
+    /// Flushes and merges that failed in the background, to be tried again.
+    pub background_failures: u64,
+    /// Nanoseconds to write and sync each group of commits.
+    pub fsync: Snapshot,
+    /// Nanoseconds for each flush.
+    pub flush: Snapshot,
+    /// Nanoseconds for each merge of segments.
+    pub compaction: Snapshot,
+}
+
+#[derive(Default)]
+pub(crate) struct Meters {
+    pub samples_written: AtomicU64,
+    pub background_failures: AtomicU64,
+    pub fsync: Histogram,
+    pub flush: Histogram,
+    pub compaction: Histogram,
+}
+
+pub(crate) fn nanos_since(start: Instant) -> u64 {
+    start.elapsed().as_nanos() as u64
+}
+
+impl Shared {
+    pub fn stats(&self) -> Stats {
+        let (view, catalog) = (self.view(), self.catalog.view());
+        let of_heads =
+            |figure: fn(&crate::head::Head) -> u64| view.heads.iter().map(|head| figure(&head.read())).sum();
+        Stats {
+            series: self.catalog.next_id().0 - SeriesId::FIRST.0,
+            active_series: self.names.len() as u64,
+            max_active_series: self.options.active_series_limit() as u64,
+            samples_written: self.meters.samples_written.load(Relaxed),
+            head_samples: of_heads(|head| head.census.samples),
+            head_bytes: of_heads(|head| head.bytes() as u64),
+            cache_bytes: self.files.cache_bytes(),
+            log_bytes: of_heads(|head| head.log_bytes),
+            segments: view.segments.len() as u64,
+            segment_bytes: view.segments.iter().map(|segment| segment.bytes).sum(),
+            segment_samples: view.segments.iter().map(|segment| segment.meta.samples).sum(),
+            catalog_tables: catalog.tables.len() as u64,
+            catalog_bytes: catalog.tables.iter().map(|table| table.bytes).sum(),
+            pending_deletes: view.tombstones.len() as u64 + of_heads(|head| head.tombstones.len() as u64),
+            damage_found: self.files.damage_found.load(Relaxed),
+            background_failures: self.meters.background_failures.load(Relaxed),
+            fsync: self.meters.fsync.snapshot(),
+            flush: self.meters.flush.snapshot(),
+            compaction: self.meters.compaction.snapshot(),
+        }
+    }
+}

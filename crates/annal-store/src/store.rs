@@ -1,0 +1,195 @@
+//! The store's public calls.
+
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::Relaxed;
+use std::thread::JoinHandle;
+
+use annal_model::{Labels, MetricMetadata, Selector, Settings, TimeRange};
+use parking_lot::Mutex;
+
+use crate::batch::Batch;
+use crate::error::{Error, Result};
+use crate::ids::{SeriesId, Track};
+use crate::log::RecordKind;
+use crate::maintenance::Diligence;
+use crate::names::{NameHash, NameHasher};
+use crate::options::Options;
+use crate::read::Selection;
+use crate::recovery;
+use crate::resolve::{Naming, Unnamed};
+use crate::shared::Shared;
+use crate::stats::Stats;
+use crate::tombstone::Tombstone;
+
+/// The protocol number of names that are encoded [`Labels`].
+const LABELS_PROTOCOL: u8 = 0;
+
+/// A folder of series. All calls block, and any number of threads may make them.
+///
+/// Dropping it loses nothing, but leaves the log for the next start to replay; see [`Store::close`].
+pub struct Store {
+    shared: Arc<Shared>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+    folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
+}
+
+impl Store {
+    /// Opens the store in `folder`, or creates one. Only one process can have it open.
+    pub fn open(folder: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let (shared, lock) = recovery::open(folder.as_ref(), options)?;
+        let store =
+            Self { shared: Arc::new(shared), threads: Mutex::default(), folder_lock: Mutex::new(Some(lock)) };
+        if store.shared.options.background {
+            store.shared.start_background(&mut store.threads.lock())?;
+        }
+        Ok(store)
+    }
+
+    /// The id of the series with these labels, which is created if it is new.
+    /// For many series at once, [`Self::resolve`] is quicker.
+    pub fn series(&self, labels: &Labels) -> Result<SeriesId> {
+        struct One<'a>(&'a Labels, Option<Unnamed>);
+        impl<'a> Naming<'a> for One<'a> {
+            fn labels(&mut self, _: usize, labels: &mut Vec<(&'a str, &'a str)>) -> bool {
+                labels.extend(self.0.iter());
+                true
+            }
+
+            fn refused(&mut self, _: usize, why: Unnamed) {
+                self.1 = Some(why);
+            }
+        }
+        let (mut one, mut ids) = (One(labels, None), Vec::new());
+        self.resolve(
+            &[self.hasher().hash(LABELS_PROTOCOL, labels.encoded().as_bytes())],
+            &mut one,
+            &mut ids,
+        )?;
+        ids[0].ok_or_else(|| {
+            Error::Invalid(format!("{labels}: {}", one.1.expect("a name without an id was refused")))
+        })
+    }
+
+    /// Hashes names for [`Self::resolve`]. Protocol number 0 is the store's own.
+    pub fn hasher(&self) -> &NameHasher {
+        &self.shared.hasher
+    }
+
+    /// Replaces `ids` with the id of each name, and creates the series that are new.
+    /// They become durable with the next [`Self::write`].
+    pub fn resolve<'a>(
+        &self,
+        names: &[NameHash],
+        naming: &mut impl Naming<'a>,
+        ids: &mut Vec<Option<SeriesId>>,
+    ) -> Result<()> {
+        self.shared.resolve(names, naming, ids)
+    }
+
+    /// Returns once the whole batch is durable and readable. After an error, a restart may show
+    /// all of the batch or none of it.
+    pub fn write(&self, batch: &Batch) -> Result<()> {
+        self.shared.wait_for_room_in_head()?;
+        self.shared.commit((!batch.is_empty()).then(|| (RecordKind::Batch, batch.encode())))?;
+        self.shared.meters.samples_written.fetch_add(batch.len() as u64, Relaxed);
+        Ok(())
+    }
+
+    /// Durably removes the samples and exemplars that these series have in `range`. Later writes there stay.
+    pub fn delete(&self, series: &[SeriesId], range: TimeRange) -> Result<()> {
+        if series.is_empty() || range.is_empty() {
+            return Ok(());
+        }
+        let tracks = [Track::samples, Track::exemplars]
+            .into_iter()
+            .flat_map(|track| series.iter().map(move |&id| track(id).0));
+        self.shared.commit(Some((RecordKind::Delete, Tombstone::encode(range, tracks.collect()))))
+    }
+
+    /// Finds the series that pass any of the selectors, to read their samples in `range`.
+    pub fn select(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
+        self.shared.select(selectors, range)
+    }
+
+    /// Replaces the settings of these series. They become durable with the next [`Self::write`],
+    /// which may be of an empty batch.
+    pub fn set_settings(&self, settings: &[(SeriesId, Settings)]) -> Result<()> {
+        self.shared.wait_for_room_in_catalog().map(|()| self.shared.catalog.set_settings(settings))
+    }
+
+    /// A series' settings.
+    pub fn settings(&self, series: SeriesId) -> Result<Settings> {
+        self.shared.catalog.view().settings(series)
+    }
+
+    /// Adds the descriptions that are new. They become durable with the next [`Self::write`],
+    /// which may be of an empty batch.
+    pub fn describe_metrics(&self, descriptions: &[MetricMetadata<&str>]) -> Result<()> {
+        self.shared.wait_for_room_in_catalog().and_then(|()| self.shared.catalog.describe(descriptions))
+    }
+
+    /// Every description given of one metric family, or of all, sorted.
+    pub fn metadata(&self, metric: Option<&str>) -> Result<Vec<MetricMetadata>> {
+        self.shared.catalog.view().metadata(metric)
+    }
+
+    /// The names of a metric's labels in order of first appearance, which gives its series their paths.
+    pub fn label_positions(&self, metric: &str) -> Result<Vec<String>> {
+        self.shared.catalog.view().label_positions(metric)
+    }
+
+    /// How many `root.sgN` branches the tree has.
+    pub fn storage_groups(&self) -> u32 {
+        self.shared.catalog.identity.storage_groups
+    }
+
+    /// Moves the head into segments and gives back the log's space.
+    pub fn flush(&self) -> Result<()> {
+        self.check_open().and_then(|()| self.shared.flush())
+    }
+
+    /// Flushes, carries out deletes, and merges files until they are as few and as small as is reasonable.
+    /// Replaced files are removed, unless a [`Selection`] still holds them.
+    pub fn compact(&self) -> Result<()> {
+        self.flush().and_then(|()| self.shared.compact(Diligence::Thorough))
+    }
+
+    /// Does the merges that the background threads would.
+    pub fn maintain(&self) -> Result<()> {
+        self.check_open().and_then(|()| self.shared.compact(Diligence::Routine))
+    }
+
+    /// The store's figures.
+    pub fn stats(&self) -> Stats {
+        self.shared.stats()
+    }
+
+    /// Refuses further writes, stops merges, flushes so that the next start has nothing to replay,
+    /// and lets go of the folder.
+    pub fn close(&self) -> Result<()> {
+        let mut folder_lock = self.folder_lock.lock();
+        self.stop_background();
+        folder_lock.take().map_or(Ok(()), |_held| self.shared.flush())
+    }
+
+    fn check_open(&self) -> Result<()> {
+        if self.shared.closing.load(Relaxed) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    fn stop_background(&self) {
+        self.shared.closing.store(true, Relaxed);
+        self.shared.maintenance.work.notify();
+        for thread in self.threads.lock().drain(..) {
+            if thread.join().is_err() {
+                tracing::error!("a background thread had panicked");
+            }
+        }
+    }
+}
+
+impl Drop for Store {
+    fn drop(&mut self) {
+        self.stop_background();
+    }
+}
