@@ -16,3 +16,5 @@
 
 pub mod compression;
 pub mod prompb;
+pub mod refusals;
+pub mod remote_write;

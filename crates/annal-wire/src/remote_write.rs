@@ -1,0 +1,361 @@
+//! Receives Prometheus remote write, 1.0 and 2.0: stores what is valid, and names the rest.
+//!
+//! A series' labels are only hashed as they lie in the request. They are parsed and checked when the
+//! store does not know that hash.
+
+mod dialect;
+mod fields;
+
+use std::sync::Arc;
+
+use annal_codec::Malformed;
+use annal_model::{
+    DuplicateLabel, Exemplar, Labels, METRIC_NAME, NativeHistogram, Quality, Timestamp, Value,
+};
+use annal_store::{Batch, NameHash, Naming, SeriesId, Store, Unnamed};
+use prost::Message;
+
+use self::dialect::{Dialect, Pairs, SAMPLES, V1, V2};
+use self::fields::{Field, Fields, value_and_time};
+use crate::prompb;
+use crate::refusals::{Refusals, abridged};
+
+/// A request is taken this many series at a time and committed in parts of about this many bytes,
+/// so that memory stays in proportion to its size.
+const SERIES_AT_ONCE: usize = 16 << 10;
+const COMMIT_BYTES: usize = 4 << 20;
+const BYTES_A_SAMPLE: usize = 24;
+/// How much a histogram or an exemplar can grow when it is decoded.
+const DECODED_GROWTH: usize = 8;
+const MAX_ITEM_BYTES: usize = 1 << 20;
+const MAX_METADATA_BYTES: usize = 64 << 10;
+
+/// Which message a request holds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Version {
+    /// `prometheus.WriteRequest`
+    V1,
+    /// `io.prometheus.write.v2.Request`
+    V2,
+}
+
+/// What the labels of a series or an exemplar may not exceed.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How many there are, the metric's name included.
+    pub max_labels: usize,
+    /// The length of a name.
+    pub max_label_name_bytes: usize,
+    /// The length of a value.
+    pub max_label_value_bytes: usize,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { max_labels: 256, max_label_name_bytes: 1 << 10, max_label_value_bytes: 64 << 10 }
+    }
+}
+
+/// What became of a request.
+#[derive(Clone, Debug, Default)]
+pub struct Outcome {
+    /// Float samples stored.
+    pub samples: u64,
+    /// Histogram samples stored.
+    pub histograms: u64,
+    /// Exemplars stored.
+    pub exemplars: u64,
+    /// What was not stored.
+    pub refusals: Refusals,
+}
+
+/// Why a request as a whole failed.
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// Nothing of it was stored.
+    #[error("the body is not a remote write request: {}", .0.0)]
+    Malformed(#[from] Malformed),
+    /// Some of it may have been stored; sending it again is harmless.
+    #[error(transparent)]
+    Store(#[from] annal_store::Error),
+}
+
+/// Why a part of a request is refused.
+#[derive(Debug, thiserror::Error)]
+enum Fault {
+    #[error("its message is malformed: {}", .0.0)]
+    Malformed(#[from] Malformed),
+    #[error("it refers to symbol {0}, which the request does not have")]
+    NoSuchSymbol(u64),
+    #[error("it has text that is not UTF-8")]
+    NotUtf8,
+    #[error("it has no metric name")]
+    NoMetricName,
+    #[error("a label has an empty name")]
+    EmptyLabelName,
+    #[error("it has more than the limit of {0} labels")]
+    TooManyLabels(usize),
+    #[error("a label's name has {0} bytes, over the limit of {1}")]
+    LongLabelName(usize, usize),
+    #[error("the value of label {0:?} has {1} bytes, over the limit of {2}")]
+    LongLabelValue(String, usize, usize),
+    #[error(transparent)]
+    Unnamed(#[from] Unnamed),
+    #[error("the time {0} ms is outside the years 1678 to 2261")]
+    Time(i64),
+    #[error("{0}")]
+    Histogram(String),
+    #[error("a histogram or exemplar is over the limit of {MAX_ITEM_BYTES} bytes")]
+    LargeItem,
+    #[error("its name, help and unit are over the limit of {MAX_METADATA_BYTES} bytes")]
+    LongMetadata,
+}
+
+impl Fault {
+    fn reason(&self) -> &'static str {
+        match self {
+            Self::Malformed(_) | Self::NoSuchSymbol(_) => "malformed_series",
+            Self::Unnamed(Unnamed::ActiveSeries(_)) => "active_series_limit",
+            Self::NotUtf8 | Self::NoMetricName | Self::EmptyLabelName | Self::Unnamed(_) => "invalid_labels",
+            Self::TooManyLabels(_) | Self::LongLabelName(..) | Self::LongLabelValue(..) => "label_limit",
+            Self::Time(_) => "time_out_of_range",
+            Self::Histogram(_) => "invalid_histogram",
+            Self::LargeItem | Self::LongMetadata => "size_limit",
+        }
+    }
+}
+
+impl From<DuplicateLabel> for Fault {
+    fn from(duplicate: DuplicateLabel) -> Self {
+        Unnamed::DuplicateLabel(duplicate).into()
+    }
+}
+
+/// Buffers that are worth keeping from one request to the next.
+#[derive(Default)]
+pub struct Receiver {
+    hashes: Vec<NameHash>,
+    ids: Vec<Option<SeriesId>>,
+    batch: Batch,
+}
+
+impl Receiver {
+    /// Returns once the valid part of a decompressed request is durable.
+    pub fn write(
+        &mut self,
+        store: &Store,
+        version: Version,
+        request: &[u8],
+        limits: &Limits,
+    ) -> Result<Outcome, Error> {
+        match version {
+            Version::V1 => self.receive(store, V1::new(store.hasher(), request)?, request, limits),
+            Version::V2 => self.receive(store, V2::new(store.hasher(), request, limits)?, request, limits),
+        }
+    }
+
+    fn receive<'a, D: Dialect<'a>>(
+        &mut self,
+        store: &Store,
+        dialect: D,
+        request: &'a [u8],
+        limits: &Limits,
+    ) -> Result<Outcome, Error> {
+        let series = Vec::with_capacity((request.len() / 32).min(SERIES_AT_ONCE));
+        let mut intake =
+            Intake { dialect, limits, series, outcome: Outcome::default(), uncommitted_bytes: 0 };
+        let mut fields = Fields::new(request);
+        self.batch.clear();
+        while !fields.rest().is_empty() {
+            intake.outline(&mut fields, &mut self.hashes)?;
+            if !intake.dialect.descriptions().is_empty() {
+                store.describe_metrics(intake.dialect.descriptions())?;
+                intake.dialect.descriptions().clear();
+            }
+            store.resolve(&self.hashes, &mut intake, &mut self.ids)?;
+            for (index, id) in self.ids.iter().enumerate() {
+                if let Some(id) = *id {
+                    intake.add_items(index, id, &mut self.batch, store)?;
+                }
+            }
+        }
+        store.write(&self.batch)?;
+        self.batch.clear();
+        Ok(intake.outcome)
+    }
+}
+
+/// The work on one request.
+struct Intake<'a, 'l, D> {
+    dialect: D,
+    limits: &'l Limits,
+    series: Vec<Series<'a>>,
+    outcome: Outcome,
+    uncommitted_bytes: usize,
+}
+
+#[derive(Clone, Copy)]
+struct Series<'a> {
+    message: &'a [u8],
+    after_labels: &'a [u8],
+    items: u64,
+}
+
+impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
+    /// Replaces the series at hand, and `hashes`, with the request's next ones.
+    fn outline(&mut self, fields: &mut Fields<'a>, hashes: &mut Vec<NameHash>) -> Result<(), Malformed> {
+        self.series.clear();
+        hashes.clear();
+        for _ in 0..SERIES_AT_ONCE {
+            let Some((number, field)) = fields.next()? else { break };
+            if number != D::SERIES {
+                if let Err(fault) = self.dialect.other_field(number, field) {
+                    self.outcome.refusals.add("invalid_metadata", 1, || format!("Metadata: {fault}"));
+                }
+                continue;
+            }
+            let message = field.bytes()?;
+            match self.dialect.outline(message) {
+                Ok(outline) => {
+                    if let Some(fault) = outline.metadata_fault {
+                        let example = || format!("Metadata of {}: {fault}", name(&self.dialect, message));
+                        self.outcome.refusals.add("invalid_metadata", 1, example);
+                    }
+                    if outline.items > 0 {
+                        hashes.push(outline.hash);
+                        self.series.push(Series {
+                            message,
+                            after_labels: outline.after_labels,
+                            items: outline.items,
+                        });
+                    }
+                }
+                Err(fault) => self.refuse(message, 1, &fault),
+            }
+        }
+        Ok(())
+    }
+
+    #[inline]
+    fn add_items(
+        &mut self,
+        index: usize,
+        id: SeriesId,
+        batch: &mut Batch,
+        store: &Store,
+    ) -> Result<(), Error> {
+        let series = self.series[index];
+        let mut fields = Fields::new(series.after_labels);
+        while let Some((number, field)) = fields.next()? {
+            let added = match number {
+                SAMPLES => self.add_sample(field, id, batch),
+                _ if number == D::HISTOGRAMS || number == D::EXEMPLARS => {
+                    self.add_compound(number, field, id, batch)
+                }
+                _ => continue,
+            };
+            if let Err(fault) = added {
+                self.refuse(series.message, 1, &fault);
+            }
+            if self.uncommitted_bytes >= COMMIT_BYTES {
+                store.write(batch)?;
+                batch.clear();
+                self.uncommitted_bytes = 0;
+            }
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_sample(&mut self, field: Field<'a>, id: SeriesId, batch: &mut Batch) -> Result<(), Fault> {
+        let (value, millis) = value_and_time(field.bytes()?, 1)?;
+        batch.push_float(id, time(millis)?, value);
+        self.outcome.samples += 1;
+        self.uncommitted_bytes += BYTES_A_SAMPLE;
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn add_compound(
+        &mut self,
+        number: u64,
+        field: Field<'a>,
+        id: SeriesId,
+        batch: &mut Batch,
+    ) -> Result<(), Fault> {
+        let message = field.bytes()?;
+        if message.len() > MAX_ITEM_BYTES {
+            return Err(Fault::LargeItem);
+        }
+        if number == D::HISTOGRAMS {
+            let sent =
+                prompb::Histogram::decode(message).map_err(|error| Fault::Histogram(error.to_string()))?;
+            let time = time(sent.timestamp)?;
+            let histogram =
+                NativeHistogram::try_from(sent).map_err(|error| Fault::Histogram(error.to_string()))?;
+            batch.push(id, time, Value::Histogram(Arc::new(histogram)), Quality::GOOD);
+            self.outcome.histograms += 1;
+            self.uncommitted_bytes += message.len() * DECODED_GROWTH + size_of::<NativeHistogram>();
+            return Ok(());
+        }
+        let ((value, millis), mut labels) = (value_and_time(message, 2)?, Vec::new());
+        self.dialect.labels(message, self.limits, &mut labels)?;
+        let exemplar = Exemplar { labels: Labels::new(labels)?, value };
+        let time =
+            time(millis)?.0.checked_add(nanos_within_millisecond(&exemplar)).ok_or(Fault::Time(millis))?;
+        self.uncommitted_bytes += exemplar.labels.encoded().len() + 4 * BYTES_A_SAMPLE;
+        batch.push_exemplar(id, Timestamp(time), exemplar);
+        self.outcome.exemplars += 1;
+        Ok(())
+    }
+
+    #[cold]
+    fn refuse(&mut self, series: &'a [u8], items: u64, fault: &Fault) {
+        self.outcome
+            .refusals
+            .add(fault.reason(), items, || format!("{}: {fault}", name(&self.dialect, series)));
+    }
+}
+
+impl<'a, D: Dialect<'a>> Naming<'a> for Intake<'a, '_, D> {
+    fn labels(&mut self, index: usize, labels: &mut Pairs<'a>) -> bool {
+        let series = self.series[index];
+        let checked = self.dialect.labels(series.message, self.limits, labels).and_then(|()| {
+            let named = labels.iter().any(|&(name, value)| name == METRIC_NAME && !value.is_empty());
+            if named { Ok(()) } else { Err(Fault::NoMetricName) }
+        });
+        checked.inspect_err(|fault| self.refuse(series.message, series.items, fault)).is_ok()
+    }
+
+    fn refused(&mut self, index: usize, why: Unnamed) {
+        self.refuse(self.series[index].message, self.series[index].items, &why.into());
+    }
+}
+
+#[inline]
+fn time(millis: i64) -> Result<Timestamp, Fault> {
+    Timestamp::from_millis(millis).ok_or(Fault::Time(millis))
+}
+
+/// A series can have several exemplars in one millisecond, such as one for each bucket of a native
+/// histogram. Their content picks the nanosecond, so that they stay apart and a retry replaces its own.
+fn nanos_within_millisecond(exemplar: &Exemplar) -> i64 {
+    let hash = twox_hash::XxHash3_64::oneshot_with_seed(
+        exemplar.value.to_bits(),
+        exemplar.labels.encoded().as_bytes(),
+    );
+    (hash % 1_000_000) as i64
+}
+
+/// As much as can be read of a series' labels, as sent.
+fn name<'a>(dialect: &impl Dialect<'a>, series: &'a [u8]) -> String {
+    const SHOWN_LABELS: usize = 32;
+    let mut labels = Vec::new();
+    let shown = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(100)]).into_owned();
+    let whole = dialect.each_label(series, |name, value| {
+        labels.push(format!("{}={:?}", shown(name).escape_debug(), shown(value)));
+        if labels.len() < SHOWN_LABELS { Ok(()) } else { Err(Fault::TooManyLabels(SHOWN_LABELS)) }
+    });
+    labels.extend(whole.is_err().then(|| "…".to_owned()));
+    abridged(format_args!("{{{}}}", labels.join(", ")))
+}
