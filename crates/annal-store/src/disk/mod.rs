@@ -38,7 +38,7 @@ pub trait File: Send + Sync {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
     /// Adds to its end. A failure may leave a part written.
     fn append(&mut self, bytes: &[u8]) -> Result<()>;
-    /// Shortens it. Nothing is appended afterwards.
+    /// Shortens it.
     fn truncate(&mut self, size: u64) -> Result<()>;
     /// Makes its bytes durable. After a failure they may be lost, even if a later sync succeeds.
     fn sync(&self) -> Result<()>;

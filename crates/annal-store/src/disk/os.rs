@@ -1,7 +1,7 @@
 //! The operating system's files.
 
 use std::fs::{self, TryLockError};
-use std::io::{Result, Write};
+use std::io::{Result, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 
@@ -64,7 +64,8 @@ impl File for fs::File {
     }
 
     fn truncate(&mut self, size: u64) -> Result<()> {
-        self.set_len(size)
+        self.set_len(size)?;
+        self.seek(SeekFrom::Start(size)).map(drop)
     }
 
     fn sync(&self) -> Result<()> {

@@ -2,7 +2,7 @@
 //!
 //! Invariants:
 //! - A group of records ends on a block boundary, so writing the next never touches a synced block.
-//! - After a failed write or sync, nothing more goes into that file.
+//! - After a failed sync, nothing more goes into that file. A failed write is cut off again.
 
 mod record;
 
@@ -85,29 +85,20 @@ impl LogWriter {
         }
         records.for_each(|record| record.encode(*number, *size, buffer));
         pad(buffer);
-        let (written, added) = (file.append(buffer).and_then(|()| file.sync()), buffer.len() as u64);
+        let (appended, added) = (file.append(buffer), buffer.len() as u64);
         buffer.clear();
         buffer.shrink_to(KEPT_BUFFER_BYTES);
-        match written {
-            Ok(()) => {
-                *size += added;
-                Ok(added)
-            }
-            Err(error) => {
-                let path = path(&self.files, *number);
-                self.abandon();
-                Err(error).doing("write", &path)
-            }
+        let refused = appended.is_err();
+        let Err(error) = appended.and_then(|()| file.sync()) else {
+            *size += added;
+            return Ok(added);
+        };
+        let path = path(&self.files, *number);
+        // If the records cannot be cut off, a restart may store them, which a client must expect.
+        let cut_off = file.truncate(*size).and_then(|()| file.sync()).is_ok();
+        if !(refused && cut_off) {
+            self.current = None;
         }
-    }
-
-    fn abandon(&mut self) {
-        let Some(Current { mut file, number, size }) = self.current.take() else { return };
-        // If the refused records cannot be cut off, a restart may store them, which a client must expect.
-        let cut_off = file.truncate(size).and_then(|()| file.sync()).is_ok();
-        // While the disk stays full, each attempt makes the same file anew instead of one more.
-        if cut_off && size == PREAMBLE_BYTES as u64 {
-            self.next_number = number;
-        }
+        Err(error).doing("write", &path)
     }
 }

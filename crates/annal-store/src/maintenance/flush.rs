@@ -32,7 +32,8 @@ impl Shared {
     pub fn flush(&self) -> Result<()> {
         self.flush_with(|| {
             let mut log = self.committer.log.lock();
-            if self.view().active_head().read().log_bytes == 0 {
+            let log_files = log.next_number - self.manifests.lock().current.first_log;
+            if log_files == 1 && self.view().active_head().read().log_bytes == 0 {
                 return Ok(None);
             }
             let next_log = log.rotate()?;

@@ -1,0 +1,9 @@
+//! The store through its public calls, mostly on the simulated disk.
+
+mod support;
+
+mod catalog;
+mod concurrency;
+mod damage;
+mod files;
+mod model;

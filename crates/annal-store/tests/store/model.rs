@@ -1,0 +1,371 @@
+//! Random writes, deletes, flushes, compactions and faults, checked against a `BTreeMap`.
+//!
+//! `ANNAL_SEEDS=100..200` runs other seeds.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use annal_model::{
+    Attribute, Buckets, Counts, Exemplar, Kind, Labels, MatchOp, Matcher, NativeHistogram, Object,
+    ObjectBody, Quality, ResetHint, Sample, Samples, Selector, Settings, Span, TimeRange, Timestamp, Value,
+};
+use annal_store::disk::SimulatedDisk;
+use annal_store::{Batch, Options, Remedy, Result, Store, Tuning};
+use fastrand::Rng;
+
+use crate::support::{DAY, HOUR, ROOT, SECOND, YEAR, options, read};
+
+const STEPS: usize = 120;
+
+#[derive(Clone, Default, Debug, PartialEq)]
+struct Model {
+    /// By labels, whether it is an exemplar, and time.
+    samples: BTreeMap<(Labels, bool, Timestamp), Sample>,
+    units: BTreeMap<Labels, String>,
+}
+
+#[derive(Clone)]
+enum Change {
+    Write(Vec<(Labels, Sample)>),
+    Delete(Selector, TimeRange),
+}
+
+impl Model {
+    fn apply(&mut self, change: &Change) {
+        match change {
+            Change::Write(rows) => {
+                for (labels, sample) in rows {
+                    let key = (labels.clone(), sample.value.kind() == Kind::Exemplar, sample.time);
+                    self.samples.insert(key, sample.clone());
+                }
+            }
+            Change::Delete(selector, range) => {
+                self.samples
+                    .retain(|(labels, _, time), _| !(selector.matches(labels) && range.contains(*time)));
+            }
+        }
+    }
+
+    fn of(store: &Store) -> Self {
+        let selection = store.select(&[Selector::default()], TimeRange::ALL).unwrap();
+        let (mut reader, mut samples, mut model) = (selection.reader(), Samples::default(), Self::default());
+        for &id in selection.ids() {
+            let labels = reader.labels(id).unwrap();
+            for exemplars in [false, true] {
+                let read =
+                    if exemplars { annal_store::Reader::exemplars } else { annal_store::Reader::samples };
+                read(&mut reader, id, &mut samples).unwrap();
+                assert!(samples.times().is_sorted_by(|a, b| a < b), "{labels} is out of order");
+                for sample in samples.iter() {
+                    assert_eq!(model.samples.insert((labels.clone(), exemplars, sample.time), sample), None);
+                }
+            }
+        }
+        model
+    }
+}
+
+struct Run {
+    random: Rng,
+    disk: SimulatedDisk,
+    store: Store,
+    model: Model,
+    /// Once a change has failed: the model before it, and each change since with whether it was acknowledged.
+    history: Option<(Model, Vec<(Change, bool)>)>,
+    tuning: Tuning,
+    /// Where most writes go. It moves forward, so that windows go cold.
+    now: i64,
+}
+
+fn open(disk: &SimulatedDisk, tuning: &Tuning) -> Result<Store> {
+    Store::open(ROOT, Options { tuning: tuning.clone(), ..options(disk) })
+}
+
+impl Run {
+    fn new(seed: u64) -> Self {
+        let (mut random, disk) = (Rng::with_seed(seed), SimulatedDisk::new(seed));
+        let tuning = Tuning {
+            head_bytes: 1 << random.u32(11..20),
+            recent_catalog_bytes: 1 << random.u32(7..14),
+            log_file_bytes: 1 << random.u32(12..17),
+            sparse_samples: 1 << random.u32(0..12),
+            merged_segment_bytes: 1 << random.u32(14..22),
+            ..Tuning::default()
+        };
+        disk.halt_after(random.u64(..24));
+        drop(open(&disk, &tuning));
+        let disk = disk.cut_power();
+        let store = open(&disk, &tuning).unwrap();
+        Self { random, disk, store, model: Model::default(), history: None, tuning, now: 55 * YEAR }
+    }
+
+    fn labels(&mut self) -> Labels {
+        let random = &mut self.random;
+        let churn = if random.u8(..6) == 0 { random.u16(..).to_string() } else { String::new() };
+        let [metric, site] = [["a", "b", "c"], ["", "north", "炉"]].map(|values| values[random.usize(..3)]);
+        Labels::from([("__name__", metric), ("site", site), ("pod", &churn)])
+    }
+
+    fn selector(&mut self) -> Selector {
+        let matchers = (0..self.random.usize(..3)).map(|_| {
+            let (name, values) = self
+                .random
+                .choice([
+                    ("__name__", ["a", "b", "a|c", ".+"]),
+                    ("site", ["", "north", "炉|", "n.*"]),
+                    ("pod", ["", "1.*", ".*", ".+"]),
+                ])
+                .unwrap();
+            let op =
+                self.random.choice([MatchOp::Equal, MatchOp::NotEqual, MatchOp::Regex, MatchOp::NotRegex]);
+            Matcher::new(name, op.unwrap(), self.random.choice(values).unwrap()).unwrap()
+        });
+        Selector(matchers.collect())
+    }
+
+    fn time(&mut self) -> i64 {
+        let random = &mut self.random;
+        match random.u8(..40) {
+            0 => random.choice([i64::MIN, i64::MAX, -1, 0]).unwrap(),
+            1 => random.i64(-5..130) * YEAR,
+            2..6 => self.now - random.i64(0..20) * DAY,
+            6..12 => self.now - random.i64(0..8) * HOUR + random.i64(0..2),
+            _ => self.now + random.i64(-30..30) * SECOND,
+        }
+    }
+
+    fn range(&mut self) -> TimeRange {
+        let [a, b] = [self.time(), self.time()].map(Timestamp);
+        if self.random.u8(..5) == 0 { TimeRange::ALL } else { TimeRange { first: a.min(b), last: a.max(b) } }
+    }
+
+    fn value(&mut self, kind: Kind) -> Value {
+        let random = &mut self.random;
+        let bits = if random.bool() { random.u64(..3) } else { random.u64(..) };
+        match kind {
+            Kind::Float if random.bool() => Value::Float(f64::from(random.i16(..)) / 100.0),
+            Kind::Text => Value::Text("é\0".repeat(random.usize(..40)).into()),
+            Kind::Exemplar => {
+                Value::Exemplar(Arc::new(Exemplar { labels: self.labels(), value: f64::from_bits(bits) }))
+            }
+            Kind::Histogram => Value::Histogram(Arc::new(NativeHistogram {
+                schema: random.i32(0..2),
+                zero_threshold: 1e-128,
+                sum: f64::from_bits(bits),
+                reset_hint: ResetHint::Unknown,
+                positive_spans: vec![Span { offset: random.i32(-1..1), length: 2 }],
+                negative_spans: Vec::new(),
+                custom_bounds: Vec::new(),
+                counts: Counts::Int(Buckets {
+                    total: bits,
+                    zero: 0,
+                    positive: vec![0, bits],
+                    negative: vec![],
+                }),
+            })),
+            Kind::Object => Value::Object(Arc::new(Object {
+                content_type: "image/jpeg".to_owned(),
+                attributes: vec![("speed".to_owned(), Attribute::Int(bits as i64))],
+                body: if random.bool() {
+                    ObjectBody::Inline(vec![bits as u8; random.usize(..300)].into())
+                } else {
+                    ObjectBody::Packed { pack: 3, ordinal: bits, size_bytes: 1 << 20, hash: random.u128(..) }
+                },
+            })),
+            scalar => Value::from_scalar_bits(scalar, bits).unwrap(),
+        }
+    }
+
+    fn write(&mut self) -> Change {
+        let mut rows = Vec::new();
+        for _ in 0..self.random.usize(1..6) {
+            let (labels, mixed) = (self.labels(), self.random.u8(..4) == 0);
+            let kind = if self.random.bool() { Kind::Float } else { self.random.choice(Kind::ALL).unwrap() };
+            // A long run fills slices and chunks.
+            let long = kind.is_scalar() && self.random.u8(..100) == 0;
+            let (start, mut value) = (self.now - self.random.i64(0..3000) * SECOND, self.value(kind));
+            for index in 0..if long { self.random.i64(3000..9000) } else { self.random.i64(1..8) } {
+                let time = Timestamp(if long { start + index * SECOND } else { self.time() });
+                if self.random.bool() {
+                    let kind = if mixed { self.random.choice(Kind::ALL).unwrap() } else { kind };
+                    value = self.value(kind);
+                }
+                let plain = !mixed || self.random.bool() || value.kind() == Kind::Exemplar;
+                let quality = if plain { Quality::GOOD } else { Quality(self.random.u32(..)) };
+                rows.push((labels.clone(), Sample { time, value: value.clone(), quality }));
+            }
+        }
+        if self.random.bool() {
+            self.random.shuffle(&mut rows);
+        }
+        Change::Write(rows)
+    }
+
+    fn attempt(&mut self, change: Change) {
+        let store = &self.store;
+        let result = match &change {
+            Change::Write(rows) => {
+                let mut batch = Batch::default();
+                let push = |(labels, sample): &(Labels, Sample)| {
+                    store
+                        .series(labels)
+                        .map(|id| batch.push(id, sample.time, sample.value.clone(), sample.quality))
+                };
+                rows.iter().try_for_each(push).and_then(|()| store.write(&batch))
+            }
+            Change::Delete(selector, range) => store
+                .select(std::slice::from_ref(selector), *range)
+                .and_then(|selection| store.delete(selection.ids(), *range)),
+        };
+        let acknowledged = succeeded(result);
+        if !acknowledged {
+            self.history.get_or_insert_with(|| (self.model.clone(), Vec::new()));
+        } else {
+            self.model.apply(&change);
+        }
+        if let Some((_, changes)) = &mut self.history {
+            changes.push((change, acknowledged));
+        }
+    }
+
+    fn set_unit(&mut self) {
+        let (labels, unit) = (self.labels(), self.random.u32(..).to_string());
+        let settings = Settings { unit: Some(unit.clone()), ..Settings::default() };
+        let id = self.store.series(&labels);
+        let set = id.and_then(|id| self.store.set_settings(&[(id, settings)]));
+        self.model.units.remove(&labels);
+        if succeeded(set.and_then(|()| self.store.write(&Batch::default()))) {
+            self.model.units.insert(labels, unit);
+        }
+    }
+
+    fn work(&mut self) {
+        match self.random.u8(..100) {
+            0..55 => {
+                let change = self.write();
+                self.attempt(change);
+            }
+            55..63 => {
+                let change = Change::Delete(self.selector(), self.range());
+                self.attempt(change);
+            }
+            63..66 => self.set_unit(),
+            66..82 => _ = succeeded(self.store.flush()),
+            82..90 => _ = succeeded(self.store.maintain()),
+            90..93 => _ = succeeded(self.store.compact()),
+            _ => self.now += self.random.choice([60 * SECOND, 2 * HOUR, DAY, 9 * DAY]).unwrap(),
+        }
+    }
+
+    fn restart(&mut self) {
+        // The start may itself be cut short.
+        loop {
+            self.disk = if self.random.bool() { self.disk.cut_power() } else { self.disk.kill() };
+            if self.random.u8(..4) > 0 {
+                break;
+            }
+            self.disk.halt_after(self.random.u64(..30));
+            drop(open(&self.disk, &self.tuning));
+        }
+        self.store = open(&self.disk, &self.tuning).unwrap();
+        let found = Model::of(&self.store).samples;
+        // Each failed change is there whole or not at all.
+        if let Some((before, changes)) = self.history.take() {
+            let failed = changes.iter().filter(|(_, acknowledged)| !acknowledged).count();
+            let outcome = |mut applied: u32| {
+                let mut model = before.clone();
+                for (change, acknowledged) in &changes {
+                    if *acknowledged || applied & 1 == 1 {
+                        model.apply(change);
+                    }
+                    applied >>= u32::from(!acknowledged);
+                }
+                model.samples
+            };
+            let possible = (0..1 << failed).map(outcome).find(|samples| *samples == found);
+            self.model.samples = possible.expect("the store holds what no order of events gives");
+        }
+        assert!(found == self.model.samples, "a restart changed the samples");
+        for (labels, unit) in &self.model.units {
+            let settings = self.store.settings(self.store.series(labels).unwrap()).unwrap();
+            assert_eq!(settings.unit.as_ref(), Some(unit));
+        }
+    }
+
+    fn check_a_read(&mut self) {
+        let (selector, range) = (self.selector(), self.range());
+        let mut expected = BTreeMap::<Labels, Vec<Sample>>::new();
+        for ((labels, is_exemplar, time), sample) in &self.model.samples {
+            if !is_exemplar && range.contains(*time) && selector.matches(labels) {
+                expected.entry(labels.clone()).or_default().push(sample.clone());
+            }
+        }
+        assert!(
+            read(&self.store, &selector, range).unwrap() == expected,
+            "{selector:?} in {range:?} differs"
+        );
+    }
+
+    fn step(&mut self) {
+        match self.random.u8(..100) {
+            0..6 => {
+                self.disk.halt_after(self.random.u64(..25));
+                (0..3).for_each(|_| self.work());
+                self.restart();
+            }
+            6..10 => {
+                if self.random.bool() {
+                    self.disk.set_free_bytes(Some(self.random.usize(..30_000)));
+                } else {
+                    self.disk.fail_sync_after(Some(self.random.u64(..8)));
+                }
+                (0..2).for_each(|_| self.work());
+                self.disk.set_free_bytes(None);
+                self.disk.fail_sync_after(None);
+                // With the disk sound again, writes resume without a restart.
+                self.store.write(&Batch::default()).unwrap();
+                if self.random.bool() {
+                    self.restart();
+                } else {
+                    self.history = None;
+                }
+            }
+            10..12 => self.restart(),
+            12..14 => {
+                self.store.close().unwrap();
+                self.restart();
+            }
+            _ => {
+                self.work();
+                assert!(self.history.is_none(), "a change failed on a sound disk");
+            }
+        }
+        self.check_a_read();
+    }
+}
+
+fn succeeded(result: Result<()>) -> bool {
+    result.inspect_err(|error| assert_eq!(error.remedy(), Remedy::Retry, "{error}")).is_ok()
+}
+
+#[test]
+fn the_store_agrees_with_a_map_through_faults() {
+    let seeds = std::env::var("ANNAL_SEEDS").unwrap_or("0..120".to_owned());
+    let (first, end) = seeds.split_once("..").unwrap();
+    for seed in first.parse().unwrap()..end.parse().unwrap() {
+        let result = std::panic::catch_unwind(|| {
+            let mut run = Run::new(seed);
+            (0..STEPS).for_each(|_| run.step());
+            run.store.compact().unwrap();
+            assert!(Model::of(&run.store).samples == run.model.samples, "compaction changed the samples");
+            // Nothing that was replaced, deleted or left half written is still on the disk.
+            let (stats, files) = (run.store.stats(), run.disk.files());
+            let count = |extension| {
+                files.keys().filter(|path| path.extension().is_some_and(|it| it == extension)).count()
+            };
+            assert_eq!((count("seg") as u64, count("cat") as u64), (stats.segments, stats.catalog_tables));
+            assert_eq!((stats.pending_deletes, stats.head_samples), (0, 0));
+        });
+        assert!(result.is_ok(), "seed {seed} failed");
+    }
+}
