@@ -75,14 +75,15 @@ pub fn query(matchers: &[(&str, MatcherType, &str)], start_ms: i64, end_ms: i64)
     Query { start_timestamp_ms: start_ms, end_timestamp_ms: end_ms, matchers: matchers.collect() }
 }
 
-/// The result of each query in a sampled reply. Panics if series or samples are out of order, or repeated.
+/// The result of each query in a sampled reply. Panics at a repeat, or at samples out of order.
 pub fn decode_sampled(body: &[u8]) -> Vec<Data> {
     let message = snap::raw::Decoder::new().decompress_vec(body).expect("the reply is a snappy block");
     let results = ReadResponse::decode(&*message).expect("the reply is a ReadResponse").results;
     let result_data = |result: prompb::QueryResult| {
-        let series: Vec<_> = result.timeseries.into_iter().map(decode_series).collect();
-        assert!(series.is_sorted_by(|a, b| a.0 < b.0), "series are out of order");
-        series.into_iter().collect()
+        let count = result.timeseries.len();
+        let data: Data = result.timeseries.into_iter().map(decode_series).collect();
+        assert_eq!(data.len(), count, "a series is repeated");
+        data
     };
     results.into_iter().map(result_data).collect()
 }

@@ -17,4 +17,5 @@
 pub mod compression;
 pub mod prompb;
 pub mod refusals;
+pub mod remote_read;
 pub mod remote_write;

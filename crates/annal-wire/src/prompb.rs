@@ -12,6 +12,7 @@ pub mod v2;
 use annal_model::Labels;
 use prost::Message;
 
+pub(crate) use histogram::differences;
 pub use histogram::{BucketSpan, Count, Histogram, HistogramError, ZeroCount};
 pub use read::{
     Chunk, ChunkEncoding, ChunkedReadResponse, ChunkedSeries, LabelMatcher, MatcherType, Query, QueryResult,

@@ -138,9 +138,10 @@ fn accumulate(deltas: Vec<i64>) -> Result<Vec<u64>, InvalidHistogram> {
     absolute.collect()
 }
 
-fn differences(counts: &[u64]) -> Vec<i64> {
+/// Each bucket's count less that of the bucket before.
+pub(crate) fn differences(counts: &[u64]) -> impl Iterator<Item = i64> {
     let previous = std::iter::once(&0).chain(counts);
-    counts.iter().zip(previous).map(|(count, previous)| count.wrapping_sub(*previous) as i64).collect()
+    counts.iter().zip(previous).map(|(count, previous)| count.wrapping_sub(*previous) as i64)
 }
 
 /// Takes the histogram and its time in Unix milliseconds.
@@ -164,8 +165,8 @@ impl From<(&NativeHistogram, i64)> for Histogram {
             Counts::Int(counts) => Self {
                 count: Some(Count::Int(counts.total)),
                 zero_count: Some(ZeroCount::Int(counts.zero)),
-                negative_deltas: differences(&counts.negative),
-                positive_deltas: differences(&counts.positive),
+                negative_deltas: differences(&counts.negative).collect(),
+                positive_deltas: differences(&counts.positive).collect(),
                 ..layout
             },
             Counts::Float(counts) => Self {
