@@ -1,0 +1,45 @@
+//! How client commands reach a server.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use ureq::Agent;
+
+use crate::token::Token;
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Connection {
+    /// The server
+    #[arg(long, default_value = "http://127.0.0.1:9201")]
+    pub url: String,
+    /// A file that holds the server's token [default: the variable ANNAL_TOKEN]
+    #[arg(long, value_name = "FILE")]
+    token_file: Option<PathBuf>,
+}
+
+impl Connection {
+    /// The value of the `Authorization` header, if there is a token.
+    pub fn authorization(&self) -> Result<Option<String>> {
+        Ok(Token::find(self.token_file.as_deref())?.as_ref().map(Token::authorization))
+    }
+
+    /// The body of a successful GET. Any other reply is an error with the server's explanation.
+    pub fn get(&self, path: &str) -> Result<String> {
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None);
+        let agent = Agent::from(config.timeout_connect(Some(CONNECT_TIMEOUT)).build());
+        let mut request = agent.get(format!("{}{path}", self.url.trim_end_matches('/')));
+        if let Some(authorization) = self.authorization()? {
+            request = request.header("Authorization", authorization);
+        }
+        let mut reply = request.call().with_context(|| format!("cannot reach {}", self.url))?;
+        let body = reply.body_mut().read_to_string()?;
+        if !reply.status().is_success() {
+            let error: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
+            bail!("{} answered {}: {}", self.url, reply.status(), error["error"].as_str().unwrap_or(&body));
+        }
+        Ok(body)
+    }
+}

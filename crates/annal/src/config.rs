@@ -1,0 +1,240 @@
+//! The server's settings: defaults, then a TOML file, then flags. A key and its flag have the same name.
+
+use std::fs;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::num::{NonZeroU32, NonZeroUsize};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use annal_wire::{remote_read, remote_write};
+use anyhow::{Context, Result, anyhow, ensure};
+use bytesize::ByteSize;
+use clap::{ArgMatches, Args, FromArgMatches, ValueEnum};
+use serde::Deserialize;
+
+use crate::machine;
+use crate::token::Token;
+
+const MIN_MEMORY: ByteSize = ByteSize::mib(32);
+
+#[derive(Args, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// A TOML file with any of the other settings, such as max_labels = 64
+    #[arg(long = "config", value_name = "FILE")]
+    #[serde(skip)]
+    file: Option<PathBuf>,
+    /// The data folder [default: annal-data]
+    #[arg(long, value_name = "DIR")]
+    pub data: PathBuf,
+    /// The IP address and port; any but loopback needs a token [default: 127.0.0.1:9201]
+    #[arg(long, value_name = "ADDR")]
+    pub listen: SocketAddr,
+    /// Memory for the store and for writes in flight [default: a quarter of the machine's or cgroup's]
+    #[arg(long, value_name = "SIZE")]
+    pub memory: ByteSize,
+    /// Branches of the tree, fixed when the store is created [default: 5]
+    #[arg(long, value_name = "N")]
+    storage_groups: Option<NonZeroU32>,
+    /// The least severe messages to print [default: info]
+    #[arg(long, value_name = "LEVEL")]
+    pub log_level: LogLevel,
+
+    /// No flag, because other users can read a command line.
+    #[arg(skip)]
+    pub token: Option<Token>,
+    /// A file that holds the token which clients must show [default: the variable ANNAL_TOKEN]
+    #[arg(long, value_name = "FILE", help_heading = "Access")]
+    token_file: Option<PathBuf>,
+    /// Host names under which a reverse proxy serves annal
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Access")]
+    pub allowed_hosts: Vec<String>,
+
+    /// The largest request body, as sent [default: 32MiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    pub max_body: ByteSize,
+    /// The largest request body, decompressed [default: 128MiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    pub max_decompressed: ByteSize,
+    /// The most labels of one series [default: 256]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_labels: usize,
+    /// The longest label name [default: 1KiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    max_label_name: ByteSize,
+    /// The longest label value [default: 64KiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    max_label_value: ByteSize,
+    /// The most series being written at a time [default: as many as the memory holds]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    max_active_series: Option<usize>,
+    /// The largest sampled remote read reply [default: a quarter of the memory, at most 256MiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    max_sampled_reply: Option<ByteSize>,
+    /// The most reads that run at once; others wait [default: two for each core]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub max_concurrent_reads: NonZeroUsize,
+    /// How long a body or a reply may stand still, or a request wait for its turn [default: 20]
+    #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
+    stall_seconds: NonZeroU32,
+}
+
+#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+pub enum LogLevel {
+    Debug,
+    Info,
+    Warn,
+    Error,
+}
+
+impl From<LogLevel> for tracing::Level {
+    fn from(level: LogLevel) -> Self {
+        match level {
+            LogLevel::Debug => Self::DEBUG,
+            LogLevel::Info => Self::INFO,
+            LogLevel::Warn => Self::WARN,
+            LogLevel::Error => Self::ERROR,
+        }
+    }
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        let labels = remote_write::Limits::default();
+        Self {
+            file: None,
+            data: "annal-data".into(),
+            listen: (Ipv4Addr::LOCALHOST, 9201).into(),
+            memory: machine::memory_bytes().map_or(ByteSize::gib(1), |all| ByteSize(all / 4).max(MIN_MEMORY)),
+            storage_groups: None,
+            log_level: LogLevel::Info,
+            token: None,
+            token_file: None,
+            allowed_hosts: Vec::new(),
+            max_body: ByteSize::mib(32),
+            max_decompressed: ByteSize::mib(128),
+            max_labels: labels.max_labels,
+            max_label_name: ByteSize(labels.max_label_name_bytes as u64),
+            max_label_value: ByteSize(labels.max_label_value_bytes as u64),
+            max_active_series: None,
+            max_sampled_reply: None,
+            max_concurrent_reads: NonZeroUsize::new(2 * machine::cores()).expect("there is a core"),
+            stall_seconds: NonZeroU32::new(20).expect("it is not zero"),
+        }
+    }
+}
+
+/// A size in memory.
+pub fn bytes(size: ByteSize) -> usize {
+    size.as_u64().try_into().unwrap_or(usize::MAX)
+}
+
+impl Config {
+    fn read(path: &Path) -> Result<Self> {
+        let text = fs::read_to_string(path)?;
+        // The parser's own report quotes the line, which may hold the token.
+        toml::from_str(&text).map_err(|error: toml::de::Error| {
+            let before = text.bytes().take(error.span().map_or(0, |span| span.start));
+            anyhow!("line {}: {}", 1 + before.filter(|&byte| byte == b'\n').count(), error.message())
+        })
+    }
+
+    pub fn is_loopback(&self) -> bool {
+        self.listen.ip().to_canonical().is_loopback()
+    }
+
+    pub fn stall(&self) -> Duration {
+        Duration::from_secs(self.stall_seconds.get().into())
+    }
+
+    /// Memory for bodies as they arrive. The largest one must fit.
+    pub fn receiving_bytes(&self) -> usize {
+        (bytes(self.memory) / 16).max(bytes(self.max_body))
+    }
+
+    /// Memory for bodies while they are decompressed and decoded.
+    pub fn decoding_bytes(&self) -> usize {
+        bytes(self.memory) / 16
+    }
+
+    pub fn store_options(&self) -> annal_store::Options {
+        annal_store::Options {
+            memory_bytes: bytes(self.memory) / 8 * 7,
+            max_active_series: self.max_active_series,
+            storage_groups: self.storage_groups.map(u32::from),
+            ..Default::default()
+        }
+    }
+
+    pub fn write_limits(&self) -> remote_write::Limits {
+        remote_write::Limits {
+            max_labels: self.max_labels,
+            max_label_name_bytes: bytes(self.max_label_name),
+            max_label_value_bytes: bytes(self.max_label_value),
+        }
+    }
+
+    pub fn read_limits(&self) -> remote_read::Limits {
+        let (usual, memory_bytes) = (remote_read::Limits::default(), bytes(self.memory));
+        remote_read::Limits {
+            max_sampled_bytes: self
+                .max_sampled_reply
+                .map_or(usual.max_sampled_bytes.min(memory_bytes / 4), bytes),
+            sort_bytes: usual.sort_bytes.min(memory_bytes / 16),
+            ..usual
+        }
+    }
+}
+
+/// The flags that were given, to be laid over the file's settings.
+pub struct Flags(ArgMatches);
+
+impl Flags {
+    pub fn load(self) -> Result<Config> {
+        let mut config = match self.0.get_one::<PathBuf>("file") {
+            Some(path) => Config::read(path).with_context(|| path.display().to_string())?,
+            None => Config::default(),
+        };
+        let configured_file = config.token_file.take();
+        ensure!(configured_file.is_none() || config.token.is_none(), "set token or token_file, not both");
+        config.update_from_arg_matches(&self.0)?;
+
+        config.token = match (Token::find(config.token_file.as_deref())?, configured_file) {
+            (None, Some(path)) => Token::find(Some(&path))?,
+            (found, _) => found.or(config.token),
+        };
+        ensure!(
+            config.is_loopback() || config.token.is_some(),
+            "{} is not a loopback address, so it needs a token: set ANNAL_TOKEN, or give --token-file",
+            config.listen
+        );
+        ensure!(
+            config.memory >= MIN_MEMORY,
+            "memory is {}, but must be at least {MIN_MEMORY}",
+            config.memory
+        );
+        Ok(config)
+    }
+}
+
+impl Args for Flags {
+    fn augment_args(command: clap::Command) -> clap::Command {
+        Self::augment_args_for_update(command)
+    }
+
+    fn augment_args_for_update(command: clap::Command) -> clap::Command {
+        Config::augment_args_for_update(command)
+    }
+}
+
+impl FromArgMatches for Flags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(matches.clone()))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        self.0 = matches.clone();
+        Ok(())
+    }
+}

@@ -1,0 +1,58 @@
+//! The `annal` command: the server, and the clients that talk to it.
+
+mod client;
+mod config;
+mod machine;
+mod routes;
+mod server;
+mod token;
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+#[derive(Parser)]
+#[command(version, about)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run the server
+    Serve(config::Flags),
+    /// Show a running server's figures and timings
+    Stats(client::Connection),
+    /// Send a made-up load to a server, then read it back and compare every bit
+    Bench {
+        #[command(flatten)]
+        connection: client::Connection,
+        #[command(flatten)]
+        load: annal_load::Args,
+    },
+}
+
+fn run(command: Command) -> anyhow::Result<()> {
+    match command {
+        Command::Serve(flags) => server::run(flags.load()?),
+        Command::Stats(connection) => Ok(io::stdout().write_all(connection.get(routes::STATS)?.as_bytes())?),
+        Command::Bench { connection, load } => {
+            annal_load::run(&load, &connection.url, connection.authorization()?.as_deref())
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Arguments::parse().command) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("annal: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,19 @@
+//! Flush and compaction on demand. Each answers when it is done.
+
+use std::sync::Arc;
+
+use axum::extract::State;
+use axum::http::StatusCode;
+
+use crate::server::Server;
+use crate::server::error::{ApiError, blocking};
+
+pub async fn flush(State(server): State<Arc<Server>>) -> Result<StatusCode, ApiError> {
+    blocking(move || server.store.flush()).await??;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+pub async fn compact(State(server): State<Arc<Server>>) -> Result<StatusCode, ApiError> {
+    blocking(move || server.store.compact()).await??;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,45 @@
+//! `POST /api/v1/read`: Prometheus's remote read.
+
+use std::sync::Arc;
+
+use annal_wire::compression::{Compressed, Decompressor};
+use annal_wire::remote_read::{Error, Request};
+use axum::body::Body;
+use axum::extract::State;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+
+use crate::server::error::{ApiError, Reason, blocking};
+use crate::server::{Server, body, streaming};
+
+/// Before and after decompression. Grafana's longest regular expressions take tens of kilobytes.
+const MAX_REQUEST_BYTES: usize = 1 << 20;
+
+pub async fn handle(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
+    let mut compressed = Vec::new();
+    let share = body::receive(&server, body, MAX_REQUEST_BYTES, &mut compressed).await?;
+    // Compiling regular expressions takes time and memory, so it needs a turn too.
+    let turn = server.reading.wait_for(1, server.config.stall()).await?;
+    let request = blocking(move || {
+        let _held = (share, turn);
+        let message = Compressed::inspect(&compressed, MAX_REQUEST_BYTES)?;
+        Ok::<_, ApiError>(Request::decode(Decompressor::default().decompress(message)?)?)
+    });
+    let request = request.await??;
+    let headers = AppendHeaders(request.reply_headers().iter().copied());
+    let reply = streaming::reply(server, move |server, out| {
+        Ok(request.answer(&server.store, &server.config.read_limits(), out)?)
+    });
+    Ok((headers, reply.await?).into_response())
+}
+
+impl From<Error> for ApiError {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Malformed(_) | Error::Regex(_) => Self::new(Reason::Malformed, error),
+            Error::RequestTooLarge => Self::new(Reason::TooLarge, error),
+            Error::ReplyTooLarge { .. } => Self::new(Reason::ReplyTooLarge, error),
+            Error::Store(error) => error.into(),
+            Error::Output(error) => error.into(),
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! The running server: what its routes share, and its life from start to clean shutdown.
+
+pub mod access;
+pub mod body;
+pub mod budget;
+mod connections;
+pub mod error;
+pub mod figures;
+pub mod streaming;
+pub mod traffic;
+
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
+
+use annal_store::Store;
+use anyhow::{Context, Result};
+use rustix::process::Signal;
+use tokio::net::TcpListener;
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::spawn_blocking;
+use tracing::info;
+
+use self::budget::Budget;
+use self::traffic::Traffic;
+use crate::config::Config;
+use crate::{machine, routes};
+
+/// How long requests in progress get to finish at shutdown.
+const GRACE: Duration = Duration::from_secs(10);
+
+pub struct Server {
+    pub config: Config,
+    pub store: Store,
+    pub started: Instant,
+    pub traffic: Traffic,
+    /// Bytes of bodies as they were sent. Nothing waits for these, so holding some of them cannot deadlock.
+    pub receiving: Budget,
+    /// Bytes of decompressed bodies and of what is decoded from them.
+    pub decoding: Budget,
+    /// Reads in progress.
+    pub reading: Budget,
+}
+
+/// Serves until SIGTERM or SIGINT.
+pub fn run(config: Config) -> Result<()> {
+    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::from(config.log_level));
+    // A log on a full disk must not take requests down with it.
+    log.with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+    // These threads only move bytes: the work is done on blocking ones.
+    let network_threads = machine::cores().div_ceil(4);
+    let runtime =
+        tokio::runtime::Builder::new_multi_thread().worker_threads(network_threads).enable_all().build()?;
+    let server = runtime.block_on(serve(config));
+    runtime.shutdown_background();
+    server?.store.close().context("cannot close the store; its log holds every acknowledged write")?;
+    info!("stopped");
+    Ok(())
+}
+
+async fn serve(config: Config) -> Result<Arc<Server>> {
+    let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+    // With a handler, a limit on file size fails the write as a full disk does, instead of ending the process.
+    drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+    let listener = TcpListener::bind(config.listen)
+        .await
+        .with_context(|| format!("cannot listen on {}", config.listen))?;
+    let address = listener.local_addr()?;
+    info!(version = env!("CARGO_PKG_VERSION"), data = ?config.data, memory = %config.memory, "starting");
+
+    // Probes are answered while the log is replayed.
+    let ready = Arc::new(OnceLock::new());
+    let stop = async move {
+        tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
+        info!("stopping");
+    };
+    let serving = tokio::spawn(connections::serve(listener, routes::starting(), ready.clone(), stop, GRACE));
+    let server = Arc::new(spawn_blocking(|| Server::open(config)).await??);
+    ready.get_or_init(|| routes::ready(&server));
+    info!("ready on http://{address}");
+    serving.await?;
+    Ok(server)
+}
+
+impl Server {
+    fn open(config: Config) -> Result<Self> {
+        Ok(Self {
+            started: Instant::now(),
+            store: Store::open(&config.data, config.store_options())?,
+            traffic: Traffic::default(),
+            receiving: Budget::new(config.receiving_bytes(), "receiving too many bodies"),
+            decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),
+            reading: Budget::new(config.max_concurrent_reads.get(), "running too many reads"),
+            config,
+        })
+    }
+}

@@ -1,0 +1,60 @@
+//! Accepts HTTP connections, and lets their requests finish when the server stops.
+
+use std::pin::pin;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use axum::Router;
+use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::server::graceful::GracefulShutdown;
+use hyper_util::service::TowerToHyperService;
+use tokio::net::TcpListener;
+use tokio::time::{sleep, timeout};
+use tracing::{debug, warn};
+
+/// The wait for a request's headers. Prometheus keeps an idle connection for five minutes.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 60);
+const ACCEPT_RETRY: Duration = Duration::from_secs(1);
+
+/// Answers with `starting` until `ready` is set. After `stop`, requests have `grace` to finish.
+pub async fn serve(
+    listener: TcpListener,
+    starting: Router,
+    ready: Arc<OnceLock<Router>>,
+    stop: impl Future<Output = ()>,
+    grace: Duration,
+) {
+    let service = service_fn(move |request| {
+        TowerToHyperService::new(ready.get().unwrap_or(&starting).clone()).call(request)
+    });
+    let mut http = http1::Builder::new();
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
+    loop {
+        let accepted = tokio::select! {
+            () = &mut stop => break,
+            accepted = listener.accept() => accepted,
+        };
+        match accepted {
+            Ok((stream, peer)) => {
+                // This fails only on a connection that is gone already.
+                stream.set_nodelay(true).ok();
+                let connection =
+                    connections.watch(http.serve_connection(TokioIo::new(stream), service.clone()));
+                tokio::spawn(async move {
+                    connection.await.unwrap_or_else(|error| debug!(%peer, %error, "connection failed"));
+                });
+            }
+            Err(error) => {
+                warn!(%error, "cannot accept a connection");
+                sleep(ACCEPT_RETRY).await;
+            }
+        }
+    }
+    drop(listener);
+    if timeout(grace, connections.shutdown()).await.is_err() {
+        warn!("cutting off the requests that are still running");
+    }
+}

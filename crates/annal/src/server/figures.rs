@@ -1,0 +1,98 @@
+//! The one list of what the server says about itself, for `/metrics` and `annal stats` alike.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use annal_histogram::Snapshot;
+use annal_store::Stats;
+
+use self::Figure::{Bytes, Count, Durations, Time};
+use super::Server;
+use crate::machine;
+
+/// A metric. It is a counter if its name ends in `_total`.
+pub struct Family {
+    pub name: &'static str,
+    pub help: &'static str,
+    /// Label values are annal's own words, never a client's.
+    pub members: Vec<(Vec<(&'static str, String)>, Figure)>,
+}
+
+pub enum Figure {
+    Count(u64),
+    Bytes(u64),
+    Time(Duration),
+    /// In nanoseconds.
+    Durations(Snapshot),
+}
+
+pub fn gather(server: &Server) -> Vec<Family> {
+    [of_process(server), of_store(server.store.stats()), of_traffic(server)].into_iter().flatten().collect()
+}
+
+fn single(name: &'static str, help: &'static str, figure: Figure) -> Family {
+    Family { name, help, members: vec![(vec![], figure)] }
+}
+
+fn by(label: &'static str, name: &'static str, help: &'static str, counts: BTreeMap<&str, u64>) -> Family {
+    let members = counts.into_iter().map(|(value, count)| (vec![(label, value.to_owned())], Count(count)));
+    Family { name, help, members: members.collect() }
+}
+
+fn of_process(server: &Server) -> Vec<Family> {
+    let usage = machine::usage();
+    vec![
+        by("version", "annal_build_info", "Version", [(env!("CARGO_PKG_VERSION"), 1)].into()),
+        single("annal_uptime_seconds", "Uptime", Time(server.started.elapsed())),
+        single("process_cpu_seconds_total", "CPU time", Time(usage.cpu_time)),
+        single("process_resident_memory_bytes", "Resident memory", Bytes(usage.resident_bytes)),
+        single("annal_memory_limit_bytes", "Memory limit", Bytes(server.config.memory.as_u64())),
+        single("annal_receiving_bytes", "Bodies being received", Bytes(server.receiving.in_use())),
+        single("annal_decoding_bytes", "Bodies being decoded", Bytes(server.decoding.in_use())),
+        single("annal_running_reads", "Reads running", Count(server.reading.in_use())),
+    ]
+}
+
+fn of_store(stats: Stats) -> Vec<Family> {
+    vec![
+        single("annal_series", "Series", Count(stats.series)),
+        single("annal_active_series", "Active series", Count(stats.active_series)),
+        single("annal_active_series_limit", "Limit on active series", Count(stats.max_active_series)),
+        single("annal_head_samples", "Samples in the head", Count(stats.head_samples)),
+        single("annal_head_bytes", "Memory of the head", Bytes(stats.head_bytes)),
+        single("annal_cache_bytes", "Memory of the cache", Bytes(stats.cache_bytes)),
+        single("annal_log_bytes", "Size of the log", Bytes(stats.log_bytes)),
+        single("annal_segments", "Segments", Count(stats.segments)),
+        single("annal_segment_samples", "Samples in segments", Count(stats.segment_samples)),
+        single("annal_segment_bytes", "Size of segments", Bytes(stats.segment_bytes)),
+        single("annal_catalog_tables", "Catalog tables", Count(stats.catalog_tables)),
+        single("annal_catalog_bytes", "Size of the catalog", Bytes(stats.catalog_bytes)),
+        single("annal_pending_deletes", "Deletes awaiting compaction", Count(stats.pending_deletes)),
+        single("annal_damage_found_total", "Damaged files found", Count(stats.damage_found)),
+        single(
+            "annal_background_failures_total",
+            "Failed flushes and compactions",
+            Count(stats.background_failures),
+        ),
+        single("annal_fsync_duration_seconds", "Fsync time", Durations(stats.fsync)),
+        single("annal_flush_duration_seconds", "Flush time", Durations(stats.flush)),
+        single("annal_compaction_duration_seconds", "Compaction time", Durations(stats.compaction)),
+    ]
+}
+
+fn of_traffic(Server { traffic, .. }: &Server) -> Vec<Family> {
+    let (mut counts, mut durations) = (Vec::new(), Vec::new());
+    for (route, nanos, by_status) in traffic.requests() {
+        for (status, count) in by_status {
+            counts.push((vec![("route", route.clone()), ("status", status.to_string())], Count(count)));
+        }
+        durations.push((vec![("route", route)], Durations(nanos)));
+    }
+    vec![
+        by("kind", "annal_written_total", "Written", traffic.written.counts()),
+        by("reason", "annal_refused_total", "Refused", traffic.refused.counts()),
+        by("reason", "annal_failed_requests_total", "Failed requests", traffic.failures()),
+        Family { name: "annal_http_requests_total", help: "Requests", members: counts },
+        Family { name: "annal_http_request_duration_seconds", help: "Request time", members: durations },
+    ]
+}

@@ -1,0 +1,133 @@
+//! Each stated limit refuses what is past it, quickly and by name, and takes what is within it.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+
+use annal_model::Labels;
+use annal_testkit::remote::{V1_HEADERS, query, request_v1, snappy};
+use annal_testkit::{Data, floats, wait_for};
+use annal_wire::prompb::ReadRequest;
+use prost::Message;
+
+use crate::{READ, WRITE, assert_error, begin_post, series, start, status_of, streamed_read, write_noise};
+
+#[test]
+fn body_size() {
+    let body = snappy(&request_v1(&series("m", [(1, 1.0)])));
+    let annal = start(&["--max-body", &body.len().to_string()]);
+    annal.post(WRITE, V1_HEADERS, &body).expect_success();
+    for len in [body.len() + 1, 20 << 20] {
+        assert_error(&annal.post(WRITE, V1_HEADERS, &vec![0; len]), 413, &format!("{} bytes", body.len()));
+    }
+    assert_eq!(status_of(&begin_post(&annal, WRITE, 1 << 40, &[])), 413);
+
+    let mut unannounced = TcpStream::connect(annal.address()).unwrap();
+    let chunk = "x".repeat(0x100);
+    write!(
+        unannounced,
+        "POST {WRITE} HTTP/1.1\r\nHost: localhost\r\nTransfer-Encoding: chunked\r\n\r\n100\r\n{chunk}"
+    )
+    .unwrap();
+    assert_eq!(status_of(&unannounced), 413);
+}
+
+#[test]
+fn decompressed_size() {
+    let message = request_v1(&series("m", (0..100).map(|time| (time, 1.0)))).encode_to_vec();
+    let annal = start(&["--max-decompressed", &message.len().to_string()]);
+    let forms = |plain: &[u8]| {
+        let snappy = snap::raw::Encoder::new().compress_vec(plain).unwrap();
+        [snappy, zstd::bulk::compress(plain, 1).unwrap(), zstd::encode_all(plain, 1).unwrap()]
+    };
+    for body in forms(&message) {
+        annal.post(WRITE, V1_HEADERS, &body).expect_success();
+    }
+    let peak_before = annal.peak_memory_bytes();
+    for body in forms(&vec![0; message.len() + 1]).into_iter().chain(forms(&vec![0; 100 << 20])) {
+        assert_error(&annal.post(WRITE, V1_HEADERS, &body), 413, "limit");
+    }
+    assert!(annal.peak_memory_bytes() < peak_before + (20 << 20));
+}
+
+#[test]
+fn labels() {
+    let annal = start(&["--max-labels", "2", "--max-label-name", "8", "--max-label-value", "10"]);
+    let one_sample = |labels| Data::from([(labels, floats([(1, 1.0)]))]);
+    let within = one_sample(Labels::from([("__name__", "within"), ("eight___", "ten_______")]));
+    annal.write(&within).expect_success();
+    for labels in [
+        Labels::from([("__name__", "too_many"), ("a", "1"), ("b", "2")]),
+        Labels::from([("__name__", "long_name"), ("nine_____", "1")]),
+        Labels::from([("__name__", "long_value"), ("a", "eleven_____")]),
+    ] {
+        assert_error(&annal.write(&one_sample(labels.clone())), 400, labels.metric().unwrap());
+        assert_error(&annal.write_v2(&one_sample(labels.clone())), 400, labels.metric().unwrap());
+    }
+    assert_eq!(annal.read_all(), within);
+}
+
+#[test]
+fn active_series() {
+    let annal = start(&["--max-active-series", "100"]);
+    let admitted = write_noise(&annal, 100, 1);
+    assert_error(&annal.write(&series("one_more", [(1, 1.0)])), 400, "one_more");
+    annal.write(&admitted).expect_success();
+    assert_eq!(annal.read_all(), admitted);
+}
+
+#[test]
+fn size_of_reads() {
+    let annal = start(&["--max-sampled-reply", "100KiB"]);
+    write_noise(&annal, 10, 10_000);
+    let read =
+        |queries| annal.post(READ, V1_HEADERS, &snappy(&ReadRequest { queries, ..Default::default() }));
+    read(vec![query(&[], 0, 400_000)]).expect_success();
+    assert_error(&read(vec![query(&[], 0, i64::MAX)]), 422, "102400 bytes");
+    assert_error(&read(vec![query(&[], 0, 400_000); 2]), 422, "102400 bytes");
+    assert_error(&read(vec![query(&[], 0, 0); 257]), 413, "256 queries");
+    assert!(annal.post(READ, V1_HEADERS, &streamed_read()).expect_success().body.len() > 500_000);
+}
+
+#[test]
+fn bodies_in_flight_are_bounded_and_a_stalled_one_is_cut_off() {
+    let annal = start(&["--memory", "32MiB", "--max-body", "2MiB", "--stall-seconds", "3"]);
+    let data = series("m", [(1, 1.0)]);
+    let only_announced = begin_post(&annal, WRITE, 2 << 20, &[]);
+    annal.write(&data).expect_success();
+
+    let all_but_one_byte = vec![0; (2 << 20) - 1];
+    let stalled = begin_post(&annal, WRITE, 2 << 20, &all_but_one_byte);
+    wait_for("the body", || {
+        (annal.metric("annal_receiving_bytes") == all_but_one_byte.len() as f64).then_some(())
+    });
+    assert_error(&annal.write(&data), 503, "too many bodies");
+
+    assert_eq!([status_of(&only_announced), status_of(&stalled)], [503; 2]);
+    annal.write(&data).expect_success();
+}
+
+#[test]
+fn a_reader_that_stalls_or_leaves_gives_up_its_turn() {
+    let annal = start(&["--max-concurrent-reads", "1", "--stall-seconds", "1"]);
+    write_noise(&annal, 20, 20_000);
+    let mut request =
+        ReadRequest::decode(&*snap::raw::Decoder::new().decompress_vec(&streamed_read()).unwrap()).unwrap();
+    request.queries = vec![request.queries[0].clone(); 200];
+    let (body, peak_before) = (snappy(&request), annal.peak_memory_bytes());
+    let wait_for_failures = |count| {
+        let failures = || annal.metric(r#"annal_failed_requests_total{reason="stalled"}"#);
+        wait_for("the read to be given up", || (failures() == count).then_some(()));
+        annal.read(query(&[], 0, 0));
+    };
+
+    let mut stalled = begin_post(&annal, READ, body.len(), &body);
+    wait_for_failures(1.0);
+    let mut received = Vec::new();
+    stalled.read_to_end(&mut received).unwrap();
+    assert!(received.starts_with(b"HTTP/1.1 200") && !received.ends_with(b"\r\n0\r\n\r\n"));
+
+    assert_eq!(status_of(&begin_post(&annal, READ, body.len(), &body)), 200);
+    wait_for_failures(2.0);
+    // The whole reply would take 500 MB.
+    assert!(annal.peak_memory_bytes() < peak_before + (64 << 20));
+}
