@@ -6,9 +6,9 @@ use annal_wire::compression::{Compressed, Decompressor};
 use annal_wire::remote_read::{Error, Request};
 use axum::body::Body;
 use axum::extract::State;
-use axum::response::{AppendHeaders, IntoResponse, Response};
+use axum::response::Response;
 
-use crate::server::error::{ApiError, Reason, blocking};
+use crate::server::error::{ApiError, Reason};
 use crate::server::{Server, body, streaming};
 
 /// Before and after decompression. Grafana's longest regular expressions take tens of kilobytes.
@@ -17,19 +17,14 @@ const MAX_REQUEST_BYTES: usize = 1 << 20;
 pub async fn handle(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
     let mut compressed = Vec::new();
     let share = body::receive(&server, body, MAX_REQUEST_BYTES, &mut compressed).await?;
-    // Compiling regular expressions takes time and memory, so it needs a turn too.
-    let turn = server.reading.wait_for(1, server.config.stall()).await?;
-    let request = blocking(move || {
-        let _held = (share, turn);
-        let message = Compressed::inspect(&compressed, MAX_REQUEST_BYTES)?;
-        Ok::<_, ApiError>(Request::decode(Decompressor::default().decompress(message)?)?)
-    });
-    let request = request.await??;
-    let headers = AppendHeaders(request.reply_headers().iter().copied());
     let reply = streaming::reply(server, move |server, out| {
+        let message = Compressed::inspect(&compressed, MAX_REQUEST_BYTES)?;
+        let request = Request::decode(Decompressor::default().decompress(message)?)?;
+        drop((compressed, share));
+        request.reply_headers().iter().for_each(|(name, value)| out.set_header(name, value));
         Ok(request.answer(&server.store, &server.config.read_limits(), out)?)
     });
-    Ok((headers, reply.await?).into_response())
+    reply.await
 }
 
 impl From<Error> for ApiError {

@@ -24,9 +24,8 @@ const WRITTEN_HEADERS: [HeaderName; 3] = [
 ];
 /// What a request costs whatever its size: mostly the stack of its thread.
 const BASE_COST_BYTES: usize = 128 << 10;
-const MAX_POOLED: usize = 16;
-/// The buffers of a larger request are given back to the allocator.
-const MAX_POOLED_BYTES: usize = 8 << 20;
+/// Buffers that would take the pool past this go back to the allocator.
+const MAX_POOL_BYTES: usize = 32 << 20;
 
 static POOL: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
 
@@ -44,11 +43,14 @@ impl Scratch {
         Ok(self.receiver.write(&server.store, version, message, &server.config.write_limits())?)
     }
 
-    fn recycle(self) {
+    fn bytes(&self) -> usize {
+        BASE_COST_BYTES + self.body.capacity() + self.decompressor.capacity_bytes()
+    }
+
+    fn recycle(self, server: &Server) {
         let mut pool = POOL.lock();
-        if pool.len() < MAX_POOLED
-            && self.body.capacity() + self.decompressor.capacity_bytes() <= MAX_POOLED_BYTES
-        {
+        let pooled_bytes: usize = pool.iter().chain([&self]).map(Self::bytes).sum();
+        if pooled_bytes <= MAX_POOL_BYTES.min(server.config.decoding_bytes()) {
             pool.push(self);
         }
     }
@@ -95,7 +97,7 @@ async fn write(server: Arc<Server>, headers: &HeaderMap, body: Body) -> Result<O
     let work = move || {
         let _held = (receiving, decoding);
         let result = scratch.write(&server, version);
-        scratch.recycle();
+        scratch.recycle(&server);
         result.inspect(|outcome| {
             server.traffic.written.add(["sample", "histogram", "exemplar"].into_iter().zip(written(outcome)));
             server.traffic.refused.add(outcome.refusals.counts());

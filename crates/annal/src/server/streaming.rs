@@ -6,12 +6,15 @@
 //! - The writer runs only a bounded way ahead of the client, and fails if that has left or stalled.
 
 use std::io::{self, Write};
+use std::mem::take;
 use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::Body;
+use axum::http::{HeaderMap, HeaderValue};
+use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
-use futures_util::stream;
+use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 
@@ -23,54 +26,69 @@ const PART_BYTES: usize = 256 << 10;
 const PARTS_AHEAD: usize = 4;
 
 enum Part {
-    More(Bytes),
-    Last(Bytes),
+    /// Only the first part has headers.
+    Bytes {
+        headers: HeaderMap,
+        bytes: Bytes,
+        is_last: bool,
+    },
     Failed(ApiError),
 }
 
 pub struct ReplyWriter {
+    headers: HeaderMap,
     buffer: Vec<u8>,
     has_begun: bool,
     parts: mpsc::Sender<Part>,
     stall: Duration,
 }
 
-/// Waits for a turn to read, runs `produce` on a blocking thread, and returns the body that it writes.
+/// Waits for a turn to read, runs `produce` on a blocking thread, and returns the 200 that it writes.
 pub async fn reply(
     server: Arc<Server>,
     produce: impl FnOnce(&Server, &mut ReplyWriter) -> Result<(), ApiError> + Send + 'static,
-) -> Result<Body, ApiError> {
+) -> Result<Response, ApiError> {
     let stall = server.config.stall();
     let turn = server.reading.wait_for(1, stall).await?;
     let (parts, mut receiver) = mpsc::channel(PARTS_AHEAD);
     tokio::task::spawn_blocking(move || {
-        let mut writer = ReplyWriter { buffer: Vec::new(), has_begun: false, parts, stall };
+        let mut writer =
+            ReplyWriter { headers: HeaderMap::new(), buffer: Vec::new(), has_begun: false, parts, stall };
         let end = match produce(&server, &mut writer) {
-            Ok(()) => Part::Last(std::mem::take(&mut writer.buffer).into()),
+            Ok(()) => writer.take_part(true),
             Err(error) if writer.has_begun => return server.traffic.count_failure(&error),
             Err(error) => Part::Failed(error),
         };
         drop(turn);
         writer.send(end).unwrap_or_else(|error| server.traffic.count_failure(&error.into()));
     });
-    let first = match receiver.recv().await {
-        Some(Part::More(first)) => first,
-        Some(Part::Last(whole)) => return Ok(whole.into()),
+    let (headers, first) = match receiver.recv().await {
+        Some(Part::Bytes { headers, bytes, is_last: false }) => (headers, bytes),
+        Some(Part::Bytes { headers, bytes, .. }) => return Ok((headers, bytes).into_response()),
         Some(Part::Failed(error)) => return Err(error),
         None => return Err(ApiError::panicked()),
     };
     let rest = stream::unfold(Some(receiver), async |receiver| {
         let mut receiver = receiver?;
         Some(match receiver.recv().await {
-            Some(Part::More(bytes)) => (Ok(bytes), Some(receiver)),
-            Some(Part::Last(bytes)) => (Ok(bytes), None),
+            Some(Part::Bytes { bytes, is_last, .. }) => (Ok(bytes), (!is_last).then_some(receiver)),
             Some(Part::Failed(_)) | None => (Err(io::Error::other("the reply failed midway")), None),
         })
     });
-    Ok(Body::from_stream(stream::StreamExt::chain(stream::iter([Ok(first)]), rest)))
+    Ok((headers, Body::from_stream(stream::iter([Ok(first)]).chain(rest))).into_response())
 }
 
 impl ReplyWriter {
+    /// Sets a header, whose name must be in lower case, before the body is written.
+    pub fn set_header(&mut self, name: &'static str, value: &'static str) {
+        assert!(!self.has_begun, "the headers have been sent");
+        self.headers.insert(name, HeaderValue::from_static(value));
+    }
+
+    fn take_part(&mut self, is_last: bool) -> Part {
+        Part::Bytes { headers: take(&mut self.headers), bytes: take(&mut self.buffer).into(), is_last }
+    }
+
     fn send(&self, part: Part) -> io::Result<()> {
         let sent = Handle::current().block_on(self.parts.send_timeout(part, self.stall));
         sent.map_err(|_| io::Error::new(io::ErrorKind::BrokenPipe, "the client stopped reading the reply"))
@@ -84,8 +102,9 @@ impl Write for ReplyWriter {
         self.buffer.extend_from_slice(&bytes[..taken]);
         if self.buffer.len() == full_bytes {
             self.has_begun = true;
-            let part = std::mem::replace(&mut self.buffer, Vec::with_capacity(PART_BYTES));
-            self.send(Part::More(part.into()))?;
+            let part = self.take_part(false);
+            self.send(part)?;
+            self.buffer.reserve(PART_BYTES);
         }
         Ok(taken)
     }

@@ -86,6 +86,7 @@ fn size_of_reads() {
     assert_error(&read(vec![query(&[], 0, 400_000); 2]), 422, "102400 bytes");
     assert_error(&read(vec![query(&[], 0, 0); 257]), 413, "256 queries");
     assert!(annal.post(READ, V1_HEADERS, &streamed_read()).expect_success().body.len() > 500_000);
+    assert_error(&annal.post(READ, V1_HEADERS, &vec![0; 2 << 20]), 413, "1048576 bytes");
 }
 
 #[test]
