@@ -1,6 +1,7 @@
 //! Tests of the real binary, over HTTP.
 
 mod access;
+mod bench;
 mod command_line;
 mod life_cycle;
 mod limits;
