@@ -1,6 +1,6 @@
 //! A disk in memory that fails in the ways that real ones do.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::io::{Error, ErrorKind, Result};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
@@ -25,7 +25,8 @@ struct State {
     random: fastrand::Rng,
     boot: u64,
     names: BTreeMap<PathBuf, Node>,
-    durable_names: BTreeMap<PathBuf, Node>,
+    /// What each name that changed since its folder was synced stood for then.
+    unsynced_names: BTreeMap<PathBuf, Option<Node>>,
     lock: Weak<()>,
     steps_left: Option<u64>,
     free_bytes: Option<usize>,
@@ -44,12 +45,11 @@ struct Content {
 impl SimulatedDisk {
     /// An empty disk whose faults follow from `seed`.
     pub fn new(seed: u64) -> Self {
-        let root = BTreeMap::from([(PathBuf::from("/"), None)]);
         let state = State {
             random: fastrand::Rng::with_seed(seed),
             boot: 0,
-            names: root.clone(),
-            durable_names: root,
+            names: BTreeMap::from([(PathBuf::from("/"), None)]),
+            unsynced_names: BTreeMap::new(),
             lock: Weak::new(),
             steps_left: None,
             free_bytes: None,
@@ -85,18 +85,19 @@ impl SimulatedDisk {
     pub fn cut_power(&self) -> Self {
         let next = self.kill();
         let state = &mut *self.state.lock();
-        let paths: BTreeSet<_> = state.names.keys().chain(state.durable_names.keys()).cloned().collect();
-        let mut survivors = BTreeMap::new();
-        for path in paths {
-            let names = if state.random.bool() { &state.names } else { &state.durable_names };
-            if let Some(node) = names.get(&path)
-                && path.parent().is_none_or(|parent| survivors.contains_key(parent))
-            {
-                node.iter().for_each(|content| content.lock().lose_power(&mut state.random));
-                survivors.insert(path, node.clone());
+        for (path, durable) in std::mem::take(&mut state.unsynced_names) {
+            match (state.random.bool(), durable) {
+                (true, _) => {}
+                (false, Some(node)) => _ = state.names.insert(path, node),
+                (false, None) => _ = state.names.remove(&path),
             }
         }
-        (state.names, state.durable_names) = (survivors.clone(), survivors);
+        for (path, node) in std::mem::take(&mut state.names) {
+            if path.parent().is_none_or(|parent| state.names.contains_key(parent)) {
+                node.iter().for_each(|content| content.lock().lose_power(&mut state.random));
+                state.names.insert(path, node);
+            }
+        }
         next
     }
 
@@ -145,6 +146,16 @@ impl State {
         self.names.get(path).cloned().flatten().ok_or(ErrorKind::NotFound.into())
     }
 
+    /// Makes `path` stand for `node`, or for nothing. Returns what it stood for.
+    fn set_name(&mut self, path: &Path, node: Option<Node>) -> Option<Node> {
+        let before = match node {
+            Some(node) => self.names.insert(path.to_owned(), node),
+            None => self.names.remove(path),
+        };
+        self.unsynced_names.entry(path.to_owned()).or_insert(before.clone());
+        before
+    }
+
     fn require_folder(&self, folder: Option<&Path>) -> Result<()> {
         match folder.and_then(|folder| self.names.get(folder)) {
             Some(None) => Ok(()),
@@ -190,7 +201,7 @@ impl Disk for SimulatedDisk {
     fn create(&self, path: &Path) -> Result<Box<dyn File>> {
         let (mut state, content) = (self.step()?, Arc::default());
         state.require_folder(path.parent())?;
-        state.names.insert(path.to_owned(), Some(Arc::clone(&content)));
+        state.set_name(path, Some(Some(Arc::clone(&content))));
         Ok(self.handle(content))
     }
 
@@ -200,44 +211,38 @@ impl Disk for SimulatedDisk {
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         let mut state = self.step()?;
-        let node = state.names.remove(from).ok_or(ErrorKind::NotFound)?;
-        state.names.insert(to.to_owned(), node);
+        let node = state.set_name(from, None).ok_or(ErrorKind::NotFound)?;
+        state.set_name(to, Some(node));
         Ok(())
     }
 
     fn remove(&self, path: &Path) -> Result<()> {
-        self.step()?.names.remove(path).map(drop).ok_or(ErrorKind::NotFound.into())
+        self.step()?.set_name(path, None).map(drop).ok_or(ErrorKind::NotFound.into())
     }
 
     fn create_folder(&self, folder: &Path) -> Result<()> {
-        self.step()?.names.extend(folder.ancestors().map(|folder| (folder.to_owned(), None)));
+        let mut state = self.step()?;
+        folder.ancestors().for_each(|folder| _ = state.set_name(folder, Some(None)));
         Ok(())
     }
 
     fn list(&self, folder: &Path) -> Result<Vec<PathBuf>> {
         let state = self.running()?;
         state.require_folder(Some(folder))?;
-        Ok(entries(&state.names, folder).map(|(path, _)| path.clone()).collect())
+        let inside = state
+            .names
+            .range(folder.to_owned()..)
+            .map(|entry| entry.0)
+            .take_while(|path| path.starts_with(folder));
+        Ok(inside.filter(|path| path.parent() == Some(folder)).cloned().collect())
     }
 
     fn sync_folder(&self, folder: &Path) -> Result<()> {
         let state = &mut *self.step()?;
         state.try_sync()?;
-        let before: Vec<_> = entries(&state.durable_names, folder).map(|(path, _)| path.clone()).collect();
-        before.iter().for_each(|path| drop(state.durable_names.remove(path)));
-        state
-            .durable_names
-            .extend(entries(&state.names, folder).map(|(path, node)| (path.clone(), node.clone())));
+        state.unsynced_names.retain(|path, _| path.parent() != Some(folder));
         Ok(())
     }
-}
-
-fn entries<'a>(
-    names: &'a BTreeMap<PathBuf, Node>,
-    folder: &Path,
-) -> impl Iterator<Item = (&'a PathBuf, &'a Node)> {
-    let inside = names.range(folder.to_owned()..).take_while(move |(path, _)| path.starts_with(folder));
-    inside.filter(move |(path, _)| path.parent() == Some(folder))
 }
 
 struct SimulatedFile {
