@@ -58,14 +58,29 @@ impl View {
     /// Gives `emit` each point that no later sample can replace.
     #[inline]
     pub fn feed(&mut self, run: &Samples, mut emit: impl FnMut(i64, Point)) {
-        for (row, time) in run.times().iter().enumerate() {
-            let Some(point) = Point::of(run, row) else { continue };
-            let millis = time.millis();
-            if let Some((earlier, point)) = self.newest.replace((millis, point))
-                && earlier != millis
-            {
-                emit(earlier, point);
+        let times = run.times();
+        let (Some(floats), Some(last)) = (run.floats(), times.len().checked_sub(1)) else {
+            return (0..run.len()).for_each(|row| self.hold(run, row, &mut emit));
+        };
+        // In a run of Good floats, only the two ends can share a millisecond with another run.
+        self.hold(run, 0, &mut emit);
+        for (pair, &value) in times.windows(2).zip(floats) {
+            let millis = pair[0].millis();
+            if millis != pair[1].millis() {
+                emit(millis, Point::Float(value));
             }
+        }
+        self.newest = Some((times[last].millis(), Point::Float(floats[last])));
+    }
+
+    #[inline]
+    fn hold(&mut self, run: &Samples, row: usize, mut emit: impl FnMut(i64, Point)) {
+        let millis = run.times()[row].millis();
+        if let Some(point) = Point::of(run, row)
+            && let Some((earlier, point)) = self.newest.replace((millis, point))
+            && earlier != millis
+        {
+            emit(earlier, point);
         }
     }
 

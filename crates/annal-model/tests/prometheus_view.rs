@@ -15,10 +15,17 @@ fn each_millisecond_shows_its_last_visible_sample() {
         (3_000_000, Value::Text("I/O Timeout".into()), Quality::BAD),
         (4_000_000, Value::Absent, Quality::BAD),
         (4_999_999, Value::Bool(false), Quality::GOOD),
+        (5_000_000, Value::Float(5.0), Quality::GOOD),
+        (5_000_001, Value::Float(5.5), Quality::GOOD),
+        (6_000_000, Value::Float(6.0), Quality::GOOD),
+        (7_000_000, Value::Float(7.0), Quality::GOOD),
+        (7_000_001, Value::Float(7.25), Quality::GOOD),
+        (7_000_002, Value::Float(7.5), Quality::GOOD),
     ]
     .map(|(nanos, value, quality)| Sample { time: Timestamp(nanos), value, quality });
     let stale = f64::from_bits(STALE_MARKER_BITS);
-    let expected = [(-1, -2.0), (0, u64::MAX as f64), (1, stale), (3, stale), (4, 0.0)];
+    let expected =
+        [(-1, -2.0), (0, u64::MAX as f64), (1, stale), (3, stale), (4, 0.0), (5, 5.5), (6, 6.0), (7, 7.5)];
 
     let mut view = View::default();
     for run_len in 1..=samples.len() {

@@ -108,6 +108,17 @@ fn bodies_in_flight_are_bounded_and_a_stalled_one_is_cut_off() {
 }
 
 #[test]
+fn writes_larger_than_the_memory_for_decoding_take_turns() {
+    let annal = start(&["--memory", "64MiB"]);
+    let sent = ["a", "b", "c", "d"].map(|name| series(name, (0..200_000).map(|time| (time, 1.0))));
+    std::thread::scope(|scope| {
+        sent.iter().for_each(|data| drop(scope.spawn(|| annal.write(data).expect_success())));
+    });
+    assert_eq!(annal.metric("annal_decoding_bytes") + annal.metric("annal_receiving_bytes"), 0.0);
+    assert!(annal.read_all() == sent.into_iter().flatten().collect());
+}
+
+#[test]
 fn a_reader_that_stalls_or_leaves_gives_up_its_turn() {
     let annal = start(&["--max-concurrent-reads", "1", "--stall-seconds", "1"]);
     write_noise(&annal, 20, 20_000);

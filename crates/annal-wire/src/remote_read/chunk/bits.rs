@@ -13,6 +13,7 @@ pub struct BitWriter {
 }
 
 impl BitWriter {
+    #[inline]
     pub fn len_bytes(&self) -> usize {
         self.bytes.len()
     }
