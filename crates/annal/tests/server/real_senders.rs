@@ -77,8 +77,11 @@ remote_write:
     let (selection, mut exemplars) =
         (store.select(&jobs, TimeRange::from_millis(0, end_ms)).unwrap(), Samples::default());
     selection.reader().exemplars(selection.ids()[0], &mut exemplars).unwrap();
-    assert_eq!(exemplars.len(), SCRAPES);
-    for (sample, (millis, scrape)) in exemplars.iter().zip(samples_of(&sent, "jobs_total")) {
+    // On a busy machine a scrape can time out, which leaves a stale marker and no exemplar.
+    let mut scrapes = samples_of(&sent, "jobs_total");
+    scrapes.retain(|(_, value)| !is_stale(value));
+    assert_eq!(exemplars.len(), scrapes.len());
+    for (sample, (millis, scrape)) in exemplars.iter().zip(scrapes) {
         let (Value::Exemplar(exemplar), Value::Float(scrape)) = (&sample.value, scrape) else {
             panic!("{sample:?}")
         };
