@@ -1,21 +1,68 @@
 //! Exact encodings for the columns of a slice: its times, and its values with their qualities.
+//!
+//! ```
+//! use annal_codec::{Decoder, Effort, Encoder};
+//! use annal_model::{Samples, Timestamp};
+//!
+//! let mut written = Samples::default();
+//! (0..1000).for_each(|second| written.push_float(Timestamp(second), (2150 + second % 4) as f64 / 100.0));
+//! let mut bytes = Vec::new();
+//! Encoder::new(Effort::Small).values(&written, 0..1000, &mut bytes);
+//!
+//! let mut read = Samples::default();
+//! Decoder::default().values(&bytes, written.times(), &mut read)?;
+//! assert_eq!(read.bits(), written.bits());
+//! assert!(bytes.len() < 300);
+//! # Ok::<(), annal_codec::Malformed>(())
+//! ```
+//!
+//! Each format's layout heads its module. `slice` divides rows by kind. `floats` turns floats into integers,
+//! and `integers` differences those and picks a code. The other kinds are built from these two and `strings`.
+//! Nothing here has a checksum: a decoder survives any bytes, but only the store can tell that they are right.
 
+mod bins;
+mod bits;
+mod compounds;
+mod estimate;
+mod floats;
+mod form_choice;
+mod forms;
+mod golomb;
+mod histograms;
+mod huffman;
+mod integers;
+mod objects;
+mod packed;
 pub mod raw;
+mod scratch;
+mod slice;
+mod stride;
+mod strings;
+mod times;
 mod value;
 
 use std::ops::Range;
 
-use annal_model::{Quality, Samples, TimeRange, Timestamp};
+use annal_model::{Samples, TimeRange, Timestamp};
 
-use crate::raw::Reader;
+use crate::scratch::Scratch;
 
 /// The most samples that a slice can hold.
 pub const MAX_SLICE_SAMPLES: usize = 4096;
+
+/// The most memory that the buckets or attributes of a column may take once decoded. It bounds what a few
+/// damaged bytes can ask for. Larger columns are stored row by row, where size follows the bytes.
+const MAX_EXPANDED_BYTES: usize = 32 << 20;
 
 /// Bytes that no encoder wrote, and what is wrong with them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct Malformed(pub &'static str);
+
+impl Malformed {
+    const NOT_IN_DICTIONARY: Self = Self("a row names no entry of its dictionary");
+    const EXPANDS_TOO_FAR: Self = Self("a column claims more than it can hold");
+}
 
 /// How hard an [`Encoder`] searches. One [`Decoder`] reads both.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,35 +73,38 @@ pub enum Effort {
     Small,
 }
 
-/// Encodes slices, and keeps its working memory between them.
-pub struct Encoder(());
+/// Encodes slices, and keeps its working memory between them. Equal input and effort give equal bytes.
+pub struct Encoder {
+    effort: Effort,
+    scratch: Scratch,
+}
 
 impl Encoder {
     /// Makes an encoder.
-    pub fn new(_effort: Effort) -> Self {
-        Self(())
+    pub fn new(effort: Effort) -> Self {
+        Self { effort, scratch: Scratch::default() }
     }
 
-    /// Appends strictly ascending times, without their count, first and last.
+    /// Appends up to [`MAX_SLICE_SAMPLES`] strictly ascending times, without their count, first and last.
+    /// Evenly spaced times take no bytes.
     pub fn times(&mut self, times: &[Timestamp], out: &mut Vec<u8>) {
-        let steps = || times.windows(2).map(|pair| pair[1].0.wrapping_sub(pair[0].0));
-        if steps().min() != steps().max() {
-            steps().for_each(|step| raw::put_nanos(out, step));
-        }
+        assert!(times.len() <= MAX_SLICE_SAMPLES, "a slice cannot hold {} times", times.len());
+        debug_assert!(times.is_sorted_by(|a, b| a < b), "slice times are out of order");
+        times::encode(&mut self.scratch, self.effort, times, out);
     }
 
-    /// Appends the kinds, qualities and values of 1 to [`MAX_SLICE_SAMPLES`] rows.
+    /// Appends the kinds, qualities and values of 1 to [`MAX_SLICE_SAMPLES`] rows, without their count.
     pub fn values(&mut self, samples: &Samples, rows: Range<usize>, out: &mut Vec<u8>) {
-        for sample in rows.map(|row| samples.get(row)) {
-            raw::put_varint(out, sample.quality.0.into());
-            raw::put_value(out, &sample.value);
-        }
+        assert!(check_count(rows.len()).is_ok(), "a slice cannot hold {} samples", rows.len());
+        slice::encode(&mut self.scratch, self.effort, samples, rows, out);
     }
 }
 
-/// Decodes slices, and keeps its working memory between them.
+/// Decodes slices, and keeps its working memory between them. A call that fails appends nothing.
 #[derive(Default)]
-pub struct Decoder(());
+pub struct Decoder {
+    scratch: Scratch,
+}
 
 impl Decoder {
     /// Appends the `count` times of a slice that starts and ends as `span` does.
@@ -65,23 +115,22 @@ impl Decoder {
         span: TimeRange,
         out: &mut Vec<Timestamp>,
     ) -> Result<(), Malformed> {
-        let even_step = span.last.0.abs_diff(span.first.0) / (count.max(2) - 1) as u64;
-        let (mut reader, mut time) = (Reader::new(bytes), span.first);
-        out.push(time);
-        for _ in 1..count.min(MAX_SLICE_SAMPLES) {
-            time.0 = time.0.wrapping_add(if bytes.is_empty() { even_step as i64 } else { reader.nanos()? });
-            out.push(time);
-        }
-        reader.finish()
+        check_count(count)?;
+        let start = out.len();
+        times::decode(&mut self.scratch, bytes, count, span, out).inspect_err(|_| out.truncate(start))
     }
 
-    /// Appends one sample for each of `times`.
+    /// Appends one sample for each of `times`, which are all those of the slice.
     pub fn values(&mut self, bytes: &[u8], times: &[Timestamp], out: &mut Samples) -> Result<(), Malformed> {
-        let mut reader = Reader::new(bytes);
-        for &time in times {
-            let quality = Quality(reader.narrow()?);
-            out.push(time, reader.value()?, quality);
-        }
-        reader.finish()
+        check_count(times.len())?;
+        slice::decode(&mut self.scratch, bytes, times, out)
+    }
+}
+
+fn check_count(count: usize) -> Result<(), Malformed> {
+    if (1..=MAX_SLICE_SAMPLES).contains(&count) {
+        Ok(())
+    } else {
+        Err(Malformed("a slice has no samples, or too many"))
     }
 }

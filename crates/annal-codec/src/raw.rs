@@ -25,6 +25,11 @@ pub(crate) fn unzigzag(value: u64) -> i64 {
     (value >> 1) as i64 ^ -((value & 1) as i64)
 }
 
+#[inline]
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, Malformed> {
+    str::from_utf8(bytes).map_err(|_| Malformed("a text is not UTF-8"))
+}
+
 /// Appends a number in 1 to 10 bytes.
 #[inline]
 pub fn put_varint(out: &mut Vec<u8>, mut value: u64) {
@@ -162,7 +167,13 @@ impl<'a> Reader<'a> {
     /// Takes what [`put_bytes`] wrote, if it is UTF-8.
     #[inline]
     pub fn text(&mut self) -> Result<&'a str, Malformed> {
-        str::from_utf8(self.bytes()?).map_err(|_| Malformed("a text is not UTF-8"))
+        utf8(self.bytes()?)
+    }
+
+    /// Takes a varint that must not exceed `limit`.
+    #[inline]
+    pub(crate) fn at_most(&mut self, limit: usize) -> Result<usize, Malformed> {
+        Some(self.narrow()?).filter(|&number| number <= limit).ok_or(Malformed("a count is too large"))
     }
 
     /// Takes a varint that must fit a narrower type.
