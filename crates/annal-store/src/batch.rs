@@ -67,14 +67,18 @@ impl Batch {
         let (mut previous_track, mut previous_time) = (0, 0);
         for (&Track(track), &Timestamp(time)) in self.tracks.iter().zip(self.samples.times()) {
             put_signed(&mut out, track.wrapping_sub(previous_track) as i64);
-            put_nanos(&mut out, time.wrapping_sub(previous_time));
+            if time == previous_time {
+                out.push(0)
+            } else {
+                put_nanos(&mut out, time.wrapping_sub(previous_time))
+            }
             (previous_track, previous_time) = (track, time);
         }
         match self.samples.common_tag().filter(|tag| tag.kind.is_scalar()) {
             Some(tag) => {
                 out.push(tag.kind as u8);
                 put_varint(&mut out, tag.quality.0.into());
-                out.extend(self.samples.bits().iter().flat_map(|bits| bits.to_le_bytes()));
+                self.samples.bits().iter().for_each(|bits| out.extend_from_slice(&bits.to_le_bytes()));
             }
             None => {
                 out.push(MIXED);

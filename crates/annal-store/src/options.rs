@@ -6,6 +6,8 @@ use std::time::Duration;
 use crate::disk::{Disk, OsDisk};
 
 const MIB: usize = 1 << 20;
+/// Well inside what the head can address.
+const MAX_HEAD_BYTES: usize = 32 << 30;
 
 /// The settings of [`Store::open`](crate::Store::open).
 #[derive(Clone, Debug)]
@@ -62,7 +64,7 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            head_bytes: 48 * MIB,
+            head_bytes: 32 * MIB,
             recent_catalog_bytes: 8 * MIB,
             log_file_bytes: 8 * MIB as u64,
             sparse_samples: 4 << 20,
@@ -88,6 +90,6 @@ impl Options {
     /// The allowance lets each steady series gather enough samples for a slice that is worth its entry.
     /// Series that come and go earn none, so churn cannot grow the head.
     pub(crate) fn head_limit_bytes(&self, returning_tracks: usize) -> usize {
-        (self.tuning.head_bytes + returning_tracks * 128).min(self.memory_bytes / 5)
+        (self.tuning.head_bytes + returning_tracks * 128).min(self.memory_bytes / 5).min(MAX_HEAD_BYTES)
     }
 }

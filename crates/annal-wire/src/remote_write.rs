@@ -268,7 +268,7 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
 
     #[inline(always)]
     fn add_sample(&mut self, field: Field<'a>, id: SeriesId, batch: &mut Batch) -> Result<(), Fault> {
-        let (value, millis) = value_and_time(field.bytes()?, 1)?;
+        let (value, millis) = fields::sample(field.bytes()?)?;
         batch.push_float(id, time(millis)?, value);
         self.outcome.samples += 1;
         self.uncommitted_bytes += BYTES_A_SAMPLE;

@@ -11,12 +11,16 @@
 //! Three values of `zzzlll` that would overflow 64 bits stand for an unchanged value, a compound
 //! value and a change of tag.
 
+use std::cell::RefCell;
+
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_nanos, put_value};
 use annal_model::{Kind, Quality, Samples, Tag, Timestamp, Value};
 
+use super::arena::{Arena, Chain};
+
 const REPEAT: u8 = 0x80;
-const MAX_REPEATS_A_TOKEN: u16 = 128;
+const MAX_REPEATS_A_TOKEN: u8 = 128;
 const NEW_STEP: u8 = 0x40;
 const SAME_VALUE: u8 = 0x3f;
 const COMPOUND: u8 = 0x3e;
@@ -26,105 +30,136 @@ const NEW_TAG: u8 = 0x3d;
 const MAX_SAMPLES: u16 = 4096;
 const MAX_BYTES: usize = 16 << 10;
 
-#[derive(Default)]
-pub(super) struct OpenChunk {
-    bytes: Vec<u8>,
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Chunk {
+    tokens: Chain,
     time: i64,
     step: i64,
     bits: u64,
     quality: Quality,
     kind: Kind,
+    /// Repeats that have no token yet, so that a constant series seldom touches the arena.
+    repeats: u8,
     count: u16,
-    /// Repeats that have no token yet, so that a constant series never touches `bytes`.
-    repeats: u16,
 }
 
-impl OpenChunk {
+/// Where the tokens of all chunks are.
+#[derive(Default)]
+pub(super) struct Tokens {
+    pub arena: Arena,
+    scratch: Vec<u8>,
+}
+
+impl Chunk {
     #[inline]
-    pub fn is_empty(&self) -> bool {
+    pub(super) fn is_empty(&self) -> bool {
         self.count == 0
     }
 
     #[inline]
-    pub fn is_full(&self) -> bool {
-        self.count >= MAX_SAMPLES || self.bytes.len() >= MAX_BYTES
+    pub(super) fn is_full(&self) -> bool {
+        self.count >= MAX_SAMPLES || self.tokens.approximate_bytes() >= MAX_BYTES
     }
 
     #[inline]
-    pub fn heap_bytes(&self) -> usize {
-        self.bytes.capacity()
-    }
-
-    #[inline]
-    pub fn push(&mut self, Timestamp(time): Timestamp, tag: Tag, bits: u64, compound: Option<&Value>) {
-        let step = time.wrapping_sub(self.time);
-        let step_change = step.wrapping_sub(self.step);
-        let changed_bits = bits ^ self.bits;
+    pub(super) fn push(
+        &mut self,
+        tokens: &mut Tokens,
+        time: Timestamp,
+        tag: Tag,
+        bits: u64,
+        compound: Option<&Value>,
+    ) {
         let same_tag = tag == Tag { kind: self.kind, quality: self.quality };
-        // The first time is no step.
-        (self.time, self.step) = (time, if self.count == 0 { 0 } else { step });
+        if time.0.wrapping_sub(self.time) != self.step || !same_tag || compound.is_some() || self.count == 0 {
+            return self.push_unusual(tokens, time, tag, bits, compound);
+        }
+        self.time = time.0;
         self.count += 1;
-        if step_change == 0 && changed_bits == 0 && same_tag && compound.is_none() && self.count > 1 {
+        if bits == self.bits {
             self.repeats += 1;
+            if self.repeats == MAX_REPEATS_A_TOKEN {
+                tokens.arena.push(&mut self.tokens, &[REPEAT | (std::mem::take(&mut self.repeats) - 1)]);
+            }
             return;
         }
-        // Doubling would waste a third of the head, since all series grow at once.
-        if self.bytes.capacity() - self.bytes.len() < 12 {
-            self.bytes.reserve_exact((self.bytes.len() / 2).max(32));
+        let (form, changed, changed_bytes) = value_form(bits ^ std::mem::replace(&mut self.bits, bits));
+        let (mut word, mut len) = (u128::from(changed) << 8 | u128::from(form), 1 + changed_bytes);
+        if let Some(repeat) = self.take_repeats() {
+            (word, len) = (word << 8 | u128::from(repeat), len + 1);
         }
-        self.write_repeats();
-        if !same_tag {
-            self.bytes.extend([NEW_TAG, tag.kind as u8]);
-            self.bytes.extend(tag.quality.0.to_le_bytes());
+        tokens.arena.push_word(&mut self.tokens, word, len);
+    }
+
+    fn push_unusual(
+        &mut self,
+        tokens: &mut Tokens,
+        time: Timestamp,
+        tag: Tag,
+        bits: u64,
+        compound: Option<&Value>,
+    ) {
+        let step = time.0.wrapping_sub(self.time);
+        let step_change = step.wrapping_sub(self.step);
+        // The first time is no step.
+        (self.time, self.step) = (time.0, if self.count == 0 { 0 } else { step });
+        self.count += 1;
+        let out = &mut tokens.scratch;
+        out.clear();
+        out.extend(self.take_repeats());
+        if tag != (Tag { kind: self.kind, quality: self.quality }) {
+            out.extend([NEW_TAG, tag.kind as u8]);
+            out.extend(tag.quality.0.to_le_bytes());
             (self.kind, self.quality) = (tag.kind, tag.quality);
         }
-        let zero_bytes = changed_bits.trailing_zeros() / 8;
-        let value_bytes = (8 - changed_bits.leading_zeros() / 8).saturating_sub(zero_bytes);
-        let form = match compound {
-            Some(_) => COMPOUND,
-            None if changed_bits == 0 => SAME_VALUE,
-            None => (zero_bytes << 3 | (value_bytes - 1)) as u8,
+        let (form, changed, changed_bytes) = match compound {
+            Some(_) => (COMPOUND, 0, 0),
+            None if bits == self.bits => (SAME_VALUE, 0, 0),
+            None => value_form(bits ^ std::mem::replace(&mut self.bits, bits)),
         };
         if step_change == 0 {
-            self.bytes.push(form);
+            out.push(form);
         } else {
-            self.bytes.push(form | NEW_STEP);
-            put_nanos(&mut self.bytes, step_change);
+            out.push(form | NEW_STEP);
+            put_nanos(out, step_change);
         }
-        if let Some(value) = compound {
-            put_value(&mut self.bytes, value);
-        } else if changed_bits != 0 {
-            let end = self.bytes.len() + value_bytes as usize;
-            self.bytes.extend_from_slice(&(changed_bits >> (zero_bytes * 8)).to_le_bytes());
-            self.bytes.truncate(end);
-            self.bits = bits;
-        }
+        out.extend_from_slice(&changed.to_le_bytes());
+        out.truncate(out.len() - 8 + changed_bytes);
+        compound.into_iter().for_each(|value| put_value(out, value));
+        tokens.arena.push(&mut self.tokens, out);
     }
 
     #[inline]
-    fn write_repeats(&mut self) {
-        while self.repeats > 0 {
-            let repeats = self.repeats.min(MAX_REPEATS_A_TOKEN);
-            self.bytes.push(REPEAT | (repeats - 1) as u8);
-            self.repeats -= repeats;
+    fn take_repeats(&mut self) -> Option<u8> {
+        std::mem::take(&mut self.repeats).checked_sub(1).map(|more| REPEAT | more)
+    }
+
+    /// Replaces `out` with the samples, in order of arrival.
+    pub(super) fn decode(&self, arena: &Arena, out: &mut Samples) {
+        thread_local! {
+            static TOKENS: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
         }
-    }
-
-    /// Gives the tokens, and starts anew.
-    pub fn close(&mut self) -> Vec<u8> {
-        self.write_repeats();
-        std::mem::take(self).bytes
-    }
-
-    pub fn decode(&self, out: &mut Samples) {
-        decode(&self.bytes, self.repeats, out);
+        out.clear();
+        TOKENS.with_borrow_mut(|tokens| {
+            arena.read(&self.tokens, tokens);
+            tokens.extend({ *self }.take_repeats());
+            // Spare bytes let every value be read as a whole word.
+            tokens.extend([NEW_TAG; 8]);
+            let mut decoder =
+                Decoder { reader: Reader::new(tokens), time: 0, step: 0, bits: 0, started: false };
+            decoder.run(self.count.into(), out).expect("the head wrote these tokens");
+            tokens.clear();
+            tokens.shrink_to(4 * MAX_BYTES);
+        });
     }
 }
 
-/// Appends the samples in `tokens` and then `repeats` more, in order of arrival.
-pub(super) fn decode(tokens: &[u8], repeats: u16, out: &mut Samples) {
-    let mut decoder = Decoder { reader: Reader::new(tokens), time: 0, step: 0, bits: 0, started: false };
-    decoder.run(repeats, out).expect("the head wrote these tokens");
+/// For bits that are not all zero: `zzzlll`, and the bytes that follow it with their number.
+#[inline]
+fn value_form(changed_bits: u64) -> (u8, u64, usize) {
+    let zero_bytes = changed_bits.trailing_zeros() / 8;
+    let value_bytes = 8 - changed_bits.leading_zeros() / 8 - zero_bytes;
+    ((zero_bytes << 3 | (value_bytes - 1)) as u8, changed_bits >> (zero_bytes * 8), value_bytes as usize)
 }
 
 struct Decoder<'a> {
@@ -136,19 +171,17 @@ struct Decoder<'a> {
 }
 
 impl Decoder<'_> {
-    fn run(&mut self, repeats: u16, out: &mut Samples) -> Result<(), Malformed> {
+    fn run(&mut self, count: usize, out: &mut Samples) -> Result<(), Malformed> {
         let mut tag = Tag::default();
         loop {
             if tag.kind.is_scalar() {
                 out.extend_scalars(tag, |times, bits| {
-                    self.scalars(times, bits)?;
-                    if self.reader.is_empty() {
-                        self.repeat(repeats.into(), times, bits);
-                    }
-                    Ok(())
+                    times.reserve(count - times.len());
+                    bits.reserve(count - bits.len());
+                    self.scalars(times, bits)
                 })?;
             }
-            if self.reader.is_empty() {
+            if out.len() == count {
                 return Ok(());
             }
             let control = self.reader.byte()?;
@@ -172,9 +205,7 @@ impl Decoder<'_> {
             times.push(self.next_time(control)?);
             if control & !NEW_STEP != SAME_VALUE {
                 let value_bytes = usize::from(control & 7) + 1;
-                let word = self.reader.rest().first_chunk().copied().unwrap_or_else(|| {
-                    std::array::from_fn(|index| self.reader.rest().get(index).copied().unwrap_or(0))
-                });
+                let word = self.reader.clone().array()?;
                 self.reader.take(value_bytes)?;
                 self.bits ^=
                     (u64::from_le_bytes(word) & u64::MAX >> (64 - 8 * value_bytes)) << (control & 0x38);

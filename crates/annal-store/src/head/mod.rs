@@ -5,6 +5,7 @@
 //! - No sample is ever removed, so a read that began before a delete sees none of it. Instead a delete
 //!   closes the open chunks that it names: a chunk lies wholly before or wholly after each delete.
 
+mod arena;
 mod chunk;
 mod slots;
 
@@ -12,15 +13,19 @@ use std::sync::Arc;
 
 use annal_model::{Samples, TimeRange};
 
-use self::chunk::OpenChunk;
+use self::chunk::{Chunk, Tokens};
 use self::slots::Slots;
 use crate::batch::Batch;
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
 use crate::tombstone::Tombstone;
 use crate::window::Census;
 
+/// How many appends have their cache misses overlap.
+const LOOK_AHEAD: usize = 32;
+
 pub(crate) struct Head {
     slots: Slots,
+    tokens: Tokens,
     closed: foldhash::HashMap<Track, Vec<ClosedChunk>>,
     /// The tracks that may have samples.
     pub tracks: IdSet,
@@ -38,27 +43,19 @@ pub(crate) struct Head {
     row_slots: Vec<u32>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Copy)]
 pub(crate) struct ClosedChunk {
-    tokens: Arc<[u8]>,
+    chunk: Chunk,
     pub span: TimeRange,
     /// The deletes up to this one came before its samples.
     pub clean_through: Sequence,
-}
-
-impl ClosedChunk {
-    /// Replaces `out` with the samples, in order of time.
-    pub fn read(&self, out: &mut Samples) {
-        out.clear();
-        chunk::decode(&self.tokens, 0, out);
-        out.sort_keeping_last();
-    }
 }
 
 impl Head {
     pub fn new(after: Sequence, first_new_series: SeriesId) -> Self {
         Self {
             slots: Slots::default(),
+            tokens: Tokens::default(),
             closed: Default::default(),
             tracks: IdSet::new(),
             tombstones: Vec::new(),
@@ -74,7 +71,7 @@ impl Head {
     }
 
     pub fn bytes(&self) -> usize {
-        self.heap_bytes + self.slots.bytes() + self.census.bytes()
+        self.heap_bytes + self.tokens.arena.bytes() + self.slots.bytes() + self.census.bytes()
     }
 
     pub fn append(&mut self, sequence: Sequence, batch: &Batch) {
@@ -84,13 +81,21 @@ impl Head {
         let mut row_slots = std::mem::take(&mut self.row_slots);
         self.slots.find_or_add_all(&batch.tracks, &mut row_slots);
         for (row, (&slot, &track)) in row_slots.iter().zip(&batch.tracks).enumerate() {
+            if row % LOOK_AHEAD == 0 {
+                self.slots.warm(&row_slots[row..row_slots.len().min(row + LOOK_AHEAD)]);
+            }
             let chunk = self.slots.chunk_mut(slot);
             if chunk.is_empty() && self.tracks.insert(track.0) && track.series() < self.first_new_series {
                 self.returning_tracks += 1;
             }
-            let before = chunk.heap_bytes();
-            chunk.push(samples.times()[row], samples.tag(row), samples.bits()[row], samples.compound(row));
-            self.heap_bytes += chunk.heap_bytes() - before;
+            chunk.push(
+                &mut self.tokens,
+                samples.times()[row],
+                samples.tag(row),
+                samples.bits()[row],
+                samples.compound(row),
+            );
+
             if chunk.is_full() {
                 self.close(track, slot);
             }
@@ -112,18 +117,17 @@ impl Head {
 
     #[cold]
     fn close(&mut self, track: Track, slot: u32) {
-        let chunk: &mut OpenChunk = self.slots.chunk_mut(slot);
+        let chunk = std::mem::take(self.slots.chunk_mut(slot));
         if chunk.is_empty() {
             return;
         }
-        self.heap_bytes -= chunk.heap_bytes();
-        let tokens: Arc<[u8]> = chunk.close().into();
+
         let mut samples = Samples::default();
-        chunk::decode(&tokens, 0, &mut samples);
+        chunk.decode(&self.tokens.arena, &mut samples);
         let span = TimeRange::spanning(samples.times());
-        self.heap_bytes += tokens.len() + 4 * size_of::<ClosedChunk>();
+        self.heap_bytes += 4 * size_of::<ClosedChunk>();
         self.closed.entry(track).or_default().push(ClosedChunk {
-            tokens,
+            chunk,
             span,
             clean_through: self.last_sequence,
         });
@@ -134,11 +138,17 @@ impl Head {
         self.closed.get(&track).map_or(&[], Vec::as_slice)
     }
 
+    /// Replaces `out` with the samples of one of its chunks, in order of time.
+    pub fn read_closed_chunk(&self, closed: &ClosedChunk, out: &mut Samples) {
+        closed.chunk.decode(&self.tokens.arena, out);
+        out.sort_keeping_last();
+    }
+
     /// Replaces `out` with the samples that came after the closed chunks, in order of time.
     pub fn read_open_chunk(&self, track: Track, out: &mut Samples) {
         out.clear();
         if let Some(slot) = self.slots.find(track) {
-            self.slots.chunk(slot).decode(out);
+            self.slots.chunk(slot).decode(&self.tokens.arena, out);
             out.sort_keeping_last();
         }
     }

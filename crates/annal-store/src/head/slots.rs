@@ -4,7 +4,7 @@
 //! order. So tracks are mapped in pages of neighbours, and slots are laid out in order of arrival:
 //! a batch then walks memory forward instead of jumping about a hash table.
 
-use super::chunk::OpenChunk;
+use super::chunk::Chunk;
 use crate::ids::Track;
 
 const PAGE_TRACKS: usize = 32;
@@ -16,7 +16,7 @@ const NO_SLOT: u32 = u32::MAX;
 pub(super) struct Slots {
     page_numbers: foldhash::HashMap<u64, u32>,
     pages: Vec<[u32; PAGE_TRACKS]>,
-    shelves: Vec<Vec<OpenChunk>>,
+    shelves: Vec<Vec<Chunk>>,
     len: usize,
 }
 
@@ -26,7 +26,7 @@ fn page_and_place(track: Track) -> (u64, usize) {
 
 impl Slots {
     pub fn bytes(&self) -> usize {
-        self.len * size_of::<OpenChunk>() + self.pages.len() * (PAGE_TRACKS * 4 + 24)
+        self.len * size_of::<Chunk>() + self.pages.len() * (PAGE_TRACKS * 4 + 24)
     }
 
     pub fn find(&self, track: Track) -> Option<u32> {
@@ -58,18 +58,24 @@ impl Slots {
         if self.len.is_multiple_of(SHELF_SLOTS) {
             self.shelves.push(Vec::with_capacity(SHELF_SLOTS));
         }
-        self.shelves[self.len / SHELF_SLOTS].push(OpenChunk::default());
+        self.shelves[self.len / SHELF_SLOTS].push(Chunk::default());
         self.len += 1;
         self.len as u32 - 1
     }
 
+    /// Starts the cache misses of coming appends. Nothing depends on these loads, so they overlap.
     #[inline]
-    pub fn chunk(&self, slot: u32) -> &OpenChunk {
+    pub fn warm(&self, slots: &[u32]) {
+        std::hint::black_box(slots.iter().fold(false, |any, &slot| any ^ self.chunk(slot).is_empty()));
+    }
+
+    #[inline]
+    pub fn chunk(&self, slot: u32) -> &Chunk {
         &self.shelves[slot as usize / SHELF_SLOTS][slot as usize % SHELF_SLOTS]
     }
 
     #[inline]
-    pub fn chunk_mut(&mut self, slot: u32) -> &mut OpenChunk {
+    pub fn chunk_mut(&mut self, slot: u32) -> &mut Chunk {
         &mut self.shelves[slot as usize / SHELF_SLOTS][slot as usize % SHELF_SLOTS]
     }
 }

@@ -28,8 +28,8 @@ const MAX_LOG_FILES: u64 = 800;
 const MAX_HEAD_AGE: Duration = Duration::from_secs(2 * 3600);
 /// A series is active until it has gone unwritten for two of these.
 const ACTIVITY_ROUND: Duration = Duration::from_secs(20 * 60);
-/// Selections scan the series that are in no table, so more than this many do not wait for the size limit.
-const UNINDEXED_SERIES: usize = 512;
+/// Selections scan the series that are in no table. More than so many are indexed after so long.
+const INDEX_DELAYS: [(usize, Duration); 2] = [(256, Duration::from_secs(1)), (16, Duration::from_secs(10))];
 const TICK: Duration = Duration::from_secs(1);
 const MAX_RETRY_PAUSE: Duration = Duration::from_secs(60);
 
@@ -164,14 +164,15 @@ impl Shared {
         })?);
         let mut indexed = Instant::now();
         threads.push(self.spawn("index", move |shared| {
-            let many = shared.catalog.growing_size().1 > UNINDEXED_SERIES;
+            let unindexed = shared.catalog.growing_size().1;
+            let delay = INDEX_DELAYS.iter().find(|(series, _)| unindexed > *series).map(|&(_, delay)| delay);
             let due = shared.catalog_is_full()
                 || shared.catalog.recent_parts() > 1
-                || (many && indexed.elapsed() > TICK);
+                || delay.is_some_and(|delay| indexed.elapsed() > delay);
             if due {
                 shared.seal_catalog()?;
             }
-            if due || !many {
+            if due || delay.is_none() {
                 indexed = Instant::now();
             }
             Ok(due)

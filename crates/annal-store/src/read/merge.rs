@@ -38,7 +38,10 @@ enum Content {
         segment: usize,
         entry: Entry,
     },
-    Chunk(ClosedChunk),
+    Chunk {
+        head: usize,
+        chunk: ClosedChunk,
+    },
     /// Already decoded, since it may grow as soon as the head's lock is released.
     OpenChunk {
         head: usize,
@@ -177,7 +180,7 @@ impl<'a> Merger<'a> {
         for (index, (head, open_chunk)) in sources.heads.iter().zip(&mut self.open_chunks).enumerate() {
             let head = head.read();
             for chunk in head.closed_chunks(track).iter().filter(|chunk| chunk.span.overlaps(range)) {
-                add(chunk.span, chunk.clean_through, Content::Chunk(chunk.clone()));
+                add(chunk.span, chunk.clean_through, Content::Chunk { head: index, chunk: *chunk });
             }
             head.read_open_chunk(track, open_chunk);
             if let (Some(&first), Some(&last)) = (open_chunk.times().first(), open_chunk.times().last()) {
@@ -229,7 +232,9 @@ impl<'a> Merger<'a> {
         samples.clear();
         match &piece.content {
             Content::Slice { segment, entry } => self.loader.decode(*segment, entry, &mut samples)?,
-            Content::Chunk(chunk) => chunk.read(&mut samples),
+            Content::Chunk { head, chunk } => {
+                self.loader.sources.heads[*head].read().read_closed_chunk(chunk, &mut samples)
+            }
             Content::OpenChunk { head } => std::mem::swap(&mut samples, &mut self.open_chunks[*head]),
         }
         for tombstone in self.tombstones.iter().filter(|it| it.reaches(piece.span, piece.clean_through)) {

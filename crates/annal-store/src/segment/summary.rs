@@ -6,6 +6,7 @@
 //! | sum, stepped and sloped area | a little-endian float each               |
 //! | first, last, min and max     | the value's 8 bytes each, little-endian  |
 //! | times of the min and the max | nanos each, since the slice's first time |
+//! | shortest step                | nanos                                    |
 
 use std::ops::Range;
 
@@ -32,6 +33,8 @@ pub struct Summary {
     pub min: Sample,
     /// The earliest of those with the greatest value.
     pub max: Sample,
+    /// The least time between two of them, or `i64::MAX` if there is only one.
+    pub shortest_step_nanos: i64,
 }
 
 /// A sum that keeps what rounding takes from it (Knuth's two-sum).
@@ -78,6 +81,10 @@ impl Summary {
                 [sum, stepped, sloped].map(f64::to_bits).into_iter().chain(values).flat_map(u64::to_le_bytes),
             );
             [min, max].into_iter().for_each(|row| put_nanos(out, times[row].0.wrapping_sub(times[0].0)));
+            put_nanos(
+                out,
+                times.windows(2).map(|pair| pair[1].0.saturating_sub(pair[0].0)).min().unwrap_or(i64::MAX),
+            );
         }
     }
 
@@ -103,6 +110,7 @@ impl Summary {
             last: sample(span.last, last)?,
             min: sample(time()?, min)?,
             max: sample(time()?, max)?,
+            shortest_step_nanos: reader.nanos()?,
         })
     }
 }

@@ -41,6 +41,13 @@ impl<'a> Fields<'a> {
                 self.0 = Reader::new(rest);
                 Ok(Some(((key >> 3).into(), Field::Bytes(bytes))))
             }
+            [key @ 8..0x80, low @ 0x80.., high @ ..0x80, ref rest @ ..] if key & 7 == 2 => {
+                self.0 = Reader::new(rest);
+                Ok(Some((
+                    (key >> 3).into(),
+                    Field::Bytes(self.0.take(usize::from(high) << 7 | usize::from(low & 0x7f))?),
+                )))
+            }
             _ => self.next_of_any_type().map(Some),
         }
     }
@@ -91,8 +98,26 @@ impl<'a> Field<'a> {
     }
 }
 
-/// The value and the Unix millisecond in the fields `value_field` and the one after it.
+/// A sample's value and Unix millisecond.
 #[inline(always)]
+pub(super) fn sample(message: &[u8]) -> Result<(f64, i64), Malformed> {
+    // Senders leave out a zero, and the years 1972 to 2108 take six bytes.
+    let (value, time) = match message.split_first_chunk::<9>() {
+        Some((&[0x09, ref value @ ..], time)) => (f64::from_le_bytes(*value), time),
+        _ => (0.0, message),
+    };
+    if let &[0x10, a, b, c, d, e, f @ ..0x80] = time
+        && a & b & c & d & e >= 0x80
+    {
+        return Ok((
+            value,
+            [f, e, d, c, b, a].iter().fold(0, |millis, byte| millis << 7 | i64::from(byte & 0x7f)),
+        ));
+    }
+    value_and_time(message, 1)
+}
+
+/// The value and the Unix millisecond in the fields `value_field` and the one after it.
 pub(super) fn value_and_time(message: &[u8], value_field: u64) -> Result<(f64, i64), Malformed> {
     let (mut fields, mut value, mut millis) = (Fields::new(message), 0.0, 0);
     while let Some((number, field)) = fields.next()? {
