@@ -47,8 +47,11 @@ impl Client {
     pub fn new(url: &str, authorization: Option<&str>, patience: Duration) -> Self {
         // A proxy or a redirect would put another server into the measurement.
         let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
+        // Each phase has its own limit, since one on the whole would cost a thread a request to resolve the host.
+        let limit = Some(TIMEOUT);
+        let config = config.timeout_connect(limit).timeout_send_request(limit).timeout_send_body(limit);
         Self {
-            agent: config.timeout_global(Some(TIMEOUT)).build().into(),
+            agent: config.timeout_recv_response(limit).timeout_recv_body(limit).build().into(),
             url: url.trim_end_matches('/').to_owned(),
             authorization: authorization.map(str::to_owned),
             patience,

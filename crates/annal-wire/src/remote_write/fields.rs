@@ -41,7 +41,7 @@ impl<'a> Fields<'a> {
                 self.0 = Reader::new(rest);
                 Ok(Some(((key >> 3).into(), Field::Bytes(bytes))))
             }
-            [key @ 8..0x80, low @ 0x80.., high @ ..0x80, ref rest @ ..] if key & 7 == 2 => {
+            [key @ 8..0x80, low @ 0x80..=0xff, high @ ..0x80, ref rest @ ..] if key & 7 == 2 => {
                 self.0 = Reader::new(rest);
                 Ok(Some((
                     (key >> 3).into(),
