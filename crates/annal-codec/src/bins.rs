@@ -100,6 +100,7 @@ impl Plan {
         Self { origin, width, bins, lengths, bits }
     }
 
+    #[inline(always)]
     pub fn encode(&self, values: &[u64], out: &mut Vec<u8>) {
         let lengths = &self.lengths[..self.bins.len()];
         put_stream(out, self.bits, |writer| {
@@ -108,6 +109,10 @@ impl Plan {
         });
         let mut codes = [0; MAX_SYMBOLS];
         huffman::assign(lengths, |bin, code| codes[bin] = code).expect("the lengths are Huffman's");
+        // The number before each bin but the first, for a search of fixed length.
+        let mut lasts = [u64::MAX; MAX_SYMBOLS];
+        lasts.iter_mut().zip(&self.bins[1..]).for_each(|(last, next)| *last = next.start - 1);
+        let levels = bit_length(self.bins.len() as u64 - 1);
         put_lanes(
             out,
             values,
@@ -115,7 +120,15 @@ impl Plan {
             #[inline(always)]
             |writer, value| {
                 let value = value.wrapping_sub(self.origin);
-                let index = self.bins.partition_point(|bin| bin.start <= value) - 1;
+                let mut index = 0;
+                for level in (0..levels).rev() {
+                    let ahead = index | 1 << level;
+                    index = std::hint::select_unpredictable(
+                        lasts[(ahead - 1) % MAX_SYMBOLS] < value,
+                        ahead,
+                        index,
+                    );
+                }
                 let Bin { start, width, .. } = self.bins[index];
                 let (code, length) = (u64::from(codes[index]), u32::from(lengths[index]));
                 if length + width <= WINDOW {
@@ -187,6 +200,7 @@ impl Code for Tables {
 }
 
 impl Tables {
+    #[inline(always)]
     fn read(&mut self, reader: &mut Reader, base: u64) -> Result<(), Malformed> {
         let mut bits = BitReader::new(reader);
         let mut width = bits.take(WIDTH_BITS) as u32 + 1;

@@ -72,14 +72,26 @@ pub(crate) fn put_lanes(
     code: impl Fn(&mut BitWriter, u64),
 ) {
     let (first, second) = values.split_at(if values.len() < TWO_LANES_FROM { 0 } else { values.len() / 2 });
-    if !first.is_empty() {
+    for (lane, has_length) in [(first, true), (second, false)].into_iter().skip(first.is_empty().into()) {
         let start = out.len();
-        out.extend([0, 0]);
-        put_stream(out, most_bits, |writer| first.iter().for_each(|&value| code(writer, value)));
-        let len = u16::try_from(out.len() - start - 2).expect("half a column fits 64 KiB");
-        out[start..start + 2].copy_from_slice(&len.to_le_bytes());
+        if has_length {
+            out.extend([0, 0]);
+        }
+        put_stream(
+            out,
+            most_bits,
+            #[inline(always)]
+            |writer| {
+                for &value in lane {
+                    code(writer, value);
+                }
+            },
+        );
+        if has_length {
+            let len = u16::try_from(out.len() - start - 2).expect("half a column fits 64 KiB");
+            out[start..start + 2].copy_from_slice(&len.to_le_bytes());
+        }
     }
-    put_stream(out, most_bits, |writer| second.iter().for_each(|&value| code(writer, value)));
 }
 
 /// Reads zeros past the end, which [`BitReader::finish`] then reports.

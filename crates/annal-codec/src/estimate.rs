@@ -33,11 +33,11 @@ pub(crate) fn rough_median(len: usize, at: impl Fn(usize) -> u64) -> u64 {
     low.min(high).max(low.max(high).min(e)) as u64
 }
 
-/// The median of up to 63 of some signed numbers.
+/// The median of up to 31 of some signed numbers.
 pub(crate) fn median(values: &[u64]) -> u64 {
-    let mut sample = [0; 63];
-    let sample = &mut sample[..values.len().min(63)];
-    spread(values.len(), 63).zip(&mut *sample).for_each(|(place, slot)| *slot = values[place] as i64);
+    let mut sample = [0; 31];
+    let sample = &mut sample[..values.len().min(31)];
+    spread(values.len(), 31).zip(&mut *sample).for_each(|(place, slot)| *slot = values[place] as i64);
     *sample.select_nth_unstable(sample.len() / 2).1 as u64
 }
 
@@ -45,6 +45,15 @@ pub(crate) fn median(values: &[u64]) -> u64 {
 #[inline(always)]
 pub(crate) fn changes(values: &[u64]) -> usize {
     values.iter().zip(&values[1..]).filter(|(a, b)| a != b).count()
+}
+
+/// About how many of 64 values, from two stretches, are the same as an earlier one.
+pub(crate) fn recurrences(values: &[u64]) -> usize {
+    let mut seen = [1; 128];
+    let (early, late) = values.split_at(values.len() / 2);
+    let sample = early.iter().skip(early.len() / 4).take(32).chain(late.iter().take(32));
+    let slot = |value: u64| ((value ^ value >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 57) as usize;
+    sample.filter(|&&value| std::mem::replace(&mut seen[slot(value)], value) == value).count()
 }
 
 /// Whether all values are the same. It gives up early, and otherwise runs at the speed of `memcmp`.

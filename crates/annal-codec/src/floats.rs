@@ -17,7 +17,7 @@
 
 use foldhash::{HashMap, HashMapExt};
 
-use crate::estimate::{changes, is_constant, spread};
+use crate::estimate::{changes, is_constant, median, recurrences, spread};
 use crate::forms::{Form, MAX_EXPONENT};
 use crate::integers::{self, gather, scatter, with_decoded};
 use crate::raw::{Reader, put_signed, put_varint};
@@ -58,13 +58,19 @@ fn put_constant(bits: u64, out: &mut Vec<u8>) {
     }
 }
 
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn varying(scratch: &mut Scratch, effort: Effort, values: &[u64], out: &mut Vec<u8>) {
     let (shortest, changes) = (Shortest::at_end_of(out), changes(values));
     let has_runs = values.len() >= 16 && changes * 3 <= values.len();
     if has_runs {
         runs(scratch, effort, values, changes, out);
     }
-    if !has_runs || effort == Effort::Small {
+    // Long runs are only bettered where they are spikes from one level.
+    let is_spiky = || {
+        let level = median(values);
+        values.iter().filter(|&&value| value != level).count() <= changes
+    };
+    if !has_runs || effort == Effort::Small && (changes * 6 > values.len() || is_spiky()) {
         shortest.offer(out, |out| unrepeated(scratch, effort, values, out));
     }
 }
@@ -83,16 +89,22 @@ fn runs(scratch: &mut Scratch, effort: Effort, values: &[u64], changes: usize, o
 
 fn unrepeated(scratch: &mut Scratch, effort: Effort, values: &[u64], out: &mut Vec<u8>) {
     let shortest = Shortest::at_end_of(out);
-    in_form(scratch, effort, values, out);
-    // Below two bits a value, a dictionary has nothing to gain.
-    if effort == Effort::Small && values.len() >= 16 && shortest.len(out) * 4 > values.len() {
-        shortest.offer(out, |out| dictionary(scratch, effort, values, out));
+    if effort == Effort::Fast {
+        in_form(scratch, effort, values, out);
+        if values.len() >= 128 && shortest.len(out) > values.len() * 5 / 8 && recurrences(values) >= 12 {
+            shortest.offer(out, |out| dictionary(scratch, effort, values, out));
+        }
+        return;
     }
+    if values.len() >= 16 && recurrences(values) >= 2 {
+        dictionary(scratch, effort, values, out);
+    }
+    shortest.offer(out, |out| in_form(scratch, effort, values, out));
 }
 
 /// Appends nothing if too many values differ.
 fn dictionary(scratch: &mut Scratch, effort: Effort, values: &[u64], out: &mut Vec<u8>) {
-    let most = values.len() * 2 / 3;
+    let most = values.len() * if effort == Effort::Fast { 3 } else { 4 } / 6;
     scratch.with(|scratch, places| {
         let mut arrivals = HashMap::with_capacity(most + 1);
         for &value in values {
@@ -127,8 +139,13 @@ fn is_noise(values: &[u64]) -> bool {
 
 fn in_form(scratch: &mut Scratch, effort: Effort, values: &[u64], out: &mut Vec<u8>) {
     let start = out.len();
-    let searches = effort == Effort::Small && values.len() >= 16;
-    let form = if searches { form_choice::thorough(values) } else { form_choice::quick(values) };
+    let quick = form_choice::quick(values);
+    // Many decimal places often hide a narrower form, which a long slice has the time to find.
+    let is_promising = values.len() >= 128
+        && matches!(quick, Form::Decimal(5..))
+        && form_choice::has_wide_steps(quick, values);
+    let searches = effort == Effort::Small && values.len() >= 16 || is_promising;
+    let form = if searches { form_choice::thorough(values) } else { quick };
     if searches || form != Form::Bits || !is_noise(values) {
         scratch.with_len(2 * values.len(), |scratch, buffer| {
             let (numbers, corrections) = buffer.split_at_mut(values.len());
@@ -151,6 +168,7 @@ fn in_form(scratch: &mut Scratch, effort: Effort, values: &[u64], out: &mut Vec<
 }
 
 /// Fills both columns in `form`, or in a finer one if it misses too many. Also tells if no value needs correcting.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn fit(
     scratch: &mut Scratch,
     mut form: Form,
@@ -259,6 +277,7 @@ fn decode_nested(
     }
 }
 
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn decode_form(
     scratch: &mut Scratch,
     reader: &mut Reader,

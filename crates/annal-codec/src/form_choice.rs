@@ -85,6 +85,13 @@ pub(crate) fn quick(values: &[u64]) -> Form {
     }
 }
 
+/// Whether some steps in `form` have more bits than a 32-bit float could give them.
+pub(crate) fn has_wide_steps(form: Form, values: &[u64]) -> bool {
+    let steps = spread(values.len() - 1, 4)
+        .map(|place| form.integer(values[place + 1]).wrapping_sub(form.integer(values[place])));
+    steps.map(magnitude).any(|bits| bits > 24 * BIT)
+}
+
 /// A finer form, if that would be cheaper than patching the `missed` ones of `count` values.
 pub(crate) fn finer(form: Form, count: usize, missed: &[u64]) -> Option<Form> {
     let sample = spread(missed.len(), 5).map(|place| f64::from_bits(missed[place]));

@@ -5,7 +5,7 @@
 //! as `z` zeros, a one, and its bits below the highest. Any shorter one is a one and `width` bits.
 
 use crate::Malformed;
-use crate::bits::{BitReader, Code, WINDOW, bit_length, put_lanes, take_lanes};
+use crate::bits::{BitReader, Code, WINDOW, bit_length, mask, put_lanes, take_lanes};
 use crate::raw::{Reader, unzigzag, zigzag};
 
 const TWO_SIDED: u8 = 0x40;
@@ -59,7 +59,7 @@ impl Plan {
             |writer, value| {
                 let distance = distance(value, base, two_sided);
                 let zeros = bit_length(distance >> width);
-                let kept = width + zeros.saturating_sub(1);
+                let kept = bit_length(distance >> 1 | mask(width));
                 let low = distance & !(1 << kept);
                 if zeros + 1 + kept <= WINDOW {
                     writer.put((low << 1 | 1) << zeros, zeros + 1 + kept);
@@ -82,11 +82,12 @@ impl<const TWO_SIDED: bool> Code for Golomb<TWO_SIDED> {
     #[inline(always)]
     fn take(&self, bits: &mut BitReader) -> u64 {
         let window = bits.peek();
-        let zeros = window.trailing_zeros();
-        let kept = self.width + zeros.saturating_sub(1);
+        // Spelt as arithmetic, since a branch on `is_long` could not be predicted.
+        let (zeros, is_long) = (window.trailing_zeros(), !window & 1);
+        let kept = self.width + zeros - is_long as u32;
         let distance = if zeros + 1 + kept <= WINDOW {
             bits.skip(zeros + 1 + kept);
-            window >> (zeros + 1) & ((1 << kept) - 1) | u64::from(zeros > 0) << kept
+            window >> (zeros + 1) & ((1 << kept) - 1) | is_long << kept
         } else {
             std::hint::cold_path();
             let mut ahead = *bits;

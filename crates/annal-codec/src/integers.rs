@@ -97,7 +97,7 @@ impl Column {
             Some(stride) if !differences(values).all(|step| step == values[1].wrapping_sub(values[0])) => {
                 self.on_grid(scratch, values, stride, out);
             }
-            _ => self.differenced(scratch, values, out),
+            _ => differenced(self, scratch, values, out),
         }
         if self.depth == 1
             && self.searches(values)
@@ -130,64 +130,9 @@ impl Column {
 
     fn strided(self, scratch: &mut Scratch, quotients: &[u64], stride: u64, out: &mut Vec<u8>) {
         let header = out.len();
-        self.differenced(scratch, quotients, out);
+        differenced(self, scratch, quotients, out);
         out[header] |= STRIDED;
         put_varint(out, stride);
-    }
-
-    fn differenced(self, scratch: &mut Scratch, values: &[u64], out: &mut Vec<u8>) {
-        let starts = [values[0], values[1].wrapping_sub(values[0])];
-        scratch.with(|scratch, buffer| {
-            if !self.searches(values) {
-                let (order, centre) = guess_order(values);
-                match order {
-                    0 => {}
-                    1 => buffer.extend(differences(values)),
-                    _ => buffer.extend(
-                        differences(&values[1..]).zip(differences(values)).map(|(a, b)| a.wrapping_sub(b)),
-                    ),
-                }
-                let values = if order == 0 { values } else { buffer };
-                return self.code(scratch, Residuals { starts: &starts[..order], values, centre }, out);
-            }
-            buffer.extend(differences(values));
-            scratch.with(|scratch, second| {
-                second.extend(differences(buffer));
-                let mut orders = [(0, values), (1, buffer), (2, second)].map(|(order, values)| {
-                    let residuals = Residuals { starts: &starts[..order], values, centre: median(values) };
-                    (residuals.estimated_bits(), residuals)
-                });
-                orders.sort_by(|a, b| a.0.total_cmp(&b.0));
-                let shortest = Shortest::at_end_of(out);
-                for (_, residuals) in orders.iter().take(2).filter(|order| order.0 <= orders[0].0 * 1.03) {
-                    shortest.offer(out, |out| self.code(scratch, *residuals, out));
-                }
-            });
-        });
-    }
-
-    fn code(self, scratch: &mut Scratch, residuals: Residuals, out: &mut Vec<u8>) {
-        let Residuals { starts, values, centre } = residuals;
-        let others = values.iter().filter(|&&value| value != centre).count();
-        if others == 0 {
-            return put_header(CONSTANT, starts, centre, out);
-        }
-        let shortest = Shortest::at_end_of(out);
-        // Two more columns have about eight bytes of headers.
-        let (may_nest, saved_bits) = (self.depth < MAX_DEPTH - 1, values.len().saturating_sub(2 * others));
-        if self.searches(values) {
-            if may_nest && others * 5 <= values.len() * 3 {
-                self.sparse(scratch, residuals, others, out);
-            }
-            if !may_nest || others * 8 > values.len() {
-                let rival_bytes = shortest.len(out);
-                shortest.offer(out, |out| residuals.dense(Some(scratch), rival_bytes, out));
-            }
-        } else if may_nest && saved_bits >= 16 + others {
-            self.sparse(scratch, residuals, others, out);
-        } else {
-            residuals.dense(None, usize::MAX, out);
-        }
     }
 
     fn sparse(self, scratch: &mut Scratch, residuals: Residuals, others: usize, out: &mut Vec<u8>) {
@@ -201,6 +146,63 @@ impl Column {
             self.nested().encode(scratch, &gaps[..others], out);
             self.nested().encode(scratch, &kept[..others], out);
         });
+    }
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+fn differenced(column: Column, scratch: &mut Scratch, values: &[u64], out: &mut Vec<u8>) {
+    let starts = [values[0], values[1].wrapping_sub(values[0])];
+    scratch.with(|scratch, buffer| {
+        if !column.searches(values) {
+            let (order, centre) = guess_order(values);
+            match order {
+                0 => {}
+                1 => buffer.extend(differences(values)),
+                _ => buffer.extend(
+                    differences(&values[1..]).zip(differences(values)).map(|(a, b)| a.wrapping_sub(b)),
+                ),
+            }
+            let values = if order == 0 { values } else { buffer };
+            return code(column, scratch, Residuals { starts: &starts[..order], values, centre }, out);
+        }
+        buffer.extend(differences(values));
+        scratch.with(|scratch, second| {
+            second.extend(differences(buffer));
+            let mut orders = [(0, values), (1, buffer), (2, second)].map(|(order, values)| {
+                let residuals = Residuals { starts: &starts[..order], values, centre: median(values) };
+                (residuals.estimated_bits(), residuals)
+            });
+            orders.sort_by(|a, b| a.0.total_cmp(&b.0));
+            let shortest = Shortest::at_end_of(out);
+            for (_, residuals) in orders.iter().take(2).filter(|order| order.0 <= orders[0].0 * 1.01) {
+                shortest.offer(out, |out| code(column, scratch, *residuals, out));
+            }
+        });
+    });
+}
+
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+fn code(column: Column, scratch: &mut Scratch, residuals: Residuals, out: &mut Vec<u8>) {
+    let Residuals { starts, values, centre } = residuals;
+    let others = values.iter().filter(|&&value| value != centre).count();
+    if others == 0 {
+        return put_header(CONSTANT, starts, centre, out);
+    }
+    let shortest = Shortest::at_end_of(out);
+    // Two more columns have about eight bytes of headers.
+    let (may_nest, saved_bits) = (column.depth < MAX_DEPTH - 1, values.len().saturating_sub(2 * others));
+    if column.searches(values) {
+        if may_nest && others * 5 <= values.len() * 3 {
+            column.sparse(scratch, residuals, others, out);
+        }
+        if !may_nest || others * 8 > values.len() {
+            let rival_bytes = shortest.len(out);
+            shortest.offer(out, |out| residuals.dense(Some(scratch), rival_bytes, out));
+        }
+    } else if may_nest && saved_bits >= 16 + others {
+        column.sparse(scratch, residuals, others, out);
+    } else {
+        residuals.dense(None, usize::MAX, out);
     }
 }
 
@@ -245,18 +247,28 @@ fn guess_order(values: &[u64]) -> (usize, u64) {
 
 impl Residuals<'_> {
     /// What bins of one octave each would take.
+    #[inline(always)]
     fn estimated_bits(&self) -> f32 {
         let mut octaves = [[0u16; 2]; 65];
-        for value in self.values {
+        let mut any_bits = 0;
+        // A part of a long column tells as much as all of it.
+        let thinning = 1 + self.values.len() / 1024 * 2;
+        for value in self.values.iter().step_by(thinning) {
             let distance = zigzag(value.wrapping_sub(self.centre) as i64);
             octaves[bit_length(distance) as usize][distance as usize & 1] += 1;
+            any_bits |= distance;
         }
-        let log_total = log2(self.values.len());
-        let used = octaves.as_flattened().iter().enumerate().filter(|(_, count)| **count > 0);
+        let log_total = log2(self.values.len().div_ceil(thinning));
+        let used = octaves[..=bit_length(any_bits) as usize]
+            .as_flattened()
+            .iter()
+            .enumerate()
+            .filter(|(_, count)| **count > 0);
         let codes = used.map(|(index, &count)| {
             f32::from(count) * ((index / 2).saturating_sub(2) as f32 + log_total - log2(count.into())) + 6.0
         });
-        codes.sum::<f32>() + self.starts.iter().map(|&start| 8 + magnitude(start) / BIT).sum::<u64>() as f32
+        codes.sum::<f32>() * thinning as f32
+            + self.starts.iter().map(|&start| 8 + magnitude(start) / BIT).sum::<u64>() as f32
     }
 
     /// Writes a code for every value, unless that would take more than `rival_bytes`. Bins need `scratch`.
@@ -334,6 +346,7 @@ pub(crate) fn with_decoded<T>(
     })
 }
 
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 fn decode_nested(
     scratch: &mut Scratch,
     reader: &mut Reader,

@@ -23,6 +23,7 @@
 mod bins;
 mod bits;
 mod compounds;
+
 mod estimate;
 mod floats;
 mod form_choice;

@@ -18,6 +18,7 @@ use crate::{Effort, Malformed, integers};
 const DEVIATIONS: u8 = 0;
 const DISORDERED: Malformed = Malformed("times do not ascend from the first to the last");
 
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 pub(crate) fn encode(scratch: &mut Scratch, effort: Effort, times: &[Timestamp], out: &mut Vec<u8>) {
     let times: &[u64] = bytemuck::cast_slice(times);
     let [first, inner @ .., _] = times else { return };
@@ -45,6 +46,7 @@ fn grid(first: u64, step: u64) -> impl Iterator<Item = u64> {
     (0..usize::MAX).map(move |place| first.wrapping_add(step.wrapping_mul(place as u64)))
 }
 
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
 pub(crate) fn decode(
     scratch: &mut Scratch,
     bytes: &[u8],

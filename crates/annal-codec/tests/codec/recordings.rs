@@ -10,12 +10,12 @@ use crate::{EFFORTS, encoded, floats};
 
 /// Each recording, its delimiter, and the most bytes a value that the fast and the small effort may take.
 const RECORDINGS: [(&str, u8, [f64; 2]); 6] = [
-    ("metrics/node.csv.xz", b',', [0.28, 0.255]),
-    ("industrial/skab", b';', [1.52, 1.2]),
-    ("industrial/ett", b',', [1.7, 0.84]),
-    ("industrial/river", b',', [1.05, 0.6]),
-    ("industrial/wastewater", b'\t', [2.9, 1.25]),
-    ("industrial/solar", b',', [2.4, 1.6]),
+    ("metrics/node.csv.xz", b',', [0.276, 0.255]),
+    ("industrial/skab", b';', [1.27, 1.2]),
+    ("industrial/ett", b',', [1.15, 0.845]),
+    ("industrial/river", b',', [0.99, 0.6]),
+    ("industrial/wastewater", b'\t', [1.71, 1.25]),
+    ("industrial/solar", b',', [2.25, 1.61]),
 ];
 
 fn files(path: &Path) -> Vec<PathBuf> {
