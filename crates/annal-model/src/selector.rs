@@ -1,8 +1,7 @@
 //! Choosing series by their labels, as Prometheus does.
 
-use regex::{Regex, RegexBuilder};
-
-use crate::Labels;
+use crate::pattern::Pattern;
+use crate::{InvalidRegex, Labels};
 
 /// How a matcher compares a label's value with its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -17,14 +16,6 @@ pub enum MatchOp {
     NotRegex,
 }
 
-/// A pattern that is no regular expression, or too large a one.
-#[derive(Clone, Debug, thiserror::Error)]
-#[error("invalid regular expression {pattern:?}: {cause}")]
-pub struct InvalidRegex {
-    pattern: String,
-    cause: String,
-}
-
 /// A condition on one label. A missing label counts as the empty string.
 #[derive(Clone, Debug)]
 pub struct Matcher {
@@ -33,20 +24,12 @@ pub struct Matcher {
     pattern: Pattern,
 }
 
-#[derive(Clone, Debug)]
-enum Pattern {
-    OneOf(Vec<String>),
-    Regex(Regex),
-}
-
 impl Matcher {
-    /// A regular expression must match the whole value, and its dot matches a newline.
+    /// A regular expression has RE2's syntax and must match the whole value. Its dot matches a newline.
     pub fn new(name: &str, op: MatchOp, value: &str) -> Result<Self, InvalidRegex> {
         let pattern = match op {
             MatchOp::Equal | MatchOp::NotEqual => Pattern::OneOf(vec![value.to_owned()]),
-            MatchOp::Regex | MatchOp::NotRegex => {
-                Pattern::compile(value).map_err(|cause| InvalidRegex { pattern: value.to_owned(), cause })?
-            }
+            MatchOp::Regex | MatchOp::NotRegex => Pattern::compile(value)?,
         };
         Ok(Self {
             name: name.to_owned(),
@@ -62,11 +45,7 @@ impl Matcher {
 
     /// Whether a label with this value passes.
     pub fn matches(&self, value: &str) -> bool {
-        self.negated
-            != match &self.pattern {
-                Pattern::OneOf(values) => values.binary_search_by(|other| other.as_str().cmp(value)).is_ok(),
-                Pattern::Regex(regex) => regex.is_match(value),
-            }
+        self.negated != self.pattern.matches(value)
     }
 
     /// If they are known, all the values whose result differs from that of a missing label.
@@ -74,17 +53,28 @@ impl Matcher {
     pub fn exceptions(&self) -> Option<&[String]> {
         match &self.pattern {
             Pattern::OneOf(values) if values.iter().all(|value| !value.is_empty()) => Some(values),
+            Pattern::StartsWith(start) if start.is_empty() => Some(&[]),
             _ => None,
         }
     }
-}
 
-impl Pattern {
-    fn compile(pattern: &str) -> Result<Self, String> {
-        // Parsed alone first, so that `a)|(b` cannot escape the anchors.
-        regex_syntax::parse(pattern).map_err(|error| error.to_string())?;
-        let anchored = RegexBuilder::new(&format!("^(?s:{pattern})$")).build();
-        anchored.map(Self::Regex).map_err(|error| error.to_string())
+    /// What every value starts with whose result differs from that of a missing label.
+    /// An index need test only those.
+    pub fn exception_prefix(&self) -> &str {
+        match &self.pattern {
+            Pattern::StartsWith(prefix) | Pattern::Regex { prefix, .. } => prefix,
+            _ => "",
+        }
+    }
+
+    /// About how much memory it takes.
+    pub fn memory_bytes(&self) -> usize {
+        match &self.pattern {
+            Pattern::OneOf(values) => values.iter().map(|value| size_of::<String>() + value.len()).sum(),
+            Pattern::NotEmpty => 0,
+            Pattern::StartsWith(text) | Pattern::EndsWith(text) | Pattern::Contains(text) => text.len(),
+            Pattern::Regex { regex, .. } => regex.memory_bytes(),
+        }
     }
 }
 

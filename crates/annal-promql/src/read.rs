@@ -1,0 +1,241 @@
+//! Reads series from the store, and turns their samples into a value for each step.
+
+use std::sync::Arc;
+
+use annal_model::prometheus_view::{self, View};
+use annal_model::{ResetHint, Samples, Selector, TimeRange, Timestamp};
+use annal_store::{Reader, Run, Selection, SeriesId};
+
+use crate::column::{ABSENT, any, is_present};
+use crate::context::Pacer;
+use crate::error::Result;
+use crate::histogram::Histogram;
+use crate::memory::Charge;
+use crate::stream::{Row, Scratch};
+use crate::window::{Function, Points, Sliding};
+
+/// With this many samples in hand, the windows that are complete are evaluated and their samples let go.
+const SAMPLES_IN_HAND: usize = 1 << 16;
+/// A sample as it is stored, as it is seen, and in the working space of a function.
+const BYTES_A_SAMPLE: usize = 64;
+/// Only for guessing how much work a query is.
+const USUAL_INTERVAL_MILLIS: i64 = 15_000;
+
+/// The series of a selector, and the function that is applied to their windows.
+pub struct Source<'q> {
+    selection: Selection,
+    sliding: Sliding<'q>,
+    /// Where in the query its notes point.
+    offset: usize,
+}
+
+impl<'q> Source<'q> {
+    pub fn new(selector: &Selector, sliding: Sliding<'q>, offset: usize) -> Result<Self> {
+        let (context, windows) = (sliding.scope.context, sliding.windows);
+        context.check()?;
+        let range = TimeRange::from_millis(windows.first(0), windows.ends.last());
+        Ok(Self { selection: context.store.select(std::slice::from_ref(selector), range)?, sliding, offset })
+    }
+
+    pub fn ids(&self) -> &[SeriesId] {
+        self.selection.ids()
+    }
+
+    /// About how many points are handled for a series.
+    pub fn work_each(&self) -> usize {
+        let windows = self.sliding.windows;
+        let samples = ((windows.ends.last() - windows.first(0)) / USUAL_INTERVAL_MILLIS) as usize;
+        windows.ends.len + samples.saturating_mul(self.sliding.function.cost())
+    }
+
+    pub fn reader(&self) -> SourceReader<'_, 'q> {
+        let evaluator = Evaluator {
+            sliding: &self.sliding,
+            samples: Samples::default(),
+            evaluate_at: 0,
+            next_step: 0,
+            seen: Seen::default(),
+            scratch: Scratch::default(),
+            pacer: Pacer::default(),
+            charge: self.sliding.scope.context.account.charge(),
+            histogram_bytes: 0,
+        };
+        SourceReader { reader: self.selection.reader(), evaluator, offset: self.offset }
+    }
+}
+
+pub struct SourceReader<'a, 'q> {
+    reader: Reader<'a>,
+    evaluator: Evaluator<'a, 'q>,
+    offset: usize,
+}
+
+impl SourceReader<'_, '_> {
+    /// Replaces `row`. Returns whether it has a point.
+    pub fn read(&mut self, id: SeriesId, row: &mut Row) -> Result<bool> {
+        let evaluator = &mut self.evaluator;
+        let sliding = evaluator.sliding;
+        row.column.clear();
+        evaluator.start();
+        self.reader.scan(id, |run| evaluator.take(run, row))?;
+        evaluator.evaluate(sliding.windows.ends.len, row)?;
+        let has_points = row.column.trim();
+        let notes = &mut evaluator.scratch.notes;
+        if has_points || !notes.is_empty() {
+            row.labels.clear();
+            self.reader.with_labels(id, |labels| row.labels.push_str(labels))?;
+            row.drops_name = false;
+            sliding.function.name_result(row, notes);
+            notes.file(&sliding.scope.context.notebook, &row.labels, self.offset);
+        }
+        Ok(has_points)
+    }
+}
+
+/// Takes one series' runs in order of time.
+struct Evaluator<'a, 'q> {
+    sliding: &'a Sliding<'q>,
+    samples: Samples,
+    /// How many samples may be in hand.
+    evaluate_at: usize,
+    /// The steps before this are done.
+    next_step: usize,
+    seen: Seen,
+    scratch: Scratch,
+    pacer: Pacer,
+    charge: Charge,
+    histogram_bytes: usize,
+}
+
+impl Evaluator<'_, '_> {
+    fn start(&mut self) {
+        self.samples.clear();
+        (self.evaluate_at, self.next_step, self.histogram_bytes) = (SAMPLES_IN_HAND, 0, 0);
+    }
+
+    fn take(&mut self, run: Run, row: &mut Row) -> Result<()> {
+        let (windows, span) = (self.sliding.windows, run.span());
+        self.pacer.worked(run.count() + 100, self.sliding.scope.context)?;
+        if windows.ends.step > windows.range
+            && windows.touching(span.first.millis(), span.last.millis()).is_empty()
+        {
+            return Ok(());
+        }
+        if self.samples.len() + self.histogram_bytes / BYTES_A_SAMPLE >= self.evaluate_at {
+            self.evaluate(windows.ends.steps_before(span.first.millis()), row)?;
+            self.forget_before(windows.first(self.next_step.min(windows.ends.len - 1)));
+        }
+        let compounds = self.samples.compounds().len();
+        run.append_to(&mut self.samples)?;
+        self.count_histograms(compounds);
+        self.charge.raise_to(self.samples.len() * BYTES_A_SAMPLE + self.histogram_bytes)
+    }
+
+    fn count_histograms(&mut self, from: usize) {
+        for value in &self.samples.compounds()[from..] {
+            if let annal_model::Value::Histogram(stored) = value {
+                let spans = stored.positive_spans.iter().chain(&stored.negative_spans);
+                let buckets: usize = spans.map(|span| span.length as usize).sum();
+                self.histogram_bytes +=
+                    3 * (size_of::<Histogram>() + 8 * (buckets + stored.custom_bounds.len()));
+            }
+        }
+    }
+
+    fn forget_before(&mut self, millis: i64) {
+        let all = std::mem::take(&mut self.samples);
+        let first = all.times().partition_point(|time| time.millis() < millis);
+        self.samples.extend_from(&all, first..all.len());
+        self.histogram_bytes = 0;
+        self.count_histograms(0);
+        self.evaluate_at =
+            SAMPLES_IN_HAND.max(2 * (self.samples.len() + self.histogram_bytes / BYTES_A_SAMPLE));
+    }
+
+    fn evaluate(&mut self, end_step: usize, row: &mut Row) -> Result<()> {
+        let steps = std::mem::replace(&mut self.next_step, end_step)..end_step;
+        if self.samples.is_empty() || steps.is_empty() {
+            return Ok(());
+        }
+        let points = self.seen.points(&self.samples, self.sliding);
+        if matches!(self.sliding.function, Function::Raw) {
+            points.into_row(row);
+            return Ok(());
+        }
+        self.sliding.evaluate(
+            points,
+            steps,
+            &mut self.scratch.slider,
+            &mut row.column,
+            &mut self.scratch.notes,
+        )
+    }
+}
+
+/// Samples as PromQL sees them.
+#[derive(Default)]
+struct Seen {
+    /// The times of the last plain series, as they are stored, and as milliseconds unless two share one.
+    clock: (Vec<Timestamp>, Option<Arc<[i64]>>),
+    times: Arc<[i64]>,
+    values: Vec<f64>,
+    histograms: Vec<(i64, Arc<Histogram>)>,
+}
+
+impl Seen {
+    fn points<'a>(&'a mut self, samples: &'a Samples, sliding: &Sliding) -> Points<'a> {
+        let keeps_stale = sliding.function.sees_stale_markers();
+        self.histograms.clear();
+        let plain =
+            samples.floats().filter(|values| keeps_stale || !any(values.iter(), |&it| !is_present(it)));
+        if plain.is_some() && self.clock.0 != samples.times() {
+            let millis: Arc<[i64]> = samples.times().iter().map(|time| time.millis()).collect();
+            samples.times().clone_into(&mut self.clock.0);
+            self.clock.1 = (!any(millis.iter().zip(&millis[1..]), |(a, b)| a == b)).then_some(millis);
+        }
+        if let (Some(values), Some(times)) = (plain, &self.clock.1) {
+            return Points { times, values, histograms: &[] };
+        }
+        let (mut view, mut times) = (View::default(), Vec::with_capacity(samples.len()));
+        self.values.clear();
+        let mut push = |time, point| {
+            let value = match point {
+                prometheus_view::Point::Float(value) => value,
+                prometheus_view::Point::Histogram(stored) if stored.is_stale() => ABSENT,
+                prometheus_view::Point::Histogram(stored) => {
+                    let previous = self.histograms.last().map(|previous| &*previous.1);
+                    let histogram = Histogram::read(&stored, previous);
+                    let reset_hint = hint(&histogram, previous, sliding.scope.marks_resets);
+                    return self.histograms.push((time, Arc::new(Histogram { reset_hint, ..histogram })));
+                }
+            };
+            if keeps_stale || is_present(value) {
+                times.push(time);
+                self.values.push(value);
+            }
+        };
+        view.feed(samples, &mut push);
+        view.finish().into_iter().for_each(|(time, point)| push(time, point));
+        if *self.times != *times {
+            self.times = times.into();
+        }
+        Points { times: &self.times, values: &self.values, histograms: &self.histograms }
+    }
+}
+
+/// A sender's "no reset" may be about a sample that never arrived, so only the counts are believed.
+/// Nothing asks whether the first histogram in hand was reset.
+fn hint(histogram: &Histogram, previous: Option<&Histogram>, marks_resets: bool) -> ResetHint {
+    match previous {
+        _ if histogram.reset_hint == ResetHint::Gauge => ResetHint::Gauge,
+        None => ResetHint::No,
+        Some(previous) if histogram.reset_hint == ResetHint::Yes || histogram.fell_since(previous) => {
+            if marks_resets || histogram.reset_hint == ResetHint::Yes {
+                ResetHint::Yes
+            } else {
+                ResetHint::Unknown
+            }
+        }
+        Some(_) => ResetHint::No,
+    }
+}
