@@ -5,7 +5,7 @@ use indexmap::IndexMap;
 use indexmap::map::Entry;
 use parking_lot::Mutex;
 
-use crate::column::{Column, Steps};
+use crate::column::Steps;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::labels;
@@ -201,9 +201,9 @@ impl Claims {
         twox_hash::XxHash3_128::oneshot(row.labels.as_bytes()) ^ u128::from(row.drops_name)
     }
 
-    /// Fails with `clash` if another column has claimed one of these steps for `key`.
-    pub fn claim(&self, key: u128, column: &Column, clash: impl FnOnce() -> Error) -> Result<()> {
-        let (steps, mut guard) = (Steps::of(column), self.0.lock());
+    /// Fails with `clash` if another row has claimed one of these steps for `key`.
+    pub fn claim(&self, key: u128, steps: Steps, clash: impl FnOnce() -> Error) -> Result<()> {
+        let mut guard = self.0.lock();
         let (claims, charge) = &mut *guard;
         charge.add(steps.bytes() + 2 * size_of::<(u128, Steps)>())?;
         match claims.get_mut(&key) {

@@ -76,6 +76,8 @@ impl Join<'_> {
     }
 
     fn combine(&self, row: &mut Row, other: &Row, group: usize, scratch: &mut Scratch) -> Result<()> {
+        // A match counts even where a comparison then fails.
+        let matched = Steps::of(&row.column).shared(&Steps::of(&other.column));
         self.operation.columns(&mut row.column, &other.column, &mut scratch.notes);
         let Binary { returns_bool, matching, cardinality, .. } = self.binary;
         let one_to_one = matches!(cardinality, Cardinality::OneToOne);
@@ -98,8 +100,7 @@ impl Join<'_> {
                 (Claims::key(row) ^ (group as u128) << 1, "grouping labels must ensure unique matches")
             }
         };
-        self.claims
-            .claim(key, &row.column, || Error::Execution(format!("multiple matches for labels: {clash}")))
+        self.claims.claim(key, matched, || Error::Execution(format!("multiple matches for labels: {clash}")))
     }
 
     fn ambiguity(&self, step: usize) -> Error {

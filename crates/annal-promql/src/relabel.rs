@@ -2,6 +2,7 @@
 
 use annal_model::{METRIC_NAME, Regex};
 
+use crate::column::Steps;
 use crate::error::{Error, Result};
 use crate::eval::Scope;
 use crate::groups::Claims;
@@ -82,7 +83,7 @@ impl<'q> Scope<'q> {
                 std::mem::swap(&mut row.labels, &mut scratch.text);
                 row.drops_name &= target != METRIC_NAME;
             }
-            claims.claim(Claims::key(row), &row.column, Error::same_labels)
+            claims.claim(Claims::key(row), Steps::of(&row.column), Error::same_labels)
         })
     }
 }
