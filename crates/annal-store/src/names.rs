@@ -1,17 +1,17 @@
 //! The cache from the raw bytes that name a series to its id. It holds the active series.
 //!
 //! A name stays while it is written, and leaves after two rounds of [`Names::age`] without a write.
+//!
+//! A sender names its series in much the same order each time, so each entry remembers the one that
+//! followed it last. A right guess walks memory forward, where the hash table would miss every cache.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 
+use hashbrown::HashTable;
 use parking_lot::RwLock;
-use twox_hash::XxHash3_128;
+use xxhash_rust::xxh3;
 
 use crate::ids::{SERIES_ID_BITS, SeriesId};
-
-const MIN_ENTRIES: usize = 1024;
-/// How many look-ups have their cache misses overlap.
-const LOOK_AHEAD: usize = 32;
 
 /// A keyed hash of all the bytes that name a series in some protocol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -33,121 +33,95 @@ impl NameHasher {
     /// Hashes `bytes`. Equal bytes in different protocols get different hashes.
     #[inline]
     pub fn hash(&self, protocol: u8, bytes: &[u8]) -> NameHash {
-        let hash = XxHash3_128::oneshot_with_secret(&self.secret, bytes).expect("the secret is long enough");
+        let hash = xxh3::xxh3_128_with_secret(bytes, &self.secret);
         NameHash([hash as u64, (hash >> 64) as u64 ^ u64::from(protocol)])
     }
 }
 
-#[derive(Default)]
 struct Entry {
     hash: NameHash,
-    /// The series' id, below the round in which it was last written. Zero if the entry is free.
+    /// The series' id, below the round in which it was last written.
     state: AtomicU64,
+    /// The index of the entry that was asked for after this one. Only a guess.
+    next: AtomicU32,
 }
 
-impl Entry {
-    fn is_free(&self) -> bool {
-        self.state.load(Relaxed) == 0
-    }
-}
-
-/// Open addressing with linear probing, so that a look-up costs one cache miss.
+#[derive(Default)]
 struct Table {
+    /// In order of arrival.
     entries: Vec<Entry>,
-    len: usize,
+    by_hash: HashTable<u32>,
     round: u16,
 }
 
+#[derive(Default)]
 pub(crate) struct Names(RwLock<Table>);
-
-impl Default for Names {
-    fn default() -> Self {
-        Self(RwLock::new(Table { entries: free_entries(MIN_ENTRIES), len: 0, round: 0 }))
-    }
-}
-
-fn free_entries(count: usize) -> Vec<Entry> {
-    std::iter::repeat_with(Entry::default).take(count).collect()
-}
 
 impl Table {
     #[inline]
-    fn home(&self, hash: NameHash) -> usize {
-        ((u128::from(hash.0[0]) * self.entries.len() as u128) >> 64) as usize
-    }
-
-    /// The entry with this hash, or the free one where it belongs.
-    #[inline]
-    fn probe(&self, hash: NameHash) -> usize {
-        let mut index = self.home(hash);
-        while self.entries[index].hash != hash && !self.entries[index].is_free() {
-            index = if index + 1 == self.entries.len() { 0 } else { index + 1 };
-        }
-        index
-    }
-
-    /// Starts the cache misses of coming probes. Nothing depends on these loads, so they overlap.
-    #[inline]
-    fn warm(&self, hashes: impl Iterator<Item = NameHash>) {
-        for hash in hashes {
-            let home = self.home(hash);
-            let next = self.entries.get(home + 2).map_or(0, |entry| entry.hash.0[0]);
-            std::hint::black_box(self.entries[home].hash.0[0] ^ next);
-        }
+    fn find(&self, hash: NameHash) -> Option<u32> {
+        self.by_hash.find(hash.0[0], |&index| self.entries[index as usize].hash == hash).copied()
     }
 
     fn state(&self, id: SeriesId) -> u64 {
         u64::from(self.round) << SERIES_ID_BITS | id.0
     }
 
-    fn place(&mut self, entry: Entry) {
-        let index = self.probe(entry.hash);
-        self.len += usize::from(self.entries[index].is_free());
-        self.entries[index] = entry;
-    }
-
-    fn resize_for(&mut self, len: usize) {
-        let old = std::mem::replace(&mut self.entries, free_entries((len * 5 / 2).max(MIN_ENTRIES)));
-        self.len = 0;
-        old.into_iter().filter(|entry| !entry.is_free()).for_each(|entry| self.place(entry));
+    /// Indexes every entry anew, which reads them in order where growing the table would not.
+    fn reindex(&mut self, capacity: usize) {
+        self.by_hash = HashTable::with_capacity(capacity);
+        for (index, entry) in (0..).zip(&self.entries) {
+            self.by_hash
+                .insert_unique(entry.hash.0[0], index, |&other| self.entries[other as usize].hash.0[0]);
+        }
     }
 }
 
 impl Names {
     pub fn len(&self) -> usize {
-        self.0.read().len
+        self.0.read().entries.len()
     }
 
     /// Appends the id of each name, if it is cached.
     pub fn look_up(&self, hashes: &[NameHash], ids: &mut Vec<Option<SeriesId>>) {
         let table = self.0.read();
-        for hashes in hashes.chunks(LOOK_AHEAD) {
-            table.warm(hashes.iter().copied());
-            ids.extend(hashes.iter().map(|&hash| {
-                let entry = &table.entries[table.probe(hash)];
-                let state = entry.state.load(Relaxed);
-                let id = (state != 0).then_some(SeriesId(state & ((1 << SERIES_ID_BITS) - 1)))?;
-                if state != table.state(id) {
-                    entry.state.store(table.state(id), Relaxed);
-                }
-                Some(id)
-            }));
-        }
+        let mut previous: Option<&Entry> = None;
+        ids.extend(hashes.iter().map(|&hash| {
+            let guess = previous.and_then(|previous| table.entries.get(previous.next.load(Relaxed) as usize));
+            let entry = guess.filter(|entry| entry.hash == hash).or_else(|| {
+                let index = table.find(hash)?;
+                previous.inspect(|previous| previous.next.store(index, Relaxed));
+                Some(&table.entries[index as usize])
+            })?;
+            previous = Some(entry);
+            let state = entry.state.load(Relaxed);
+            let id = SeriesId(state & ((1 << SERIES_ID_BITS) - 1));
+            if state != table.state(id) {
+                entry.state.store(table.state(id), Relaxed);
+            }
+            Some(id)
+        }));
     }
 
     /// Caches names until there are `limit`.
     pub fn insert(&self, names: &[(NameHash, SeriesId)], limit: usize) {
-        let mut table = self.0.write();
-        let names = &names[..names.len().min(limit.saturating_sub(table.len))];
-        let len = table.len + names.len();
-        if len > table.entries.len() / 10 * 7 {
-            table.resize_for(len);
+        let table = &mut *self.0.write();
+        let room = limit.min(u32::MAX as usize).saturating_sub(table.entries.len());
+        let names = &names[..names.len().min(room)];
+        let len = table.entries.len() + names.len();
+        if len > table.by_hash.capacity() {
+            table.reindex(2 * len);
         }
-        for names in names.chunks(LOOK_AHEAD) {
-            table.warm(names.iter().map(|&(hash, _)| hash));
-            for &(hash, id) in names {
-                let state = table.state(id).into();
-                table.place(Entry { hash, state });
+        if len > table.entries.capacity() {
+            table.entries.reserve_exact(names.len() + len / 2);
+        }
+        for &(hash, id) in names {
+            if table.find(hash).is_none() {
+                let index = table.entries.len() as u32;
+                table.entries.push(Entry { hash, state: table.state(id).into(), next: (index + 1).into() });
+                table
+                    .by_hash
+                    .insert_unique(hash.0[0], index, |&other| table.entries[other as usize].hash.0[0]);
             }
         }
     }
@@ -155,27 +129,15 @@ impl Names {
     /// Ends a round, and forgets the names that were written neither in it nor in the one before.
     pub fn age(&self) {
         let table = &mut *self.0.write();
-        let round = table.round;
+        let (round, len) = (table.round, table.entries.len());
         table.round = round.wrapping_add(1);
-        let is_quiet =
-            |entry: &Entry| round.wrapping_sub((entry.state.load(Relaxed) >> SERIES_ID_BITS) as u16) > 1;
-        // Going on from a free entry, each name that follows a removed one can move up into the gap.
-        let start = table.entries.iter().position(Entry::is_free).expect("the table is never full");
-        let mut after_gap = false;
-        for index in (start..table.entries.len()).chain(0..start) {
-            if table.entries[index].is_free() {
-                after_gap = false;
-            } else if after_gap || is_quiet(&table.entries[index]) {
-                after_gap = true;
-                let entry = std::mem::take(&mut table.entries[index]);
-                table.len -= 1;
-                if !is_quiet(&entry) {
-                    table.place(entry);
-                }
-            }
-        }
-        if table.len < table.entries.len() / 8 {
-            table.resize_for(table.len);
+        table
+            .entries
+            .retain(|entry| round.wrapping_sub((entry.state.load(Relaxed) >> SERIES_ID_BITS) as u16) <= 1);
+        if table.entries.len() < len {
+            (1..).zip(&mut table.entries).for_each(|(next, entry)| entry.next = next.into());
+            table.entries.shrink_to(2 * table.entries.len());
+            table.reindex(table.entries.len());
         }
     }
 }

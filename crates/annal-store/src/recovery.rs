@@ -145,10 +145,7 @@ fn create(files: &Arc<Files>, options: &Options) -> Result<Manifest> {
     let storage_groups = options.storage_groups.unwrap_or(DEFAULT_STORAGE_GROUPS);
     let manifest = Manifest {
         // Hashed, since the seed itself keys the names of this process.
-        identity: Identity {
-            storage_groups,
-            seed: twox_hash::XxHash3_64::oneshot(&options.seed.to_le_bytes()),
-        },
+        identity: Identity { storage_groups, seed: xxhash_rust::xxh3::xxh3_64(&options.seed.to_le_bytes()) },
         first_log: FIRST_LOG,
         flushed_sequence: Sequence(0),
         tables: Vec::new(),

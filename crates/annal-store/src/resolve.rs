@@ -17,8 +17,11 @@ const MISS_BYTES_AT_ONCE: usize = 1 << 20;
 /// What a protocol knows of the names in one request, for [`Store::resolve`](crate::Store::resolve).
 pub trait Naming<'a> {
     /// Puts the labels of the name at `index` into `labels`, in the order in which they were sent.
-    /// Returns false to leave the name without an id. Called only for names that are not cached.
-    fn labels(&mut self, index: usize, labels: &mut Vec<(&'a str, &'a str)>) -> bool;
+    /// Called only for names that are not cached.
+    ///
+    /// Returns the hash to cache the name under, or `None` to leave it without an id. That may differ from
+    /// the hash that was looked up, so a protocol can guess cheaply where a name ends.
+    fn labels(&mut self, index: usize, labels: &mut Vec<(&'a str, &'a str)>) -> Option<NameHash>;
 
     /// Learns why the store gave no id to the name at `index`.
     fn refused(&mut self, index: usize, why: Unnamed);
@@ -45,13 +48,14 @@ struct Misses<'a> {
 
 struct Miss<'a> {
     index: usize,
+    hash: NameHash,
     metric: &'a str,
     encoded: Range<usize>,
     names: Range<usize>,
 }
 
 impl<'a> Misses<'a> {
-    fn add(&mut self, index: usize, labels: &[(&'a str, &'a str)]) -> Result<(), Unnamed> {
+    fn add(&mut self, index: usize, hash: NameHash, labels: &[(&'a str, &'a str)]) -> Result<(), Unnamed> {
         let (encoded_start, names_start) = (self.encoded.len(), self.names.len());
         Labels::encode(labels, &mut self.encoded).map_err(Unnamed::DuplicateLabel)?;
         if self.encoded.len() == encoded_start {
@@ -62,7 +66,7 @@ impl<'a> Misses<'a> {
             if name == METRIC_NAME { metric = value } else { self.names.push(name) }
         }
         let (encoded, names) = (encoded_start..self.encoded.len(), names_start..self.names.len());
-        self.each.push(Miss { index, metric, encoded, names });
+        self.each.push(Miss { index, hash, metric, encoded, names });
         Ok(())
     }
 }
@@ -82,22 +86,21 @@ impl Shared {
                 continue;
             }
             labels.clear();
-            if naming.labels(index, &mut labels)
-                && let Err(why) = misses.add(index, &labels)
+            if let Some(hash) = naming.labels(index, &mut labels)
+                && let Err(why) = misses.add(index, hash, &labels)
             {
                 naming.refused(index, why);
             }
             if misses.each.len() == MISSES_AT_ONCE || misses.encoded.len() >= MISS_BYTES_AT_ONCE {
-                self.settle(&std::mem::take(&mut misses), hashes, naming, ids)?;
+                self.settle(&std::mem::take(&mut misses), naming, ids)?;
             }
         }
-        if misses.each.is_empty() { Ok(()) } else { self.settle(&misses, hashes, naming, ids) }
+        if misses.each.is_empty() { Ok(()) } else { self.settle(&misses, naming, ids) }
     }
 
     fn settle<'a>(
         &self,
         misses: &Misses<'a>,
-        hashes: &[NameHash],
         naming: &mut impl Naming<'a>,
         ids: &mut [Option<SeriesId>],
     ) -> Result<()> {
@@ -115,7 +118,7 @@ impl Shared {
         for (miss, id) in misses.each.iter().zip(found) {
             ids[miss.index] = id;
             match id {
-                Some(id) => named.push((hashes[miss.index], id)),
+                Some(id) => named.push((miss.hash, id)),
                 None => naming.refused(miss.index, Unnamed::ActiveSeries(limit)),
             }
         }

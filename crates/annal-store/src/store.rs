@@ -49,25 +49,26 @@ impl Store {
     /// The id of the series with these labels, which is created if it is new.
     /// For many series at once, [`Self::resolve`] is quicker.
     pub fn series(&self, labels: &Labels) -> Result<SeriesId> {
-        struct One<'a>(&'a Labels, Option<Unnamed>);
+        struct One<'a> {
+            labels: &'a Labels,
+            hash: NameHash,
+            refusal: Option<Unnamed>,
+        }
         impl<'a> Naming<'a> for One<'a> {
-            fn labels(&mut self, _: usize, labels: &mut Vec<(&'a str, &'a str)>) -> bool {
-                labels.extend(self.0.iter());
-                true
+            fn labels(&mut self, _: usize, labels: &mut Vec<(&'a str, &'a str)>) -> Option<NameHash> {
+                labels.extend(self.labels.iter());
+                Some(self.hash)
             }
 
             fn refused(&mut self, _: usize, why: Unnamed) {
-                self.1 = Some(why);
+                self.refusal = Some(why);
             }
         }
-        let (mut one, mut ids) = (One(labels, None), Vec::new());
-        self.resolve(
-            &[self.hasher().hash(LABELS_PROTOCOL, labels.encoded().as_bytes())],
-            &mut one,
-            &mut ids,
-        )?;
+        let hash = self.hasher().hash(LABELS_PROTOCOL, labels.encoded().as_bytes());
+        let (mut one, mut ids) = (One { labels, hash, refusal: None }, Vec::new());
+        self.resolve(&[hash], &mut one, &mut ids)?;
         ids[0].ok_or_else(|| {
-            Error::Invalid(format!("{labels}: {}", one.1.expect("a name without an id was refused")))
+            Error::Invalid(format!("{labels}: {}", one.refusal.expect("a name without an id was refused")))
         })
     }
 

@@ -149,7 +149,7 @@ impl Receiver {
         limits: &Limits,
     ) -> Result<Outcome, Error> {
         match version {
-            Version::V1 => self.receive(store, V1::new(store.hasher(), request)?, request, limits),
+            Version::V1 => self.receive(store, V1::new(store.hasher()), request, limits),
             Version::V2 => self.receive(store, V2::new(store.hasher(), request, limits)?, request, limits),
         }
     }
@@ -165,9 +165,14 @@ impl Receiver {
         let mut intake =
             Intake { dialect, limits, series, outcome: Outcome::default(), uncommitted_bytes: 0 };
         let mut fields = Fields::new(request);
+        let mut unchecked = None;
         self.batch.clear();
         while !fields.rest().is_empty() {
             intake.outline(&mut fields, &mut self.hashes)?;
+            // Nothing is stored of a request that turns out to be none.
+            while let Some((number, field)) = unchecked.get_or_insert_with(|| fields.clone()).next()? {
+                D::series(number, field)?;
+            }
             if !intake.dialect.descriptions().is_empty() {
                 store.describe_metrics(intake.dialect.descriptions())?;
                 intake.dialect.descriptions().clear();
@@ -208,14 +213,13 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
         hashes.clear();
         for _ in 0..SERIES_AT_ONCE {
             let Some((number, field)) = fields.next()? else { break };
-            if number != D::SERIES {
+            let Some(message) = D::series(number, field)? else {
                 if let Err(fault) = self.dialect.other_field(number, field) {
                     self.outcome.refusals.add("invalid_metadata", 1, || format!("Metadata: {fault}"));
                 }
                 continue;
-            }
-            let message = field.bytes()?;
-            match self.dialect.outline(message) {
+            };
+            match self.dialect.guess_outline(message).map_or_else(|| self.dialect.outline(message), Ok) {
                 Ok(outline) => {
                     if let Some(fault) = outline.metadata_fault {
                         let example = || format!("Metadata of {}: {fault}", name(&self.dialect, message));
@@ -318,13 +322,21 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
 }
 
 impl<'a, D: Dialect<'a>> Naming<'a> for Intake<'a, '_, D> {
-    fn labels(&mut self, index: usize, labels: &mut Pairs<'a>) -> bool {
-        let series = self.series[index];
+    fn labels(&mut self, index: usize, labels: &mut Pairs<'a>) -> Option<NameHash> {
+        let message = self.series[index].message;
+        // The outline may have been a guess.
+        let outline =
+            self.dialect.outline(message).inspect_err(|fault| self.refuse(message, 1, fault)).ok()?;
+        let series = Series { message, after_labels: outline.after_labels, items: outline.items };
+        self.series[index] = series;
         let checked = self.dialect.labels(series.message, self.limits, labels).and_then(|()| {
             let named = labels.iter().any(|&(name, value)| name == METRIC_NAME && !value.is_empty());
             if named { Ok(()) } else { Err(Fault::NoMetricName) }
         });
-        checked.inspect_err(|fault| self.refuse(series.message, series.items, fault)).is_ok()
+        checked
+            .inspect_err(|fault| self.refuse(series.message, series.items, fault))
+            .ok()
+            .map(|()| outline.hash)
     }
 
     fn refused(&mut self, index: usize, why: Unnamed) {
@@ -340,10 +352,8 @@ fn time(millis: i64) -> Result<Timestamp, Fault> {
 /// A series can have several exemplars in one millisecond, such as one for each bucket of a native
 /// histogram. Their content picks the nanosecond, so that they stay apart and a retry replaces its own.
 fn nanos_within_millisecond(exemplar: &Exemplar) -> i64 {
-    let hash = twox_hash::XxHash3_64::oneshot_with_seed(
-        exemplar.value.to_bits(),
-        exemplar.labels.encoded().as_bytes(),
-    );
+    let hash =
+        xxhash_rust::xxh3::xxh3_64_with_seed(exemplar.labels.encoded().as_bytes(), exemplar.value.to_bits());
     (hash % 1_000_000) as i64
 }
 

@@ -35,6 +35,11 @@ pub(super) fn hash(labels_hash: u64) -> [u8; 5] {
     [HASH, a, b, c, d]
 }
 
+pub(super) fn read_hash(key: &[u8]) -> Result<u64, Malformed> {
+    let &[HASH, a, b, c, d] = key else { return Err(Malformed("a hash has the wrong length")) };
+    Ok(u64::from_be_bytes([a, b, c, d, 0, 0, 0, 0]))
+}
+
 fn of_series(kind: u8, id: SeriesId) -> [u8; 7] {
     let [_, _, a, b, c, d, e, f] = id.0.to_be_bytes();
     [kind, a, b, c, d, e, f]

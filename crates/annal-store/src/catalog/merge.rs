@@ -33,7 +33,11 @@ pub(crate) fn merge_tables(
             order.iter().map_while(|&at| Some((at, cursors[at].entry().filter(|entry| entry.0 == key)?.1)));
         let (sharing, newest_value) =
             same_key.clone().fold((0, &[][..]), |(count, _), (_, value)| (count + 1, value));
-        if sharing > 1 && keys::holds_ids(key) {
+        // New series follow old ones, so most leaves of labels overlap nothing.
+        let next_key = order.get(1).and_then(|&next| cursors[next].entry()).map(|entry| entry.0);
+        if cursors[order[0]].whole_leaf().is_some_and(|last| next_key.is_none_or(|next| last < next)) {
+            cursors[order[0]].copy_leaf(&mut writer)?;
+        } else if sharing > 1 && keys::holds_ids(key) {
             let mut ids = IdSet::new();
             for (at, stored) in same_key {
                 add_stored_ids(stored, &mut ids).map_err(|cause| cursors[at].damage(cause))?;

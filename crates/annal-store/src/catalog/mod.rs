@@ -6,6 +6,7 @@
 //!   that depends on it.
 //! - Tables hold consecutive ranges of ids and of change numbers. A replay skips the changes in them.
 
+mod filter;
 mod keys;
 mod merge;
 mod recent;
@@ -18,8 +19,9 @@ use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
 use annal_model::{MetricMetadata, Settings};
 use foldhash::{HashMap, HashSet};
+use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
-use twox_hash::{XxHash3_64, XxHash3_128};
+use xxhash_rust::xxh3;
 
 pub(crate) use self::merge::merge_tables;
 use self::recent::{Change, Recent};
@@ -42,7 +44,7 @@ pub(crate) struct Identity {
 
 impl Identity {
     fn hash(self, labels: &str) -> u64 {
-        XxHash3_64::oneshot_with_seed(self.seed, labels.as_bytes())
+        xxh3::xxh3_64_with_seed(labels.as_bytes(), self.seed)
     }
 
     pub fn encode(self, out: &mut Vec<u8>) {
@@ -133,19 +135,18 @@ impl Catalog {
             }
         }
         let mut change = Change { first_id: view.growing().read().meta.series.end, ..Change::default() };
-        let mut created = HashMap::<&str, SeriesId>::default();
-        created.reserve(candidates.len().min(room));
+        let mut created = HashTable::<(usize, SeriesId)>::with_capacity(candidates.len().min(room));
         let mut grown = HashSet::<&str>::default();
         if writer.positions.len() > REMEMBERED_METRICS {
             writer.positions.clear();
         }
-        for (id, candidate) in ids.iter_mut().zip(candidates).filter(|(id, _)| id.is_none()) {
-            if change.series.len() == room {
-                *id = created.get(candidate.labels).copied();
-                continue;
-            }
-            let next_id = SeriesId(change.first_id + change.series.len() as u64);
-            if *id.insert(*created.entry(candidate.labels).or_insert(next_id)) == next_id {
+        for (index, candidate) in candidates.iter().enumerate() {
+            let hash = sets[index].0;
+            ids[index] = ids[index]
+                .or_else(|| created.find(hash, |&(other, _)| sets[other] == sets[index]).map(|it| it.1));
+            if ids[index].is_none() && change.series.len() < room {
+                let id = *ids[index].insert(SeriesId(change.first_id + change.series.len() as u64));
+                created.insert_unique(hash, (index, id), |&(other, _)| sets[other].0);
                 change.series.push(candidate.labels);
                 // After a failure, positions may be remembered that were never stored.
                 if writer.extend_positions(&view, candidate).inspect_err(|_| writer.positions.clear())? {
@@ -175,7 +176,7 @@ impl Catalog {
         for description in descriptions {
             key.clear();
             keys::put_metadata(&mut key, description);
-            let hash = XxHash3_128::oneshot_with_seed(self.identity.seed, &key);
+            let hash = xxh3::xxh3_128_with_seed(&key, self.identity.seed);
             if !writer.described.contains(&hash) && seen.insert(hash) && view.get(&key, |_| Ok(()))?.is_none()
             {
                 change.entries.push((key.clone(), Vec::new()));

@@ -58,17 +58,19 @@ pub(super) struct Recent {
     pub meta: TableMeta,
     /// Ascending by id.
     series: Vec<Defined>,
-    text: String,
+    /// The labels of each change's series. One string for all would be copied each time that it grew.
+    texts: Vec<String>,
     /// Indexes into `series`.
     by_hash: HashTable<u32>,
     entries: BTreeMap<Vec<u8>, Vec<u8>>,
-    entry_bytes: usize,
+    bytes: usize,
 }
 
 struct Defined {
     id: SeriesId,
     hash: u64,
-    text_end: usize,
+    text: u32,
+    text_end: u32,
 }
 
 impl Recent {
@@ -77,10 +79,10 @@ impl Recent {
         Self {
             meta: TableMeta { series: id..id, changes: change..change },
             series: Vec::new(),
-            text: String::new(),
+            texts: Vec::new(),
             by_hash: HashTable::new(),
             entries: BTreeMap::new(),
-            entry_bytes: 0,
+            bytes: 0,
         }
     }
 
@@ -93,27 +95,33 @@ impl Recent {
     }
 
     pub fn bytes(&self) -> usize {
-        self.text.len() + self.series.len() * (size_of::<Defined>() + 8) + self.entry_bytes
+        self.bytes
     }
 
     pub fn apply(&mut self, change: Change<'_>, identity: Identity) {
+        let (text, mut text_end) = (self.texts.len() as u32, 0);
+        self.texts.push(change.series.concat());
+        self.bytes += size_of::<String>();
         for (id, labels) in (change.first_id..).zip(change.series) {
             let (hash, index) = (identity.hash(labels), self.series.len() as u32);
-            self.text.push_str(labels);
-            self.series.push(Defined { id: SeriesId(id), hash, text_end: self.text.len() });
+            text_end += labels.len() as u32;
+            self.bytes += labels.len() + size_of::<Defined>() + 8;
+            self.series.push(Defined { id: SeriesId(id), hash, text, text_end });
             self.by_hash.insert_unique(hash, index, |&other| self.series[other as usize].hash);
             self.meta.series.end = self.meta.series.end.max(id + 1);
         }
         for (key, value) in change.entries {
-            self.entry_bytes += key.len() + value.len() + 96;
+            self.bytes += key.len() + value.len() + 96;
             self.entries.insert(key, value);
         }
         self.meta.changes.end = change.number + 1;
     }
 
     fn labels_at(&self, index: usize) -> &str {
-        let start = index.checked_sub(1).map_or(0, |previous| self.series[previous].text_end);
-        &self.text[start..self.series[index].text_end]
+        let Defined { text, text_end, .. } = self.series[index];
+        let start =
+            self.series[..index].last().filter(|previous| previous.text == text).map_or(0, |it| it.text_end);
+        &self.texts[text as usize][start as usize..text_end as usize]
     }
 
     pub fn series(&self) -> impl Iterator<Item = (SeriesId, &str)> {

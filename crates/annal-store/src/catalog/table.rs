@@ -98,6 +98,16 @@ impl TableWriter {
         self.add_at(0, key, value)
     }
 
+    /// Adds a whole leaf of another table without compressing it again.
+    pub fn add_leaf(&mut self, frame: &[u8], last_key: &[u8]) -> Result<()> {
+        if self.levels[0].count > 0 {
+            self.end_node(0)?;
+        }
+        let mut child = Vec::new();
+        self.blocks.write(frame)?.encode(&mut child);
+        self.add_at(1, last_key, &child)
+    }
+
     fn add_at(&mut self, level: usize, key: &[u8], value: &[u8]) -> Result<()> {
         if level == self.levels.len() {
             self.levels.push(NodeBuilder::default());
@@ -138,7 +148,9 @@ impl TableWriter {
     pub fn finish(mut self, meta: TableMeta, identity: Identity) -> Result<Table> {
         let mut level = 0;
         while level + 1 < self.levels.len() {
-            self.end_node(level)?;
+            if self.levels[level].count > 0 {
+                self.end_node(level)?;
+            }
             level += 1;
         }
         let mut header = Vec::new();
@@ -152,7 +164,7 @@ impl TableWriter {
 }
 
 struct Node {
-    offset: u64,
+    extent: Extent,
     bytes: Vec<u8>,
     /// Where each key starts, then each value, and where the last value ends.
     starts: Vec<u32>,
@@ -166,7 +178,7 @@ fn prefix(key: &[u8]) -> u64 {
 }
 
 impl Node {
-    fn decode(offset: u64, frame: &[u8]) -> Result<Self, Malformed> {
+    fn decode(extent: Extent, frame: &[u8]) -> Result<Self, Malformed> {
         thread_local! {
             static DECOMPRESSOR: std::cell::RefCell<zstd::bulk::Decompressor<'static>> = Default::default();
         }
@@ -187,7 +199,7 @@ impl Node {
             return Err(invalid());
         }
         starts.iter_mut().for_each(|start| *start += size - end as u32);
-        let mut node = Self { offset, bytes, starts, prefixes: Vec::new() };
+        let mut node = Self { extent, bytes, starts, prefixes: Vec::new() };
         node.prefixes = (0..count).map(|index| prefix(node.key(index))).collect();
         Ok(node)
     }
@@ -249,8 +261,7 @@ impl Cursor<'_> {
         let file = &self.table.file;
         let mut read = |access| {
             let frame = file.read(extent, access, &mut self.buffer)?;
-            let node =
-                Node::decode(extent.offset, frame).map_err(|cause| file.damage(extent.offset, cause))?;
+            let node = Node::decode(extent, frame).map_err(|cause| file.damage(extent.offset, cause))?;
             let bytes = node.bytes.len() + 16 * node.len();
             Ok((node, bytes))
         };
@@ -267,7 +278,7 @@ impl Cursor<'_> {
                 None => self.header.root,
                 Some((node, index)) if *index == node.len() => return Ok(()),
                 Some((node, index)) => Extent::decode(&mut Reader::new(node.value(*index)))
-                    .map_err(|cause| self.table.file.damage(node.offset, cause))?,
+                    .map_err(|cause| self.table.file.damage(node.extent.offset, cause))?,
             };
             let node = self.load(extent)?;
             let index = node.lower_bound(key, key_prefix);
@@ -314,6 +325,19 @@ impl Cursor<'_> {
         (*index < leaf.len()).then(|| (leaf.key(*index), leaf.value(*index)))
     }
 
+    /// If the cursor is at the start of a well-filled leaf: that leaf's last key.
+    pub fn whole_leaf(&self) -> Option<&[u8]> {
+        let (leaf, index) = self.path.get(self.header.levels - 1)?;
+        (*index == 0 && leaf.bytes.len() >= NODE_BYTES / 2).then(|| leaf.key(leaf.len() - 1))
+    }
+
+    /// Copies the leaf that the cursor is in, and moves to its last key.
+    pub fn copy_leaf(&mut self, writer: &mut TableWriter) -> Result<()> {
+        let (leaf, index) = &mut self.path[self.header.levels - 1];
+        *index = leaf.len() - 1;
+        writer.add_leaf(self.table.file.read(leaf.extent, self.access, &mut self.buffer)?, leaf.key(*index))
+    }
+
     /// Decodes the value of `key`, if the table has it.
     #[inline]
     pub fn get<T>(
@@ -341,6 +365,6 @@ impl Cursor<'_> {
     }
 
     pub fn damage(&self, cause: Malformed) -> crate::Error {
-        self.table.file.damage(self.path.last().map_or(0, |(node, _)| node.offset), cause)
+        self.table.file.damage(self.path.last().map_or(0, |(node, _)| node.extent.offset), cause)
     }
 }

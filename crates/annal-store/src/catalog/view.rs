@@ -7,6 +7,7 @@ use annal_codec::Malformed;
 use annal_model::{Matcher, MetricMetadata, Selector, Settings};
 use parking_lot::RwLock;
 
+use super::filter::Filter;
 use super::keys;
 use super::recent::Recent;
 use super::table::{Cursor, Table};
@@ -75,12 +76,13 @@ impl CatalogView {
 
     /// Sets the id of each of the label sets, given with their hashes, that is in a table.
     pub(super) fn find_in_tables(&self, sets: &[(u64, &str)], ids: &mut [Option<SeriesId>]) -> Result<()> {
-        let mut by_hash: Vec<(u64, usize)> = sets.iter().map(|set| set.0).zip(0..).collect();
-        by_hash.sort_unstable();
         let mut candidates = Vec::new();
         for table in self.tables.iter().filter(|table| !table.meta.series.is_empty()) {
-            let mut cursor = table.cursor(Access::Cached)?;
-            for &(hash, index) in &by_hash {
+            let (filter, mut cursor) = (Filter::of(table)?, table.cursor(Access::Cached)?);
+            let mut suspects: Vec<(u64, usize)> = sets.iter().map(|set| set.0).zip(0..).collect();
+            suspects.retain(|&(hash, _)| filter.as_ref().is_none_or(|filter| filter.may_have(hash)));
+            suspects.sort_unstable();
+            for (hash, index) in suspects {
                 if let Some(same_hash) = cursor.get(&keys::hash(hash), stored_ids)? {
                     candidates.extend(same_hash.iter().map(|id| (SeriesId(id), index)));
                 }

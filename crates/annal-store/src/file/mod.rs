@@ -56,6 +56,7 @@ pub(crate) enum Place {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
     Header,
+    Filter,
     Block(u64),
     Node(u64),
 }
@@ -99,6 +100,10 @@ impl Files {
 
     pub fn cache_bytes(&self) -> u64 {
         self.decoded.weight()
+    }
+
+    pub fn cache_limit_bytes(&self) -> u64 {
+        self.decoded.capacity()
     }
 
     pub fn any_lingering(&self) -> bool {

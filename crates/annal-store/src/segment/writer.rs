@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use annal_model::{TimeRange, Timestamp};
-use twox_hash::XxHash3_128;
+use xxhash_rust::xxh3;
 
 use super::directory::{Clock, PAGE_ENTRIES, PageBuilder};
 use super::{Header, PageStart, Segment, SegmentMeta};
@@ -63,7 +63,7 @@ impl SegmentWriter {
         let key = (slice.track, slice.span.first);
         assert!(self.last < Some(key), "slices are out of order");
         if self.last.replace((slice.track, slice.span.last)).is_none_or(|last| last.0 != slice.track) {
-            self.header.tracks.try_push(slice.track.0).expect("tracks ascend");
+            self.header.tracks.insert(slice.track.0);
         }
         if self.page.len() == PAGE_ENTRIES {
             self.end_page();
@@ -97,7 +97,7 @@ impl SegmentWriter {
                 Extent { offset, len: times.len() as u64 }
             });
         };
-        *self.clocks.entry(XxHash3_128::oneshot_with_seed(self.seed, times)).and_modify(share).or_default()
+        *self.clocks.entry(xxh3::xxh3_128_with_seed(times, self.seed)).and_modify(share).or_default()
     }
 
     fn end_page(&mut self) {

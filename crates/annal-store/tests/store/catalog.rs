@@ -5,16 +5,16 @@ use annal_model::{
     Timestamp,
 };
 use annal_store::disk::SimulatedDisk;
-use annal_store::{Batch, Error, Naming, Options, SeriesId, Store, Tuning, Unnamed};
+use annal_store::{Batch, Error, NameHash, Naming, Options, SeriesId, Store, Tuning, Unnamed};
 
 use crate::support::*;
 
-struct Sent<'a>(&'a [Vec<(&'a str, &'a str)>], Vec<Unnamed>);
+struct Sent<'a>(&'a [Vec<(&'a str, &'a str)>], Vec<Unnamed>, &'a [NameHash]);
 
 impl<'a> Naming<'a> for Sent<'a> {
-    fn labels(&mut self, index: usize, labels: &mut Vec<(&'a str, &'a str)>) -> bool {
+    fn labels(&mut self, index: usize, labels: &mut Vec<(&'a str, &'a str)>) -> Option<NameHash> {
         labels.extend(&self.0[index]);
-        true
+        Some(self.2[index])
     }
 
     fn refused(&mut self, _: usize, why: Unnamed) {
@@ -26,7 +26,7 @@ impl<'a> Naming<'a> for Sent<'a> {
 fn send(store: &Store, series: &[Vec<(&str, &str)>]) -> (Vec<Option<SeriesId>>, Vec<Unnamed>) {
     let hashes: Vec<_> =
         series.iter().map(|labels| store.hasher().hash(9, format!("{labels:?}").as_bytes())).collect();
-    let (mut sent, mut ids, mut batch) = (Sent(series, Vec::new()), Vec::new(), Batch::default());
+    let (mut sent, mut ids, mut batch) = (Sent(series, Vec::new(), &hashes), Vec::new(), Batch::default());
     store.resolve(&hashes, &mut sent, &mut ids).unwrap();
     ids.iter().flatten().for_each(|&id| batch.push_float(id, Timestamp(1), 1.0));
     store.write(&batch).unwrap();

@@ -13,6 +13,11 @@ pub(super) const SAMPLES: u64 = 2;
 /// Symbols cost memory out of proportion to their bytes.
 const MAX_SYMBOLS: usize = 2_000_000;
 
+/// The ways of naming a series, which must not share a hash.
+const V1_LABELS: u8 = 1;
+const V1_INTERLEAVED: u8 = 2;
+const V2_SYMBOLS: u8 = 3;
+
 pub(super) type Pairs<'a> = Vec<(&'a str, &'a str)>;
 
 /// What a first look at a series' message finds.
@@ -31,8 +36,24 @@ pub(super) trait Dialect<'a> {
     const SERIES: u64;
     const HISTOGRAMS: u64;
     const EXEMPLARS: u64;
+    /// The other version's field for series. Taken for this version, its request would look empty.
+    const FOREIGN_SERIES: u64;
+
+    /// Checks a field of the request, and gives its message if it is a series.
+    #[inline(always)]
+    fn series(number: u64, field: Field<'a>) -> Result<Option<&'a [u8]>, Malformed> {
+        if number == Self::FOREIGN_SERIES {
+            return Err(Malformed("its fields are not those of the version that its Content-Type names"));
+        }
+        (number == Self::SERIES).then(|| field.bytes()).transpose()
+    }
 
     fn outline(&mut self, series: &'a [u8]) -> Result<Outline<'a>, Fault>;
+
+    /// A quicker outline, which is right if the store knows its hash.
+    fn guess_outline(&self, _series: &'a [u8]) -> Option<Outline<'a>> {
+        None
+    }
 
     /// Visits the raw name and value of each label of a series or an exemplar.
     fn each_label(
@@ -97,18 +118,8 @@ pub(super) struct V1<'a, 's> {
 }
 
 impl<'a, 's> V1<'a, 's> {
-    pub fn new(hasher: &'s NameHasher, request: &'a [u8]) -> Result<Self, Malformed> {
-        let mut fields = Fields::new(request);
-        while let Some((number, field)) = fields.next()? {
-            match number {
-                Self::SERIES => _ = field.bytes()?,
-                V2::SERIES => {
-                    return Err(Malformed("it has the fields of version 2.0, but not its Content-Type"));
-                }
-                _ => {}
-            }
-        }
-        Ok(Self { hasher, descriptions: Vec::new() })
+    pub fn new(hasher: &'s NameHasher) -> Self {
+        Self { hasher, descriptions: Vec::new() }
     }
 }
 
@@ -116,12 +127,29 @@ impl<'a> Dialect<'a> for V1<'a, '_> {
     const SERIES: u64 = 1;
     const EXEMPLARS: u64 = 3;
     const HISTOGRAMS: u64 = 4;
+    const FOREIGN_SERIES: u64 = V2::SERIES;
+
+    /// Most series end in their only sample. If what comes before that was all labels once, it is now.
+    #[inline(always)]
+    fn guess_outline(&self, series: &'a [u8]) -> Option<Outline<'a>> {
+        let sample_bytes = match series {
+            [.., 0x12, 16, 0x09, _, _, _, _, _, _, _, _, 0x10, _, _, _, _, _, _] => 18,
+            [.., 0x12, 7, 0x10, _, _, _, _, _, _] => 9,
+            _ => return None,
+        };
+        let (labels, after_labels) = series.split_at(series.len() - sample_bytes);
+        Some(Outline {
+            hash: self.hasher.hash(V1_LABELS, labels),
+            after_labels,
+            items: 1,
+            metadata_fault: None,
+        })
+    }
 
     #[inline(always)]
     fn outline(&mut self, series: &'a [u8]) -> Result<Outline<'a>, Fault> {
         let (mut fields, mut after_labels, mut items) = (Fields::new(series), series, 0);
-        let mut naming_bytes = series.len();
-        let mut labels_come_first = true;
+        let (mut naming_bytes, mut labels_come_first) = (0, true);
         while let Some((number, _)) = fields.next()? {
             if number != LABELS {
                 items += u64::from(number <= Self::HISTOGRAMS);
@@ -134,8 +162,10 @@ impl<'a> Dialect<'a> for V1<'a, '_> {
                 after_labels = fields.rest();
             }
         }
+        let protocol =
+            if naming_bytes + after_labels.len() == series.len() { V1_LABELS } else { V1_INTERLEAVED };
         Ok(Outline {
-            hash: self.hasher.hash(1, &series[..naming_bytes]),
+            hash: self.hasher.hash(protocol, &series[..naming_bytes]),
             after_labels,
             items,
             metadata_fault: None,
@@ -209,13 +239,10 @@ impl<'a, 's> V2<'a, 's> {
         let (mut fields, mut symbols) = (Fields::new(request), Vec::new());
         while let Some((number, field)) = fields.next()? {
             match number {
-                // These are reserved, so that a message of the other version is not taken for an empty one.
-                ..SYMBOLS => return Err(Malformed("it has the fields of version 1.0")),
                 SYMBOLS if symbols.len() == MAX_SYMBOLS => {
                     return Err(Malformed("it has over 2,000,000 symbols"));
                 }
                 SYMBOLS => symbols.push(field.bytes()?),
-                Self::SERIES => _ = field.bytes()?,
                 _ => {}
             }
         }
@@ -224,10 +251,10 @@ impl<'a, 's> V2<'a, 's> {
         }
         Ok(Self {
             hasher,
-            symbol_hashes: symbols.iter().map(|symbol| hasher.hash(2, symbol)).collect(),
+            symbol_hashes: symbols.iter().map(|symbol| hasher.hash(V2_SYMBOLS, symbol)).collect(),
             name: Vec::new(),
             max_labels: limits.max_labels,
-            metric_name_hash: hasher.hash(2, METRIC_NAME.as_bytes()),
+            metric_name_hash: hasher.hash(V2_SYMBOLS, METRIC_NAME.as_bytes()),
             described: vec![&[]; symbols.len()],
             descriptions: Vec::new(),
             symbols,
@@ -273,6 +300,7 @@ impl<'a> Dialect<'a> for V2<'a, '_> {
     const SERIES: u64 = 5;
     const HISTOGRAMS: u64 = 3;
     const EXEMPLARS: u64 = 4;
+    const FOREIGN_SERIES: u64 = V1::SERIES;
 
     #[inline(always)]
     fn outline(&mut self, series: &'a [u8]) -> Result<Outline<'a>, Fault> {
@@ -305,7 +333,7 @@ impl<'a> Dialect<'a> for V2<'a, '_> {
                 _ => {}
             }
         }
-        let hash = self.hasher.hash(2, bytemuck::cast_slice(&self.name));
+        let hash = self.hasher.hash(V2_SYMBOLS, bytemuck::cast_slice(&self.name));
         let metadata_fault = metric
             .filter(|&metric| !metadata.is_empty() && self.described[metric] != metadata)
             .and_then(|metric| self.describe(metric, metadata, is_classic).err().map(Box::new));
