@@ -6,7 +6,6 @@
 //! - The leader takes the head before it lets go of the log, so commits reach the head in order
 //!   while the next group is already being synced.
 
-use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Instant;
 
@@ -144,9 +143,7 @@ impl Shared {
     }
 
     fn log_group(&self, log: &mut LogWriter, records: &[Record<'_>]) -> Result<u64> {
-        if self.closing.load(Relaxed) {
-            return Err(Error::Closed);
-        }
+        self.check_open()?;
         let mut catalog = std::mem::take(&mut *self.catalog.unlogged.lock());
         if catalog.is_empty() && records.is_empty() {
             return Ok(0);

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use annal_model::{DuplicateLabel, Labels, METRIC_NAME};
 
-use crate::catalog::Candidate;
+use crate::catalog::{Candidate, MAX_NAMES_A_METRIC};
 use crate::error::Result;
 use crate::ids::SeriesId;
 use crate::names::NameHash;
@@ -37,6 +37,8 @@ pub enum Unnamed {
     NoLabels,
     #[error("the series is new, and the limit of {0} active series is reached")]
     ActiveSeries(usize),
+    #[error("its metric would have more than the limit of {MAX_NAMES_A_METRIC} different label names")]
+    LabelNames,
 }
 
 #[derive(Default)]
@@ -113,13 +115,13 @@ impl Shared {
             })
             .collect();
         let limit = self.options.active_series_limit();
-        let found = self.catalog.find_or_create(&candidates, limit.saturating_sub(self.names.len()))?;
+        let found =
+            self.catalog.find_or_create(&candidates, limit.saturating_sub(self.names.len()), limit)?;
         let mut named = Vec::with_capacity(found.len());
         for (miss, id) in misses.each.iter().zip(found) {
-            ids[miss.index] = id;
             match id {
-                Some(id) => named.push((miss.hash, id)),
-                None => naming.refused(miss.index, Unnamed::ActiveSeries(limit)),
+                Ok(id) => named.push((miss.hash, *ids[miss.index].insert(id))),
+                Err(why) => naming.refused(miss.index, why),
             }
         }
         self.names.insert(&named, limit);

@@ -4,13 +4,13 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use parking_lot::{Mutex, RwLock};
 
 use crate::catalog::Catalog;
 use crate::commit::Committer;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file::Files;
 use crate::head::Head;
 use crate::ids::FileId;
@@ -62,6 +62,10 @@ pub(crate) struct Manifests {
 impl Shared {
     pub fn view(&self) -> Arc<View> {
         self.view.read().clone()
+    }
+
+    pub fn check_open(&self) -> Result<()> {
+        if self.closing.load(Relaxed) { Err(Error::Closed) } else { Ok(()) }
     }
 
     pub fn manifest(&self) -> Manifest {

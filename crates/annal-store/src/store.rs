@@ -147,7 +147,7 @@ impl Store {
 
     /// Moves the head into segments and gives back the log's space.
     pub fn flush(&self) -> Result<()> {
-        self.check_open().and_then(|()| self.shared.flush())
+        self.shared.check_open().and_then(|()| self.shared.flush())
     }
 
     /// Flushes, carries out deletes, and merges files until they are as few and as small as is reasonable.
@@ -158,7 +158,7 @@ impl Store {
 
     /// Does the merges that the background threads would.
     pub fn maintain(&self) -> Result<()> {
-        self.check_open().and_then(|()| self.shared.compact(Diligence::Routine))
+        self.shared.compact(Diligence::Routine)
     }
 
     /// The store's figures.
@@ -171,11 +171,8 @@ impl Store {
     pub fn close(&self) -> Result<()> {
         let mut folder_lock = self.folder_lock.lock();
         self.stop_background();
+        self.shared.wait_for_merges();
         folder_lock.take().map_or(Ok(()), |_held| self.shared.flush())
-    }
-
-    fn check_open(&self) -> Result<()> {
-        if self.shared.closing.load(Relaxed) { Err(Error::Closed) } else { Ok(()) }
     }
 
     fn stop_background(&self) {

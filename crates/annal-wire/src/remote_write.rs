@@ -116,6 +116,7 @@ impl Fault {
         match self {
             Self::Malformed(_) | Self::NoSuchSymbol(_) => "malformed_series",
             Self::Unnamed(Unnamed::ActiveSeries(_)) => "active_series_limit",
+            Self::Unnamed(Unnamed::LabelNames) => "label_limit",
             Self::NotUtf8 | Self::NoMetricName | Self::EmptyLabelName | Self::Unnamed(_) => "invalid_labels",
             Self::TooManyLabels(_) | Self::LongLabelName(..) | Self::LongLabelValue(..) => "label_limit",
             Self::Time(_) => "time_out_of_range",

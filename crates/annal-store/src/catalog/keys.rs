@@ -90,9 +90,9 @@ pub(super) fn read_metadata(key: &[u8]) -> Result<MetricMetadata, Malformed> {
     })
 }
 
-pub(super) fn encode_positions(names: &[String]) -> Vec<u8> {
+pub(super) fn encode_positions<'a>(names: impl Iterator<Item = &'a String>) -> Vec<u8> {
     let mut out = Vec::new();
-    names.iter().for_each(|name| put_bytes(&mut out, name.as_bytes()));
+    names.for_each(|name| put_bytes(&mut out, name.as_bytes()));
     out
 }
 

@@ -9,6 +9,7 @@
 mod filter;
 mod keys;
 mod merge;
+mod positions;
 mod recent;
 mod table;
 mod view;
@@ -18,12 +19,14 @@ use std::sync::Arc;
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
 use annal_model::{MetricMetadata, Settings};
-use foldhash::{HashMap, HashSet};
+use foldhash::HashSet;
 use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3;
 
 pub(crate) use self::merge::merge_tables;
+pub(crate) use self::positions::MAX_NAMES_A_METRIC;
+use self::positions::Positions;
 use self::recent::{Change, Recent};
 pub(crate) use self::table::{Table, TableMeta};
 pub(crate) use self::view::{CatalogView, LabelReader};
@@ -31,9 +34,10 @@ use crate::batch::Batch;
 use crate::error::Result;
 use crate::file::Files;
 use crate::ids::SeriesId;
+use crate::resolve::Unnamed;
 
-/// How many metrics the writer remembers, to spare itself look-ups.
-const REMEMBERED_METRICS: usize = 1 << 15;
+/// How many descriptions the writer remembers, to spare itself look-ups.
+const REMEMBERED_DESCRIPTIONS: usize = 1 << 17;
 
 /// What is fixed when a store is created. Stored as two varints.
 #[derive(Clone, Copy, Debug)]
@@ -81,7 +85,7 @@ pub(crate) struct Catalog {
 
 #[derive(Default)]
 struct Writer {
-    positions: HashMap<String, Vec<String>>,
+    positions: Positions,
     described: HashSet<u128>,
 }
 
@@ -113,15 +117,20 @@ impl Catalog {
         (recent.bytes(), recent.series_count())
     }
 
-    /// Gives each candidate's id. Once `room` series are created, further new ones get none.
-    pub fn find_or_create(&self, candidates: &[Candidate<'_>], room: usize) -> Result<Vec<Option<SeriesId>>> {
+    /// Gives each candidate's id. `room` more series may be created before `limit` are active.
+    pub fn find_or_create(
+        &self,
+        candidates: &[Candidate<'_>],
+        room: usize,
+        limit: usize,
+    ) -> Result<Vec<Result<SeriesId, Unnamed>>> {
         let sets: Vec<_> = candidates.iter().map(|it| (self.identity.hash(it.labels), it.labels)).collect();
         let mut ids = vec![None; sets.len()];
         // The tables are searched outside the lock, so that writers do this on all cores.
         let mut view = self.view();
         view.find_in_tables(&sets, &mut ids)?;
         if ids.iter().all(Option::is_some) {
-            return Ok(ids);
+            return Ok(ids.into_iter().flatten().map(Ok).collect());
         }
         let mut writer = self.writer.lock();
         if !Arc::ptr_eq(view.growing(), self.view().growing()) {
@@ -136,28 +145,30 @@ impl Catalog {
         }
         let mut change = Change { first_id: view.growing().read().meta.series.end, ..Change::default() };
         let mut created = HashTable::<(usize, SeriesId)>::with_capacity(candidates.len().min(room));
-        let mut grown = HashSet::<&str>::default();
-        if writer.positions.len() > REMEMBERED_METRICS {
-            writer.positions.clear();
-        }
+        let mut outcomes = Vec::with_capacity(ids.len());
         for (index, candidate) in candidates.iter().enumerate() {
             let hash = sets[index].0;
-            ids[index] = ids[index]
-                .or_else(|| created.find(hash, |&(other, _)| sets[other] == sets[index]).map(|it| it.1));
-            if ids[index].is_none() && change.series.len() < room {
-                let id = *ids[index].insert(SeriesId(change.first_id + change.series.len() as u64));
+            let twin = || created.find(hash, |&(other, _)| sets[other] == sets[index]).map(|it| it.1);
+            if let Some(id) = ids[index].or_else(twin) {
+                outcomes.push(Ok(id));
+            } else if change.series.len() == room {
+                outcomes.push(Err(Unnamed::ActiveSeries(limit)));
+            } else {
+                // A failure drops the change, so the positions that it gave must go too.
+                let admitted = writer.positions.admit(&view, candidate);
+                if !admitted.inspect_err(|_| writer.positions = Positions::default())? {
+                    outcomes.push(Err(Unnamed::LabelNames));
+                    continue;
+                }
+                let id = SeriesId(change.first_id + change.series.len() as u64);
                 created.insert_unique(hash, (index, id), |&(other, _)| sets[other].0);
                 change.series.push(candidate.labels);
-                // After a failure, positions may be remembered that were never stored.
-                if writer.extend_positions(&view, candidate).inspect_err(|_| writer.positions.clear())? {
-                    grown.insert(candidate.metric);
-                }
+                outcomes.push(Ok(id));
             }
         }
-        let entry = |metric| (keys::positions(metric), keys::encode_positions(&writer.positions[metric]));
-        change.entries = grown.into_iter().map(entry).collect();
+        change.entries = writer.positions.take_changes();
         self.publish(&writer, change);
-        Ok(ids)
+        Ok(outcomes)
     }
 
     pub fn set_settings(&self, settings: &[(SeriesId, Settings)]) {
@@ -182,7 +193,7 @@ impl Catalog {
                 change.entries.push((key.clone(), Vec::new()));
             }
         }
-        if writer.described.len() > REMEMBERED_METRICS * 4 {
+        if writer.described.len() > REMEMBERED_DESCRIPTIONS {
             writer.described.clear();
         }
         writer.described.extend(seen);
@@ -263,27 +274,5 @@ impl Catalog {
         let replaced = std::mem::replace(&mut *view, Arc::new(CatalogView { tables, recent }));
         drop(view);
         drop(replaced);
-    }
-}
-
-impl Writer {
-    /// Gives a position to each of the candidate's labels that has none. Returns whether there was one.
-    fn extend_positions(&mut self, view: &CatalogView, candidate: &Candidate<'_>) -> Result<bool> {
-        let positions = match self.positions.get_mut(candidate.metric) {
-            Some(positions) => positions,
-            None => self
-                .positions
-                .entry(candidate.metric.to_owned())
-                .or_insert(view.label_positions(candidate.metric)?),
-        };
-        let (before, mut expected) = (positions.len(), 0);
-        for &name in candidate.names {
-            let mut search = (expected..positions.len()).chain(0..expected);
-            expected = 1 + search.find(|&position| positions[position] == name).unwrap_or_else(|| {
-                positions.push(name.to_owned());
-                positions.len() - 1
-            });
-        }
-        Ok(positions.len() > before)
     }
 }

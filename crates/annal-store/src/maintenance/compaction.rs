@@ -27,6 +27,7 @@ impl Shared {
     /// Does one merge of catalog tables, and returns whether there was one to do.
     pub fn merge_tables_once(&self, diligence: Diligence) -> Result<bool> {
         let _merging = self.maintenance.table_merger.lock();
+        self.check_open()?;
         let view = self.catalog.view();
         let Some(inputs) = plan::tables(&view.tables, diligence) else { return Ok(false) };
         let merged = Arc::new(merge_tables(inputs, self.catalog.identity, &self.closing)?);
@@ -41,6 +42,7 @@ impl Shared {
     /// Does one step of compaction, and returns whether there was one to do.
     pub fn compact_once(&self, diligence: Diligence) -> Result<bool> {
         let _compacting = self.maintenance.compactor.lock();
+        self.check_open()?;
         let manifest = self.manifest();
         if let Some(plan) =
             plan::segments(&manifest.segments, diligence, self.options.tuning.merged_segment_bytes)

@@ -31,7 +31,8 @@ const ACTIVITY_ROUND: Duration = Duration::from_secs(20 * 60);
 /// Selections scan the series that are in no table. More than so many are indexed after so long.
 const INDEX_DELAYS: [(usize, Duration); 2] = [(256, Duration::from_secs(1)), (16, Duration::from_secs(10))];
 const TICK: Duration = Duration::from_secs(1);
-const MAX_RETRY_PAUSE: Duration = Duration::from_secs(60);
+/// A merge that failed is tried ever more seldom, since no writer waits for it and it may fill the disk again.
+const MAX_MERGE_PAUSE: Duration = Duration::from_secs(60);
 
 #[derive(Default)]
 pub(crate) struct Maintenance {
@@ -137,6 +138,11 @@ impl Shared {
         next_number - self.manifests.lock().current.first_log > MAX_LOG_FILES
     }
 
+    /// Returns once no merge that began earlier is running.
+    pub fn wait_for_merges(&self) {
+        drop((self.maintenance.table_merger.lock(), self.maintenance.compactor.lock()));
+    }
+
     /// Does merges until none is left.
     pub fn compact(&self, diligence: Diligence) -> Result<()> {
         while self.merge_tables_once(diligence)? | self.compact_once(diligence)? {}
@@ -146,7 +152,7 @@ impl Shared {
     /// Each task has a thread, so that a long merge never holds up a flush.
     pub fn start_background(self: &Arc<Self>, threads: &mut Vec<JoinHandle<()>>) -> Result<()> {
         let (mut flushed, mut aged) = (Instant::now(), Instant::now());
-        threads.push(self.spawn("flush", move |shared| {
+        threads.push(self.spawn("flush", TICK, move |shared| {
             if shared.head_is_full() {
                 shared.flush_full_head()?;
                 (flushed, aged) = (Instant::now(), Instant::now());
@@ -163,7 +169,7 @@ impl Shared {
             Ok(shared.head_is_full())
         })?);
         let mut indexed = Instant::now();
-        threads.push(self.spawn("index", move |shared| {
+        threads.push(self.spawn("index", TICK, move |shared| {
             let unindexed = shared.catalog.growing_size().1;
             let delay = INDEX_DELAYS.iter().find(|(series, _)| unindexed > *series).map(|&(_, delay)| delay);
             let due = shared.catalog_is_full()
@@ -177,10 +183,14 @@ impl Shared {
             }
             Ok(due)
         })?);
-        threads.push(self.spawn("merge-index", |shared| shared.merge_tables_once(Diligence::Routine))?);
+        threads.push(
+            self.spawn("merge-index", MAX_MERGE_PAUSE, |shared| {
+                shared.merge_tables_once(Diligence::Routine)
+            })?,
+        );
         // Planning looks at every segment, so it waits for them to change.
         let mut planned = std::sync::Weak::new();
-        threads.push(self.spawn("compact", move |shared| {
+        threads.push(self.spawn("compact", MAX_MERGE_PAUSE, move |shared| {
             let view = Arc::downgrade(&shared.view());
             let worked = !view.ptr_eq(&planned) && shared.compact_once(Diligence::Routine)?;
             planned = view;
@@ -193,6 +203,7 @@ impl Shared {
     fn spawn(
         self: &Arc<Self>,
         name: &'static str,
+        max_pause: Duration,
         mut step: impl FnMut(&Self) -> Result<bool> + Send + 'static,
     ) -> Result<JoinHandle<()>> {
         let shared = self.clone();
@@ -215,12 +226,7 @@ impl Shared {
                         tracing::error!("background {name} failed, and will be tried again: {error}");
                         shared.meters.background_failures.fetch_add(1, Relaxed);
                         resume = Instant::now() + pause;
-                        // Writers may be waiting for a flush or an index; a merge can only fill the disk again.
-                        pause = if matches!(name, "flush" | "index") {
-                            TICK
-                        } else {
-                            (pause * 2).min(MAX_RETRY_PAUSE)
-                        };
+                        pause = (pause * 2).min(max_pause);
                     }
                 }
                 shared.maintenance.work.wait(seen, Instant::now() + TICK);

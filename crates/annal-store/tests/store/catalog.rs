@@ -146,6 +146,16 @@ fn the_limit_on_active_series_refuses_only_new_ones() {
 }
 
 #[test]
+fn a_metric_has_a_limit_on_different_label_names() {
+    let store = open(&SimulatedDisk::new(1));
+    let names: Vec<_> = (0..10_002).map(|number| format!("label{number}")).collect();
+    let mut series: Vec<_> = names.iter().map(|name| vec![("__name__", "m"), (&**name, "1")]).collect();
+    series.push(vec![("__name__", "m"), ("label7", "2")]);
+    assert_eq!(send(&store, &series).1, [Unnamed::LabelNames, Unnamed::LabelNames]);
+    assert_eq!(store.label_positions("m").unwrap(), names[..10_000]);
+}
+
+#[test]
 fn churn_does_not_grow_memory() {
     let disk = SimulatedDisk::new(1);
     let tuning = Tuning { head_bytes: 400_000, recent_catalog_bytes: 100_000, ..Tuning::default() };
