@@ -94,7 +94,7 @@ impl Manifest {
         let (first_log, flushed_sequence) = (reader.varint()?, Sequence(reader.varint()?));
         let tables = (0..reader.count()?).map(|_| {
             let file = files.adopt(FileId(reader.varint()?), Place::Catalog);
-            Ok(Arc::new(Table { file, bytes: reader.varint()?, meta: TableMeta::decode(reader)? }))
+            Ok(Arc::new(Table::new(file, reader.varint()?, TableMeta::decode(reader)?)))
         });
         let tables = tables.collect::<Result<_, _>>()?;
         let segments = (0..reader.count()?).map(|_| {

@@ -33,7 +33,13 @@ impl NameHasher {
     /// Hashes `bytes`. Equal bytes in different protocols get different hashes.
     #[inline]
     pub fn hash(&self, protocol: u8, bytes: &[u8]) -> NameHash {
-        let hash = xxh3::xxh3_128_with_secret(bytes, &self.secret);
+        // Both give XXH3-128. One library is three times as quick on short names; the other has AVX2 for long ones.
+        let hash = if bytes.len() <= 240 {
+            xxh3::xxh3_128_with_secret(bytes, &self.secret)
+        } else {
+            twox_hash::XxHash3_128::oneshot_with_secret(&self.secret, bytes)
+                .expect("the secret is long enough")
+        };
         NameHash([hash as u64, (hash >> 64) as u64 ^ u64::from(protocol)])
     }
 }

@@ -83,6 +83,10 @@ impl Options {
         self.memory_bytes / 8
     }
 
+    pub(crate) fn filter_bytes(&self) -> u64 {
+        (self.memory_bytes / 64).min(32 * MIB) as u64
+    }
+
     pub(crate) fn recent_catalog_limit_bytes(&self) -> usize {
         self.tuning.recent_catalog_bytes.min(self.memory_bytes / 64)
     }

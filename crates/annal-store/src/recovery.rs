@@ -53,7 +53,7 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     for segment in manifest.segments.iter().filter(|segment| segment.meta.deletes > 0) {
         tombstones.extend_from_slice(&segment.header()?.deletes);
     }
-    let catalog = Catalog::new(manifest.identity, manifest.tables.clone());
+    let catalog = Catalog::new(manifest.identity, manifest.tables.clone(), options.filter_bytes());
     let head = Head::new(manifest.flushed_sequence, catalog.next_id());
     let view =
         View { segments: manifest.segments.clone(), tombstones, heads: vec![Arc::new(RwLock::new(head))] };

@@ -20,7 +20,7 @@ use crate::ids::SeriesId;
 
 pub(super) const SEPARATOR: u8 = 0xff;
 const METADATA: u8 = b'D';
-const HASH: u8 = b'H';
+pub(super) const HASH: u8 = b'H';
 const LABELS: u8 = b'L';
 const POSITIONS: u8 = b'O';
 pub(super) const POSTINGS: u8 = b'P';

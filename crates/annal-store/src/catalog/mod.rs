@@ -77,6 +77,8 @@ pub(crate) struct Candidate<'a> {
 
 pub(crate) struct Catalog {
     pub identity: Identity,
+    /// For the filters of the newest tables.
+    filter_bytes: u64,
     view: RwLock<Arc<CatalogView>>,
     writer: Mutex<Writer>,
     /// Encoded changes that the next commit must log.
@@ -90,12 +92,13 @@ struct Writer {
 }
 
 impl Catalog {
-    pub fn new(identity: Identity, tables: Vec<Arc<Table>>) -> Self {
+    pub fn new(identity: Identity, tables: Vec<Arc<Table>>, filter_bytes: u64) -> Self {
         let nothing = TableMeta { series: 0..SeriesId::FIRST.0, changes: 0..0 };
         let recent = Recent::after(tables.last().map_or(&nothing, |table| &table.meta));
         let view = CatalogView { tables, recent: vec![Arc::new(RwLock::new(recent))] };
         Self {
             identity,
+            filter_bytes,
             view: RwLock::new(Arc::new(view)),
             writer: Mutex::default(),
             unlogged: Mutex::default(),
@@ -128,14 +131,14 @@ impl Catalog {
         let mut ids = vec![None; sets.len()];
         // The tables are searched outside the lock, so that writers do this on all cores.
         let mut view = self.view();
-        view.find_in_tables(&sets, &mut ids)?;
+        view.find_in_tables(&sets, &mut ids, self.filter_bytes)?;
         if ids.iter().all(Option::is_some) {
             return Ok(ids.into_iter().flatten().map(Ok).collect());
         }
         let mut writer = self.writer.lock();
         if !Arc::ptr_eq(view.growing(), self.view().growing()) {
             view = self.view();
-            view.find_in_tables(&sets, &mut ids)?;
+            view.find_in_tables(&sets, &mut ids, self.filter_bytes)?;
         }
         for recent in &view.recent {
             let recent = recent.read();

@@ -17,12 +17,16 @@ use std::sync::Arc;
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
+use parking_lot::Mutex;
 
-use super::Identity;
+use super::filter::Filter;
+use super::{Identity, keys};
 use crate::error::Result;
 use crate::file::{Access, BlockWriter, Extent, Files, Part, ReadBuffer, StoredFile};
 
 const NODE_BYTES: usize = 16 << 10;
+/// Hashes are read one at a time, and hardly compress.
+const HASH_LEAF_BYTES: usize = 2 << 10;
 const MAX_LEVELS: u64 = 32;
 
 /// Which part of the catalog's history a table holds.
@@ -50,6 +54,7 @@ pub(crate) struct Table {
     pub file: StoredFile,
     pub bytes: u64,
     pub meta: TableMeta,
+    pub(super) filter: Mutex<Option<Arc<Filter>>>,
 }
 
 struct Header {
@@ -114,8 +119,10 @@ impl TableWriter {
         }
         let node = &self.levels[level];
         assert!(node.count == 0 || &node.keys[node.last_key_start..] < key, "table keys are out of order");
+        let limit_bytes =
+            if level == 0 && key.first() == Some(&keys::HASH) { HASH_LEAF_BYTES } else { NODE_BYTES };
         // Two entries a node keep the tree finite however long keys are.
-        if node.count >= 2 && node.keys.len() + node.values.len() + value.len() > NODE_BYTES {
+        if node.count >= 2 && node.keys.len() + node.values.len() + value.len() > limit_bytes {
             self.end_node(level)?;
         }
         let node = &mut self.levels[level];
@@ -159,7 +166,7 @@ impl TableWriter {
         put_varint(&mut header, self.levels.len() as u64);
         self.write_node(level)?.encode(&mut header);
         let (file, bytes) = self.blocks.finish(&header)?;
-        Ok(Table { file, bytes, meta })
+        Ok(Table::new(file, bytes, meta))
     }
 }
 
@@ -246,6 +253,10 @@ pub(super) struct Cursor<'a> {
 }
 
 impl Table {
+    pub fn new(file: StoredFile, bytes: u64, meta: TableMeta) -> Self {
+        Self { file, bytes, meta, filter: Mutex::default() }
+    }
+
     /// A cursor that stands nowhere until it seeks.
     pub(super) fn cursor(&self, access: Access) -> Result<Cursor<'_>> {
         let header = self.file.cached(Part::Header, || {
@@ -265,9 +276,11 @@ impl Cursor<'_> {
             let bytes = node.bytes.len() + 16 * node.len();
             Ok((node, bytes))
         };
-        match self.access {
-            Access::Sequential => read(Access::Sequential).map(|(node, _)| Arc::new(node)),
-            _ => file.cached(Part::Node(extent.offset), || read(Access::Once)),
+        let is_leaf = self.path.len() + 1 == self.header.levels;
+        if self.access == Access::Cached || (self.access == Access::Once && !is_leaf) {
+            file.cached(Part::Node(extent.offset), || read(Access::Once))
+        } else {
+            read(self.access).map(|(node, _)| Arc::new(node))
         }
     }
 

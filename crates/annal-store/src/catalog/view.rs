@@ -28,6 +28,7 @@ pub(crate) struct CatalogView {
 /// Finds labels by id, quickest in order of id.
 pub(crate) struct LabelReader<'a> {
     view: &'a CatalogView,
+    access: Access,
     cursor: Option<(&'a Table, Cursor<'a>)>,
 }
 
@@ -41,7 +42,7 @@ impl LabelReader<'_> {
                 let recent = parts.find(|recent| recent.meta.series.contains(&id.0));
                 return Ok(recent.and_then(|recent| recent.labels(id).map(read)));
             };
-            self.cursor = Some((table, table.cursor(Access::Cached)?));
+            self.cursor = Some((table, table.cursor(self.access)?));
         }
         let (_, cursor) = self.cursor.as_mut().expect("a cursor was just made");
         cursor.get(&keys::labels(id), |labels| keys::text(labels).map(read))
@@ -54,7 +55,7 @@ impl CatalogView {
     }
 
     pub fn label_reader(&self) -> LabelReader<'_> {
-        LabelReader { view: self, cursor: None }
+        LabelReader { view: self, access: Access::Cached, cursor: None }
     }
 
     /// The series that pass any of the selectors.
@@ -75,13 +76,21 @@ impl CatalogView {
     }
 
     /// Sets the id of each of the label sets, given with their hashes, that is in a table.
-    pub(super) fn find_in_tables(&self, sets: &[(u64, &str)], ids: &mut [Option<SeriesId>]) -> Result<()> {
+    pub(super) fn find_in_tables(
+        &self,
+        sets: &[(u64, &str)],
+        ids: &mut [Option<SeriesId>],
+        mut filter_bytes: u64,
+    ) -> Result<()> {
         let mut candidates = Vec::new();
-        for table in self.tables.iter().filter(|table| !table.meta.series.is_empty()) {
-            let (filter, mut cursor) = (Filter::of(table)?, table.cursor(Access::Cached)?);
+        for table in self.tables.iter().rev().filter(|table| !table.meta.series.is_empty()) {
+            let filter = Filter::of(table, &mut filter_bytes)?;
             let mut suspects: Vec<(u64, usize)> = sets.iter().map(|set| set.0).zip(0..).collect();
             suspects.retain(|&(hash, _)| filter.as_ref().is_none_or(|filter| filter.may_have(hash)));
             suspects.sort_unstable();
+            // Many pass a filter only when known series return. Caching for the others would fill memory with quiet series.
+            let returning = filter.is_some() && suspects.len() > 8 + sets.len() / 16;
+            let mut cursor = table.cursor(if returning { Access::Cached } else { Access::Once })?;
             for (hash, index) in suspects {
                 if let Some(same_hash) = cursor.get(&keys::hash(hash), stored_ids)? {
                     candidates.extend(same_hash.iter().map(|id| (SeriesId(id), index)));
@@ -89,7 +98,7 @@ impl CatalogView {
             }
         }
         candidates.sort_unstable();
-        let mut labels = self.label_reader();
+        let mut labels = LabelReader { access: Access::Once, ..self.label_reader() };
         for (id, index) in candidates {
             if labels.read(id, |labels| labels == sets[index].1)? == Some(true) {
                 ids[index] = Some(id);

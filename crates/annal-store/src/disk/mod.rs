@@ -2,6 +2,8 @@
 
 mod os;
 mod simulated;
+#[cfg(target_os = "linux")]
+mod uncached;
 
 use std::fmt::Debug;
 use std::io::Result;
@@ -16,6 +18,10 @@ pub trait Disk: Debug + Send + Sync {
     fn lock(&self, folder: &Path) -> Result<Option<Box<dyn Send + Sync>>>;
     /// Makes an empty file, in place of any that has this name.
     fn create(&self, path: &Path) -> Result<Box<dyn File>>;
+    /// Like [`Self::create`], for a file that will not be read soon.
+    fn create_uncached(&self, path: &Path) -> Result<Box<dyn File>> {
+        self.create(path)
+    }
     /// Opens a file to read or sync it.
     fn open(&self, path: &Path) -> Result<Box<dyn File>>;
     /// Moves a file in one step, in place of any that has the new name.

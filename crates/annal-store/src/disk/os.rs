@@ -25,6 +25,11 @@ impl Disk for OsDisk {
         Ok(Box::new(fs::File::create(path)?))
     }
 
+    #[cfg(target_os = "linux")]
+    fn create_uncached(&self, path: &Path) -> Result<Box<dyn File>> {
+        Ok(Box::new(super::uncached::UncachedFile::create(path)?))
+    }
+
     fn open(&self, path: &Path) -> Result<Box<dyn File>> {
         Ok(Box::new(fs::File::open(path)?))
     }

@@ -100,6 +100,11 @@ impl BlockWriter {
         })
     }
 
+    /// Where the next byte will lie.
+    pub fn offset(&self) -> u64 {
+        self.offset
+    }
+
     /// Puts everything written from now on under parity.
     pub fn protect(&mut self) {
         self.first_protected = self.first_protected.min(self.sealed_blocks);

@@ -24,6 +24,7 @@ use crate::error::{Error, IoContext, Result};
 use crate::ids::FileId;
 
 const FOLDER_ENTRIES: usize = 1000;
+const CACHE_SHARDS: usize = 16;
 const MAX_OPEN_FILES: usize = 256;
 
 pub(crate) const MANIFEST: &str = "manifest";
@@ -56,7 +57,6 @@ pub(crate) enum Place {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
     Header,
-    Filter,
     Block(u64),
     Node(u64),
 }
@@ -78,6 +78,12 @@ impl quick_cache::Weighter<(FileId, Part), Cached> for ByWeight {
 
 impl Files {
     pub fn new(disk: Arc<dyn Disk>, root: &Path, cache_bytes: usize) -> Arc<Self> {
+        // A shard keeps nothing larger than itself, so their number must not grow with the cores.
+        let options = quick_cache::OptionsBuilder::new()
+            .shards(CACHE_SHARDS)
+            .weight_capacity(cache_bytes as u64)
+            .estimated_items_capacity(cache_bytes / (4 * BLOCK_BYTES))
+            .build();
         Arc::new(Self {
             disk,
             root: root.to_owned(),
@@ -86,7 +92,12 @@ impl Files {
             folder_sizes: Mutex::default(),
             lingering: AtomicU64::new(0),
             open: Cache::new(MAX_OPEN_FILES),
-            decoded: Cache::with_weighter(cache_bytes / (4 * BLOCK_BYTES), cache_bytes as u64, ByWeight),
+            decoded: Cache::with_options(
+                options.expect("the options are valid"),
+                ByWeight,
+                Default::default(),
+                Default::default(),
+            ),
         })
     }
 
@@ -100,10 +111,6 @@ impl Files {
 
     pub fn cache_bytes(&self) -> u64 {
         self.decoded.weight()
-    }
-
-    pub fn cache_limit_bytes(&self) -> u64 {
-        self.decoded.capacity()
     }
 
     pub fn any_lingering(&self) -> bool {

@@ -55,7 +55,7 @@ impl LogWriter {
     pub fn rotate(&mut self) -> Result<u64> {
         self.current = None;
         let (number, path) = (self.next_number, path(&self.files, self.next_number));
-        let mut file = self.files.disk.create(&path).doing("create", &path)?;
+        let mut file = self.files.disk.create_uncached(&path).doing("create", &path)?;
         let written = file.append(&Format::Log.preamble()).and_then(|()| file.sync()).doing("write", &path);
         written
             .and_then(|()| self.files.sync_folder(&self.files.root.join(LOG)))

@@ -5,10 +5,10 @@
 //!
 //! | field   | encoding                                                                           |
 //! |---------|------------------------------------------------------------------------------------|
-//! | flags   | 1 byte. Bits 0-1: how far the track is past the previous entry's, 3 if further. Bits 2-3: its clock is 0 the previous entry's, 1 an earlier entry's, 2 new and shared, 3 new and its own. Bit 4: it has a summary |
+//! | flags   | 1 byte. Bits 0-1: how far the track is past the previous entry's, 3 if further. Bits 2-3: its clock is 0 the previous entry's, 1 an earlier entry's, 2 new and shared, 3 new and its own. Bit 4: it has a summary. Bit 5: its values are those of an earlier slice |
 //! | track   | if further: by how much (varint)                                                   |
 //! | clock   | if an earlier entry's: that entry's index (1 byte). If new: the first time less the previous entry's, and the last less the first (nanos each), the count and the time column's length (varints), and for a shared column that is not empty its offset among the shared clocks (varint) |
-//! | values  | their length (varint)                                                              |
+//! | values  | their length; for an earlier slice's, then how far before this slice's place they start (varints) |
 //! | summary | if any: its length (varint) and [bytes](super::summary)                            |
 //!
 //! Evenly spaced times have an empty time column.
@@ -29,6 +29,7 @@ const SHARED_CLOCK: u8 = 2 << 2;
 const OWN_CLOCK: u8 = 3 << 2;
 const CLOCK_BITS: u8 = 3 << 2;
 const HAS_SUMMARY: u8 = 1 << 4;
+const EARLIER_VALUES: u8 = 1 << 5;
 
 /// The times of a slice.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -45,6 +46,8 @@ pub(crate) struct Entry {
     pub track: Track,
     pub clock: Clock,
     pub values: Extent,
+    /// Whether the values lie with an earlier slice.
+    pub shares_values: bool,
     /// Empty if the slice has no summary.
     pub summary: Extent,
 }
@@ -67,10 +70,11 @@ impl PageBuilder {
         self.track = Track(0);
     }
 
-    pub fn add(&mut self, track: Track, clock: Clock, values: Extent, summary: &[u8]) {
+    /// `place` is where the slice's own values lie, or would lie.
+    pub fn add(&mut self, track: Track, clock: Clock, values: Extent, place: u64, summary: &[u8]) {
         let out = &mut self.bytes;
         if self.clocks.is_empty() {
-            put_varint(out, if clock.shared { values.offset } else { clock.column.offset });
+            put_varint(out, if clock.shared { place } else { clock.column.offset });
         }
         let track_step = track.0 - std::mem::replace(&mut self.track, track).0;
         let earlier = self.clocks.iter().rposition(|other| *other == clock);
@@ -83,7 +87,8 @@ impl PageBuilder {
         out.push(
             track_step.min(FAR_TRACK.into()) as u8
                 | clock_form
-                | if summary.is_empty() { 0 } else { HAS_SUMMARY },
+                | if summary.is_empty() { 0 } else { HAS_SUMMARY }
+                | if values.offset == place { 0 } else { EARLIER_VALUES },
         );
         if track_step >= FAR_TRACK.into() {
             put_varint(out, track_step);
@@ -104,6 +109,9 @@ impl PageBuilder {
             }
         }
         put_varint(out, values.len);
+        if values.offset != place {
+            put_varint(out, place - values.offset);
+        }
         if !summary.is_empty() {
             put_bytes(out, summary);
         }
@@ -150,10 +158,15 @@ pub(super) fn decode_page(page: &[u8], page_offset: u64, entries: &mut Vec<Entry
                 Clock { span, count: count as u16, shared, column }
             }
         };
-        let values = next_data(reader.varint()?);
+        let (len, shares_values) = (reader.varint()?, flags & EARLIER_VALUES != 0);
+        let values = if shares_values {
+            Extent { offset: next_data(0).offset.wrapping_sub(reader.varint()?), len }
+        } else {
+            next_data(len)
+        };
         let len = if flags & HAS_SUMMARY == 0 { 0 } else { reader.bytes()?.len() as u64 };
         let summary = Extent { offset: page_offset + (page.len() - reader.rest().len()) as u64 - len, len };
-        entries.push(Entry { track: Track(track), clock, values, summary });
+        entries.push(Entry { track: Track(track), clock, values, shares_values, summary });
     }
     Ok(())
 }

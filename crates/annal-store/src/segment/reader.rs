@@ -18,7 +18,24 @@ pub(crate) struct SliceReader {
     times: Vec<Timestamp>,
     directory_buffer: ReadBuffer,
     clock_buffer: ReadBuffer,
-    data_buffer: ReadBuffer,
+    data: DataBuffers,
+}
+
+#[derive(Default)]
+struct DataBuffers {
+    own: ReadBuffer,
+    shared: ReadBuffer,
+}
+
+impl DataBuffers {
+    #[inline]
+    fn values(&mut self, segment: &Segment, entry: &Entry, access: Access) -> Result<&[u8]> {
+        if entry.shares_values && access == Access::Sequential {
+            // Going back must not drop what was read ahead.
+            return segment.file.read(entry.values, Access::Once, &mut self.shared);
+        }
+        segment.file.read(entry.values, access, &mut self.own)
+    }
 }
 
 impl SliceReader {
@@ -31,7 +48,7 @@ impl SliceReader {
             times: Vec::new(),
             directory_buffer: ReadBuffer::default(),
             clock_buffer: ReadBuffer::default(),
-            data_buffer: ReadBuffer::default(),
+            data: DataBuffers::default(),
         }
     }
 
@@ -76,7 +93,7 @@ impl SliceReader {
                 Extent { offset: header.clocks_offset.saturating_add(clock.column.offset), ..clock.column };
             segment.file.read(column, Access::Cached, &mut self.clock_buffer)
         } else {
-            segment.file.read(clock.column, self.access, &mut self.data_buffer)
+            segment.file.read(clock.column, self.access, &mut self.data.own)
         }
     }
 
@@ -99,9 +116,7 @@ impl SliceReader {
             decoder.times(column, clock.count.into(), clock.span, &mut times).map_err(damage)?;
             (self.clock, self.times) = (Some((file.id, clock)), times);
         }
-        decoder
-            .values(file.read(entry.values, self.access, &mut self.data_buffer)?, &self.times, out)
-            .map_err(damage)
+        decoder.values(self.data.values(segment, entry, self.access)?, &self.times, out).map_err(damage)
     }
 
     pub fn summary(&mut self, segment: &Segment, entry: &Entry) -> Result<Option<Summary>> {
@@ -120,7 +135,7 @@ impl SliceReader {
         out: &mut Vec<u8>,
     ) -> Result<[usize; 3]> {
         out.extend_from_slice(self.time_column(segment, header, &entry.clock)?);
-        out.extend_from_slice(segment.file.read(entry.values, self.access, &mut self.data_buffer)?);
+        out.extend_from_slice(self.data.values(segment, entry, self.access)?);
         out.extend_from_slice(segment.file.read(entry.summary, self.access, &mut self.directory_buffer)?);
         Ok([entry.clock.column, entry.values, entry.summary].map(|extent| extent.len as usize))
     }

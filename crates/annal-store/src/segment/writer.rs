@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use annal_codec::Effort;
 use annal_model::{TimeRange, Timestamp};
 use xxhash_rust::xxh3;
 
@@ -14,6 +15,10 @@ use crate::tombstone::Tombstone;
 
 /// Bounds the memory for finding time columns that recur.
 const REMEMBERED_CLOCKS: usize = 1 << 16;
+const REMEMBERED_VALUES: usize = 512;
+const MIN_SHARED_VALUES_BYTES: usize = 32;
+/// Keeps down how many series one bad block can cost.
+const MAX_SHARERS: u8 = 4;
 
 pub(crate) struct EncodedSlice<'a> {
     pub track: Track,
@@ -33,6 +38,8 @@ pub(crate) struct SegmentWriter {
     shared_clocks: Vec<u8>,
     /// The time columns seen, by keyed hash, and where each is once it is shared.
     clocks: foldhash::HashMap<u128, Option<Extent>>,
+    /// The value columns written lately, by keyed hash, with how many slices use each.
+    values: foldhash::HashMap<u128, (Extent, u8)>,
     seed: u64,
     last: Option<(Track, Timestamp)>,
 }
@@ -48,6 +55,7 @@ impl SegmentWriter {
             directory: Vec::new(),
             shared_clocks: Vec::new(),
             clocks: Default::default(),
+            values: Default::default(),
             seed,
             last: None,
         })
@@ -76,10 +84,32 @@ impl SegmentWriter {
             None => (false, self.blocks.write(slice.times)?),
         };
         let clock = Clock { span: slice.span, count: slice.count, shared, column };
-        self.page.add(slice.track, clock, self.blocks.write(slice.values)?, slice.summary);
+        let place = self.blocks.offset();
+        let values = self.write_values(slice.values)?;
+        self.page.add(slice.track, clock, values, place, slice.summary);
         self.meta.span = self.meta.span.hull(slice.span);
         self.meta.samples += u64::from(slice.count);
         Ok(())
+    }
+
+    /// Exporters give many figures under two names, so a column that a neighbour has is not written again.
+    fn write_values(&mut self, values: &[u8]) -> Result<Extent> {
+        if self.meta.effort == Effort::Fast || values.len() < MIN_SHARED_VALUES_BYTES {
+            return self.blocks.write(values);
+        }
+        if self.values.len() == REMEMBERED_VALUES {
+            self.values.clear();
+        }
+        let hash = xxh3::xxh3_128_with_seed(values, self.seed);
+        if let Some((extent, sharers)) =
+            self.values.get_mut(&hash).filter(|(_, sharers)| *sharers < MAX_SHARERS)
+        {
+            *sharers += 1;
+            return Ok(*extent);
+        }
+        let extent = self.blocks.write(values)?;
+        self.values.insert(hash, (extent, 1));
+        Ok(extent)
     }
 
     /// A column's first user keeps it in the data area. From the second on it is under parity.

@@ -11,7 +11,7 @@ use crate::support::*;
 
 fn restless(disk: &SimulatedDisk, stall: Duration) -> Store {
     let tuning = Tuning {
-        head_bytes: 4 << 10,
+        head_bytes: 1 << 10,
         recent_catalog_bytes: 2 << 10,
         log_file_bytes: 64 << 10,
         stall,
@@ -57,7 +57,8 @@ fn every_acknowledged_write_is_seen_at_once_and_after_a_power_cut() {
         done.store(true, SeqCst);
         assert!(results.iter().all(Result::is_ok));
     });
-    assert!(store.stats().flush.count() > 5 && store.stats().background_failures == 0);
+    assert!(store.stats().flush.count() > 5);
+assert_eq!(store.stats().background_failures, 0);
     let store = open(&disk.cut_power());
     (0..4).for_each(|writer| assert_eq!(read_metric(&store, &own(writer)).unwrap(), history(ROUNDS)));
     assert_eq!(read_metric(&store, "contested").unwrap().len() as i64, 4 * ROUNDS);

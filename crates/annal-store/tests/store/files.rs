@@ -163,6 +163,28 @@ fn a_summary_is_given_only_where_it_can_be_trusted() {
 }
 
 #[test]
+fn series_with_the_same_values_share_them() {
+    let size_of = |copies: usize| {
+        let store = open(&SimulatedDisk::new(1));
+        let samples = |series: usize| {
+            let mut random = fastrand::Rng::with_seed(series as u64 % 100);
+            (0..100).map(move |row| float(row * row * series as i64 % 50 + row * 50, random.f64()))
+        };
+        (0..100 * copies)
+            .for_each(|series| write(&store, &named(&series.to_string()), samples(series)).unwrap());
+        for step in [Store::flush, Store::compact] {
+            write(&store, &named("other"), [float(0, 0.0)]).unwrap();
+            step(&store).unwrap();
+            (0..100 * copies).for_each(|series| {
+                assert!(read_metric(&store, &series.to_string()).unwrap().into_iter().eq(samples(series)))
+            });
+        }
+        store.stats().segment_bytes
+    };
+    assert!(size_of(3) < size_of(1) * 5 / 4);
+}
+
+#[test]
 fn a_folder_has_one_writer() {
     let folder = tempfile::tempdir().unwrap();
     let open = || Store::open(folder.path(), Options::default());

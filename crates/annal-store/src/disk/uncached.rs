@@ -1,0 +1,76 @@
+//! Appends whole blocks past the page cache. The log is never read back while the store runs, so
+//! caching it would only cost the time to fill pages and push out those that queries need.
+
+use std::fs;
+use std::io::{ErrorKind, Result};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::path::Path;
+
+use super::File;
+use crate::file::BLOCK_BYTES;
+
+const MAX_WRITE_BYTES: usize = 1 << 20;
+
+pub(super) struct UncachedFile {
+    file: fs::File,
+    /// The same file for direct I/O, while its file system takes that.
+    direct: Option<fs::File>,
+    size: u64,
+    /// Holds a stretch of memory that is aligned as direct I/O demands.
+    buffer: Vec<u8>,
+}
+
+impl UncachedFile {
+    pub fn create(path: &Path) -> Result<Self> {
+        let file = fs::File::create(path)?;
+        let direct =
+            fs::File::options().write(true).custom_flags(rustix::fs::OFlags::DIRECT.bits() as i32).open(path);
+        Ok(Self { file, direct: direct.ok(), size: 0, buffer: Vec::new() })
+    }
+
+    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+        let whole_blocks =
+            self.size.is_multiple_of(BLOCK_BYTES as u64) && bytes.len().is_multiple_of(BLOCK_BYTES);
+        if let Some(direct) = self.direct.as_ref().filter(|_| whole_blocks) {
+            self.buffer.clear();
+            self.buffer.reserve(BLOCK_BYTES + bytes.len());
+            let start = self.buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+            self.buffer.resize(start, 0);
+            self.buffer.extend_from_slice(bytes);
+            match direct.write_all_at(&self.buffer[start..], self.size) {
+                Err(error) if error.kind() == ErrorKind::InvalidInput => self.direct = None,
+                written => return written,
+            }
+        }
+        self.file.write_all_at(bytes, self.size)
+    }
+}
+
+impl File for UncachedFile {
+    fn size(&self) -> Result<u64> {
+        self.file.size()
+    }
+
+    fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        File::read_at(&self.file, offset, buffer)
+    }
+
+    fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        let to_boundary = (self.size.wrapping_neg() as usize % BLOCK_BYTES).min(bytes.len());
+        let (first, rest) = bytes.split_at(to_boundary);
+        for part in [first].into_iter().chain(rest.chunks(MAX_WRITE_BYTES)).filter(|part| !part.is_empty()) {
+            self.write(part)?;
+            self.size += part.len() as u64;
+        }
+        Ok(())
+    }
+
+    fn truncate(&mut self, size: u64) -> Result<()> {
+        self.size = size;
+        self.file.set_len(size)
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.file.sync()
+    }
+}
