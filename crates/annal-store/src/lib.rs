@@ -52,7 +52,7 @@ pub use error::{Error, Remedy, Result};
 pub use ids::SeriesId;
 pub use names::{NameHash, NameHasher};
 pub use options::{Options, Tuning};
-pub use read::{Reader, Run, Selection};
+pub use read::{Listing, Reader, Run, Selection, Totals};
 pub use resolve::{Naming, Unnamed};
 pub use segment::Summary;
 pub use stats::Stats;

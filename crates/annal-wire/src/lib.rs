@@ -15,6 +15,8 @@
 //! ```
 
 pub mod compression;
+pub mod in_order;
+pub mod json;
 pub mod prompb;
 pub mod refusals;
 pub mod remote_read;

@@ -5,7 +5,6 @@
 //! - A streamed reply's memory does not grow with its samples, and grows with its series only by their ids.
 
 mod chunk;
-mod in_order;
 mod label_order;
 mod sampled;
 mod streamed;
@@ -164,7 +163,7 @@ fn encode_query<Encoder: SeriesEncoder>(
         let mut page = label_order::page(&selection, after.as_ref(), limits.sort_bytes)?;
         let part_len = (page.series.len() / (4 * limits.threads.max(1))).clamp(1, SERIES_PER_PART);
         let parts: Vec<_> = page.series.chunks(part_len).collect();
-        in_order::produce(&parts, limits.threads, new_producer, &mut consume)?;
+        crate::in_order::bytes(&parts, limits.threads, new_producer, &mut consume)?;
         if page.is_last {
             return Ok(());
         }

@@ -4,7 +4,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use ureq::Agent;
+use ureq::http::Request;
+use ureq::http::request::Builder;
+use ureq::{Agent, AsSendBody};
 
 use crate::token::Token;
 
@@ -28,14 +30,30 @@ impl Connection {
 
     /// The body of a successful GET. Any other reply is an error with the server's explanation.
     pub fn get(&self, path: &str) -> Result<String> {
+        self.send(Request::builder(), path, ())
+    }
+
+    /// Like [`Self::get`], for the POST of a form.
+    pub fn post_form(&self, path: &str, fields: &[(&str, String)]) -> Result<String> {
+        let request =
+            Request::builder().method("POST").header("Content-Type", "application/x-www-form-urlencoded");
+        self.send(
+            request,
+            path,
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish(),
+        )
+    }
+
+    fn send(&self, request: Builder, path: &str, body: impl AsSendBody) -> Result<String> {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
         let agent = Agent::from(config.timeout_connect(Some(CONNECT_TIMEOUT)).build());
-        let mut request = agent.get(format!("{}{path}", self.url.trim_end_matches('/')));
+        let mut request = request.uri(format!("{}{path}", self.url.trim_end_matches('/')));
         if let Some(authorization) = self.authorization()? {
             request = request.header("Authorization", authorization);
         }
-        let mut reply = request.call().with_context(|| format!("cannot reach {}", self.url))?;
-        let body = reply.body_mut().read_to_string()?;
+        let reply = request.body(body).map_err(ureq::Error::from).and_then(|request| agent.run(request));
+        let mut reply = reply.with_context(|| format!("cannot reach {}", self.url))?;
+        let body = reply.body_mut().with_config().limit(u64::MAX).read_to_string()?;
         if !reply.status().is_success() {
             let error: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
             bail!("{} answered {}: {}", self.url, reply.status(), error["error"].as_str().unwrap_or(&body));

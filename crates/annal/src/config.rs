@@ -36,6 +36,9 @@ pub struct Config {
     /// Branches of the tree, fixed when the store is created [default: 5]
     #[arg(long, value_name = "N")]
     storage_groups: Option<NonZeroU32>,
+    /// How far back PromQL looks for a series' newest sample [default: 300]
+    #[arg(long, value_name = "SECONDS")]
+    lookback_seconds: NonZeroU32,
     /// The least severe messages to print [default: info]
     #[arg(long, value_name = "LEVEL")]
     pub log_level: LogLevel,
@@ -71,9 +74,15 @@ pub struct Config {
     /// The largest sampled remote read reply [default: a quarter of the memory, at most 256MiB]
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     max_sampled_reply: Option<ByteSize>,
-    /// The most reads that run at once; others wait [default: two for each core]
+    /// The most reads that run at once; others wait [default: four for each core]
     #[arg(long, value_name = "N", help_heading = "Limits")]
     pub max_concurrent_reads: NonZeroUsize,
+    /// Memory for all running queries and their answers [default: half of the memory]
+    #[arg(long, value_name = "SIZE", help_heading = "Limits")]
+    max_query_memory: Option<ByteSize>,
+    /// The longest that a query may run [default: 120]
+    #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
+    max_query_seconds: NonZeroU32,
     /// How long a body or a reply may stand still, or a request wait for its turn [default: 20]
     #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
     stall_seconds: NonZeroU32,
@@ -108,6 +117,7 @@ impl Default for Config {
             listen: (Ipv4Addr::LOCALHOST, 9201).into(),
             memory: machine::memory_bytes().map_or(ByteSize::gib(1), |all| ByteSize(all / 4).max(MIN_MEMORY)),
             storage_groups: None,
+            lookback_seconds: NonZeroU32::new(300).expect("it is not zero"),
             log_level: LogLevel::Info,
             token: None,
             token_file: None,
@@ -119,7 +129,9 @@ impl Default for Config {
             max_label_value: ByteSize(labels.max_label_value_bytes as u64),
             max_active_series: None,
             max_sampled_reply: None,
-            max_concurrent_reads: NonZeroUsize::new(2 * machine::cores()).expect("there is a core"),
+            max_concurrent_reads: NonZeroUsize::new(4 * machine::cores()).expect("there is a core"),
+            max_query_memory: None,
+            max_query_seconds: NonZeroU32::new(120).expect("it is not zero"),
             stall_seconds: NonZeroU32::new(20).expect("it is not zero"),
         }
     }
@@ -172,6 +184,16 @@ impl Config {
             max_labels: self.max_labels,
             max_label_name_bytes: bytes(self.max_label_name),
             max_label_value_bytes: bytes(self.max_label_value),
+        }
+    }
+
+    pub fn query_options(&self) -> annal_promql::Options {
+        annal_promql::Options {
+            threads: machine::cores(),
+            memory_bytes: self.max_query_memory.map_or(bytes(self.memory) / 2, bytes),
+            timeout: Duration::from_secs(self.max_query_seconds.get().into()),
+            lookback: Duration::from_secs(self.lookback_seconds.get().into()),
+            ..Default::default()
         }
     }
 

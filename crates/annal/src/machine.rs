@@ -1,11 +1,24 @@
 //! What the operating system says of this machine and this process.
 
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
 pub fn cores() -> usize {
-    std::thread::available_parallelism().map_or(1, usize::from)
+    // Asking reads the cgroup's files.
+    static CORES: LazyLock<usize> =
+        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
+    *CORES
+}
+
+/// Makes this thread, and those that it starts, give way to the others when cores are short.
+pub fn lower_thread_priority() {
+    const NICENESS: i32 = 5;
+    // Elsewhere the whole process would be lowered.
+    if cfg!(target_os = "linux") {
+        rustix::process::nice(NICENESS).ok();
+    }
 }
 
 /// The machine's memory, or the limit of this process's cgroup if that is less.

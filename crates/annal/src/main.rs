@@ -3,6 +3,7 @@
 mod client;
 mod config;
 mod machine;
+mod query;
 mod routes;
 mod server;
 mod token;
@@ -26,6 +27,13 @@ struct Arguments {
 enum Command {
     /// Run the server
     Serve(config::Flags),
+    /// Ask a server a PromQL query, and print a table
+    Query {
+        #[command(flatten)]
+        query: query::Args,
+        #[command(flatten)]
+        connection: client::Connection,
+    },
     /// Show a running server's figures and timings
     Stats(client::Connection),
     /// Send a made-up load to a server, then read it back and compare every bit
@@ -40,6 +48,7 @@ enum Command {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(flags) => server::run(flags.load()?),
+        Command::Query { query, connection } => query::run(query, &connection),
         Command::Stats(connection) => Ok(io::stdout().write_all(connection.get(routes::STATS)?.as_bytes())?),
         Command::Bench { connection, load } => {
             annal_load::run(&load, &connection.url, connection.authorization()?.as_deref())

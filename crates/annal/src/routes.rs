@@ -2,6 +2,7 @@
 
 mod admin;
 mod metrics;
+pub mod prometheus;
 mod remote_read;
 mod remote_write;
 mod stats;
@@ -28,6 +29,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .route("/api/v1/read", post(remote_read::handle))
         .route("/api/v1/admin/flush", post(admin::flush))
         .route("/api/v1/admin/compact", post(admin::compact))
+        .merge(prometheus::routes())
         .route(STATS, get(stats::handle))
         .route("/metrics", get(metrics::handle))
         .route(HEALTHY, get(healthy))

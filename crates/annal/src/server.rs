@@ -7,15 +7,18 @@ mod connections;
 pub mod error;
 pub mod figures;
 pub mod streaming;
+pub mod text_reply;
 pub mod traffic;
 
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
+use annal_promql::Engine;
 use annal_store::Store;
 use anyhow::{Context, Result};
 use rustix::process::Signal;
 use tokio::net::TcpListener;
+use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::spawn_blocking;
 use tracing::info;
@@ -31,6 +34,9 @@ const GRACE: Duration = Duration::from_secs(10);
 pub struct Server {
     pub config: Config,
     pub store: Store,
+    pub engine: Engine,
+    /// Runs reads, on threads that give way to writes.
+    pub readers: Handle,
     pub started: Instant,
     pub traffic: Traffic,
     /// Bytes of bodies as they were sent. Nothing waits for these, so holding some of them cannot deadlock.
@@ -48,16 +54,20 @@ pub fn run(config: Config) -> Result<()> {
     log.with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
     // These threads only move bytes: the work is done on blocking ones.
     let network_threads = machine::cores().div_ceil(4);
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(network_threads).enable_all().build()?;
-    let server = runtime.block_on(serve(config));
+    let runtime = Builder::new_multi_thread().worker_threads(network_threads).enable_all().build()?;
+    let readers = Builder::new_current_thread()
+        .thread_name("read")
+        .on_thread_start(machine::lower_thread_priority)
+        .build()?;
+    let server = runtime.block_on(serve(config, readers.handle().clone()));
+    readers.shutdown_background();
     runtime.shutdown_background();
     server?.store.close().context("cannot close the store; its log holds every acknowledged write")?;
     info!("stopped");
     Ok(())
 }
 
-async fn serve(config: Config) -> Result<Arc<Server>> {
+async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // With a handler, a limit on file size fails the write as a full disk does, instead of ending the process.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
@@ -74,7 +84,10 @@ async fn serve(config: Config) -> Result<Arc<Server>> {
         info!("stopping");
     };
     let serving = tokio::spawn(connections::serve(listener, routes::starting(), ready.clone(), stop, GRACE));
-    let server = Arc::new(spawn_blocking(|| Server::open(config)).await??);
+    let query_options = config.query_options();
+    // The engine's threads inherit the priority of the one that starts them.
+    let engine = readers.spawn_blocking(|| Engine::new(query_options)).await?;
+    let server = Arc::new(spawn_blocking(|| Server::open(config, engine, readers)).await??);
     ready.get_or_init(|| routes::ready(&server));
     info!("ready on http://{address}");
     serving.await?;
@@ -82,7 +95,7 @@ async fn serve(config: Config) -> Result<Arc<Server>> {
 }
 
 impl Server {
-    fn open(config: Config) -> Result<Self> {
+    fn open(config: Config, engine: Engine, readers: Handle) -> Result<Self> {
         Ok(Self {
             started: Instant::now(),
             store: Store::open(&config.data, config.store_options())?,
@@ -91,6 +104,8 @@ impl Server {
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),
             reading: Budget::new(config.max_concurrent_reads.get(), "running too many reads"),
             config,
+            engine,
+            readers,
         })
     }
 }

@@ -8,6 +8,7 @@
 
 mod filter;
 mod keys;
+mod labels;
 mod merge;
 mod positions;
 mod recent;

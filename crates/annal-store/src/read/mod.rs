@@ -1,11 +1,13 @@
 //! The one read call: selectors and a time range in, and each series' labels and samples out.
 
+mod listing;
 mod merge;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use annal_model::{Labels, Samples, Selector, TimeRange};
 
+pub use self::listing::{Listing, Totals};
 pub use self::merge::Run;
 pub(crate) use self::merge::{Merger, Sources};
 use crate::catalog::{CatalogView, LabelReader};
@@ -18,7 +20,8 @@ use crate::shared::Shared;
 ///
 /// It shows every write and delete that was acknowledged before the call, and perhaps later writes.
 pub struct Selection {
-    ids: Vec<SeriesId>,
+    series: IdSet,
+    ids: OnceLock<Vec<SeriesId>>,
     range: TimeRange,
     sources: Sources,
     catalog: Arc<CatalogView>,
@@ -70,8 +73,14 @@ impl Shared {
                 sources.heads.push(head.clone());
             }
         }
-        let ids = present.iter().map(SeriesId).collect();
-        Ok(Selection { ids, range, sources, catalog, files: self.files.clone() })
+        Ok(Selection {
+            series: present,
+            ids: OnceLock::new(),
+            range,
+            sources,
+            catalog,
+            files: self.files.clone(),
+        })
     }
 }
 
@@ -87,7 +96,7 @@ impl Selection {
     /// The matching series that are in a file or in the head near the time range, in order of id.
     /// Some may have no sample inside it.
     pub fn ids(&self) -> &[SeriesId] {
-        &self.ids
+        self.ids.get_or_init(|| self.series.iter().map(SeriesId).collect())
     }
 
     /// The time range that was asked for.

@@ -8,6 +8,7 @@
 use std::io::{self, Write};
 use std::mem::take;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use axum::body::Body;
@@ -38,9 +39,25 @@ enum Part {
 pub struct ReplyWriter {
     headers: HeaderMap,
     buffer: Vec<u8>,
+    /// How much is gathered before it is sent.
+    full_bytes: usize,
     has_begun: bool,
     parts: mpsc::Sender<Part>,
     stall: Duration,
+    network: Handle,
+    client_left: Arc<AtomicBool>,
+}
+
+/// The connection's end of a reply, which is dropped when the client leaves.
+struct Receiver {
+    parts: mpsc::Receiver<Part>,
+    client_left: Arc<AtomicBool>,
+}
+
+impl Drop for Receiver {
+    fn drop(&mut self) {
+        self.client_left.store(true, Relaxed);
+    }
 }
 
 /// Waits for a turn to read, runs `produce` on a blocking thread, and returns the 200 that it writes.
@@ -50,19 +67,30 @@ pub async fn reply(
 ) -> Result<Response, ApiError> {
     let stall = server.config.stall();
     let turn = server.reading.wait_for(1, stall).await?;
-    let (parts, mut receiver) = mpsc::channel(PARTS_AHEAD);
-    tokio::task::spawn_blocking(move || {
-        let mut writer =
-            ReplyWriter { headers: HeaderMap::new(), buffer: Vec::new(), has_begun: false, parts, stall };
+    let (sender, parts) = mpsc::channel(PARTS_AHEAD);
+    let mut receiver = Receiver { parts, client_left: Arc::default() };
+    let mut writer = ReplyWriter {
+        headers: HeaderMap::new(),
+        buffer: Vec::new(),
+        full_bytes: HELD_BYTES,
+        has_begun: false,
+        parts: sender,
+        stall,
+        network: Handle::current(),
+        client_left: receiver.client_left.clone(),
+    };
+    server.readers.clone().spawn_blocking(move || {
         let end = match produce(&server, &mut writer) {
             Ok(()) => writer.take_part(true),
-            Err(error) if writer.has_begun => return server.traffic.count_failure(&error),
+            Err(error) if writer.has_begun || writer.parts.is_closed() => {
+                return server.traffic.count_failure(&error);
+            }
             Err(error) => Part::Failed(error),
         };
         drop(turn);
         writer.send(end).unwrap_or_else(|error| server.traffic.count_failure(&error.into()));
     });
-    let (headers, first) = match receiver.recv().await {
+    let (headers, first) = match receiver.parts.recv().await {
         Some(Part::Bytes { headers, bytes, is_last: false }) => (headers, bytes),
         Some(Part::Bytes { headers, bytes, .. }) => return Ok((headers, bytes).into_response()),
         Some(Part::Failed(error)) => return Err(error),
@@ -70,7 +98,7 @@ pub async fn reply(
     };
     let rest = stream::unfold(Some(receiver), async |receiver| {
         let mut receiver = receiver?;
-        Some(match receiver.recv().await {
+        Some(match receiver.parts.recv().await {
             Some(Part::Bytes { bytes, is_last, .. }) => (Ok(bytes), (!is_last).then_some(receiver)),
             Some(Part::Failed(_)) | None => (Err(io::Error::other("the reply failed midway")), None),
         })
@@ -85,28 +113,50 @@ impl ReplyWriter {
         self.headers.insert(name, HeaderValue::from_static(value));
     }
 
+    /// Set once nobody waits for the reply.
+    pub fn client_left(&self) -> &AtomicBool {
+        &self.client_left
+    }
+
+    /// Stops holding the reply back. A failure after this may not become a status.
+    pub fn begin(&mut self) {
+        self.full_bytes = PART_BYTES / 8;
+    }
+
+    /// Writes `bytes`, without a copy if nothing is waiting to be sent.
+    pub fn write_owned(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        if self.buffer.is_empty() {
+            self.buffer = bytes;
+        } else {
+            self.buffer.extend_from_slice(&bytes);
+        }
+        self.send_if_full()
+    }
+
+    fn send_if_full(&mut self) -> io::Result<()> {
+        if self.buffer.len() < self.full_bytes {
+            return Ok(());
+        }
+        (self.has_begun, self.full_bytes) = (true, self.full_bytes.min(PART_BYTES / 2));
+        let part = self.take_part(false);
+        self.send(part)
+    }
+
     fn take_part(&mut self, is_last: bool) -> Part {
         Part::Bytes { headers: take(&mut self.headers), bytes: take(&mut self.buffer).into(), is_last }
     }
 
     fn send(&self, part: Part) -> io::Result<()> {
-        let sent = Handle::current().block_on(self.parts.send_timeout(part, self.stall));
+        let sent = self.network.block_on(self.parts.send_timeout(part, self.stall));
         sent.map_err(|_| io::Error::new(io::ErrorKind::BrokenPipe, "the client stopped reading the reply"))
     }
 }
 
 impl Write for ReplyWriter {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        let full_bytes = if self.has_begun { PART_BYTES } else { HELD_BYTES };
-        let taken = bytes.len().min(full_bytes - self.buffer.len());
+        let taken = bytes.len().min(PART_BYTES);
         self.buffer.extend_from_slice(&bytes[..taken]);
-        if self.buffer.len() == full_bytes {
-            self.has_begun = true;
-            let part = self.take_part(false);
-            self.send(part)?;
-            self.buffer.reserve(PART_BYTES);
-        }
-        Ok(taken)
+        self.send_if_full().map(|()| taken)
     }
 
     /// Does nothing: a reply that began early could no longer fail with a status.

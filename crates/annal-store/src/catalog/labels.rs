@@ -1,0 +1,59 @@
+//! Walks the label index: each name, each of its values, and the series that have it.
+
+use std::ops::ControlFlow;
+
+use annal_codec::Malformed;
+use annal_model::Labels;
+
+use super::keys::{self, POSTINGS, SEPARATOR};
+use super::view::CatalogView;
+use crate::error::Result;
+use crate::file::Access;
+use crate::ids::{IdSet, stored_ids};
+
+impl CatalogView {
+    /// Visits the labels called `only`, or all labels, with series that have them. A label may come several
+    /// times, with other series. A break skips some or all of that name's remaining values.
+    pub fn visit_labels(
+        &self,
+        only: Option<&str>,
+        mut visit: impl FnMut(&str, &str, &IdSet) -> Result<ControlFlow<()>>,
+    ) -> Result<()> {
+        let prefix = only.map_or(vec![POSTINGS], |name| keys::postings(name, ""));
+        for table in self.tables.iter().filter(|table| !table.meta.series.is_empty()) {
+            let mut cursor = table.cursor(Access::Cached)?;
+            cursor.seek(&prefix)?;
+            while let Some((key, stored)) = cursor.entry().filter(|entry| entry.0.starts_with(&prefix)) {
+                let (name, value) = label_of(key).map_err(|cause| cursor.damage(cause))?;
+                let series = stored_ids(stored).map_err(|cause| cursor.damage(cause))?;
+                if visit(name, value, &series)?.is_break() {
+                    let past_its_values = [keys::postings(name, ""), vec![SEPARATOR]].concat();
+                    cursor.seek(&past_its_values)?;
+                } else {
+                    cursor.advance()?;
+                }
+            }
+        }
+        for recent in &self.recent {
+            // Copied, since `visit` may read files, and writers wait for this lock.
+            let mut labels = foldhash::HashMap::<(&str, &str), IdSet>::default();
+            let recent = recent.read();
+            for (id, encoded) in recent.series() {
+                for label in Labels::decode(encoded).filter(|label| only.is_none_or(|name| name == label.0)) {
+                    labels.entry(label).or_default().insert(id.0);
+                }
+            }
+            let owned =
+                labels.into_iter().map(|((name, value), ids)| (name.to_owned(), value.to_owned(), ids));
+            let owned: Vec<_> = owned.collect();
+            drop(recent);
+            owned.iter().try_for_each(|(name, value, series)| visit(name, value, series).map(drop))?;
+        }
+        Ok(())
+    }
+}
+
+fn label_of(key: &[u8]) -> Result<(&str, &str), Malformed> {
+    let name_end = key.iter().position(|&byte| byte == SEPARATOR).ok_or(Malformed("a label has no value"))?;
+    Ok((keys::text(&key[1..name_end])?, keys::text(&key[name_end + 1..])?))
+}

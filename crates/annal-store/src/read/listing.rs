@@ -1,0 +1,216 @@
+//! Lists the series and labels of a selection from the indexes, reading samples only where those cannot tell.
+
+use std::collections::BTreeSet;
+use std::ops::ControlFlow::{Break, Continue};
+
+use annal_model::{Labels, TimeRange};
+
+use super::{Reader, Selection};
+use crate::error::{Error, Result};
+use crate::file::Access;
+use crate::ids::{IdSet, SeriesId, Track};
+use crate::segment::SliceReader;
+
+/// Up to this many series, reading their labels is quicker than walking the index.
+const FEW_SERIES: u64 = 2048;
+
+/// The series of a [`Selection`] that have samples in its range, and their labels.
+///
+/// Deletes count exactly. A series also counts if the range lies in a pause inside one slice whose samples
+/// are, on average, closer together than the range is long.
+pub struct Listing<'a> {
+    reader: Reader<'a>,
+    directory: SliceReader,
+    /// Known to count.
+    certain: IdSet,
+    /// Not yet known not to count. Includes the certain.
+    possible: IdSet,
+    /// Series that a delete reaches, whose samples must be read.
+    deleted_from: IdSet,
+}
+
+/// What a [`Listing`] holds, in numbers.
+#[derive(Clone, Copy, Debug)]
+pub struct Totals {
+    /// Its series.
+    pub series: u64,
+    /// Those of them with samples in the head.
+    pub series_in_head: u64,
+    /// The time span of the files and the head that they are in.
+    pub span: TimeRange,
+}
+
+impl Selection {
+    /// Starts listing its series and labels.
+    pub fn listing(&self) -> Listing<'_> {
+        let (mut certain, mut deleted_from) = (IdSet::new(), IdSet::new());
+        self.visit_sources(|span, tracks| {
+            if self.range.covers(span) {
+                certain |= tracks & &self.series;
+            }
+        });
+        self.sources.tombstones.iter().for_each(|tombstone| deleted_from |= &tombstone.tracks);
+        Listing {
+            reader: self.reader(),
+            directory: SliceReader::new(Access::Cached),
+            certain: certain - &deleted_from,
+            possible: self.series.clone(),
+            deleted_from,
+        }
+    }
+
+    fn visit_sources(&self, mut visit: impl FnMut(TimeRange, &IdSet)) {
+        self.sources.segments.iter().for_each(|(segment, header)| visit(segment.meta.span, &header.tracks));
+        self.sources
+            .heads
+            .iter()
+            .map(|head| head.read())
+            .for_each(|head| visit(head.census.span, &head.tracks));
+    }
+}
+
+impl Listing<'_> {
+    /// Whether the series counts.
+    pub fn contains(&mut self, series: SeriesId) -> Result<bool> {
+        if self.certain.contains(series.0) {
+            return Ok(true);
+        }
+        if !self.possible.contains(series.0) {
+            return Ok(false);
+        }
+        let counts = (!self.deleted_from.contains(series.0) && self.is_shown_by_directories(series)?)
+            || self.has_a_sample(series)?;
+        if counts {
+            self.certain.insert(series.0);
+        } else {
+            self.possible.remove(series.0);
+        }
+        Ok(counts)
+    }
+
+    /// The names of their labels, sorted.
+    pub fn label_names(&mut self) -> Result<Vec<String>> {
+        let mut names = BTreeSet::<String>::new();
+        if self.possible.len() <= FEW_SERIES {
+            for series in self.possible.clone().into_iter().map(SeriesId) {
+                let new_names = self.reader.with_labels(series, |labels| {
+                    let new = Labels::decode(labels).filter(|label| !names.contains(label.0));
+                    new.map(|label| label.0.to_owned()).collect::<Vec<_>>()
+                })?;
+                if !new_names.is_empty() && self.contains(series)? {
+                    names.extend(new_names);
+                }
+            }
+        } else {
+            let selection = self.reader.selection;
+            selection.catalog.visit_labels(None, |name, _, series| {
+                if !names.contains(name) && !self.contains_any(series)? {
+                    return Ok(Continue(()));
+                }
+                names.insert(name.to_owned());
+                Ok(Break(()))
+            })?;
+        }
+        Ok(names.into_iter().collect())
+    }
+
+    /// The values of their label `name`, sorted.
+    pub fn label_values(&mut self, name: &str) -> Result<Vec<String>> {
+        let mut values = Vec::<String>::new();
+        if self.possible.len() <= FEW_SERIES {
+            for series in self.possible.clone().into_iter().map(SeriesId) {
+                let value = self.reader.with_labels(series, |labels| {
+                    let (_, value) = Labels::decode(labels).find(|label| label.0 == name)?;
+                    values.last().is_none_or(|last| last != value).then(|| value.to_owned())
+                })?;
+                if value.is_some() && self.contains(series)? {
+                    values.extend(value);
+                }
+            }
+        } else {
+            let selection = self.reader.selection;
+            selection.catalog.visit_labels(Some(name), |_, value, series| {
+                values.extend(self.contains_any(series)?.then(|| value.to_owned()));
+                Ok(Continue(()))
+            })?;
+        }
+        // Each table of the catalog gave a sorted run, which this sort merges.
+        values.sort();
+        values.dedup();
+        Ok(values)
+    }
+
+    /// The values of their label `name`, sorted, each with the number of series that have it.
+    pub fn label_counts(&mut self, name: &str) -> Result<Vec<(String, u64)>> {
+        self.settle()?;
+        let mut counts = Vec::new();
+        self.reader.selection.catalog.visit_labels(Some(name), |_, value, series| {
+            let count = self.certain.intersection_len(series);
+            counts.extend((count > 0).then(|| (value.to_owned(), count)));
+            Ok(Continue(()))
+        })?;
+        counts.sort();
+        counts.dedup_by(|later, kept| {
+            let is_same = later.0 == kept.0;
+            kept.1 += if is_same { later.1 } else { 0 };
+            is_same
+        });
+        Ok(counts)
+    }
+
+    /// Counts them.
+    pub fn totals(&mut self) -> Result<Totals> {
+        self.settle()?;
+        let (selection, mut span, mut in_head) = (self.reader.selection, TimeRange::EMPTY, IdSet::new());
+        selection.visit_sources(|source_span, _| span = span.hull(source_span));
+        selection.sources.heads.iter().for_each(|head| in_head |= &head.read().tracks & &self.certain);
+        Ok(Totals { series: self.certain.len(), series_in_head: in_head.len(), span })
+    }
+
+    /// Makes the certain and the possible series the same.
+    fn settle(&mut self) -> Result<()> {
+        (&self.possible - &self.certain).iter().try_for_each(|id| self.contains(SeriesId(id)).map(drop))
+    }
+
+    fn contains_any(&mut self, series: &IdSet) -> Result<bool> {
+        if !self.certain.is_disjoint(series) {
+            return Ok(true);
+        }
+        for id in series & &self.possible {
+            if self.contains(SeriesId(id))? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    fn is_shown_by_directories(&mut self, series: SeriesId) -> Result<bool> {
+        let (selection, track) = (self.reader.selection, Track::samples(series));
+        let (range, mut shown) = (selection.range, false);
+        for (segment, header) in selection.sources.segments.iter().rev() {
+            if !shown && header.tracks.contains(track.0) {
+                self.directory.find(segment, header, track, range, |entry| {
+                    shown |= reaches_into(entry.clock.span, entry.clock.count.into(), range);
+                })?;
+            }
+        }
+        Ok(shown)
+    }
+
+    fn has_a_sample(&mut self, series: SeriesId) -> Result<bool> {
+        // The scan is stopped at its first run by an error without a cause.
+        match self.reader.scan(series, |_| Err(None::<Error>)) {
+            Ok(()) => Ok(false),
+            Err(None) => Ok(true),
+            Err(Some(error)) => Err(error),
+        }
+    }
+}
+
+/// Whether `count` samples, of which two are at the ends of `span`, are taken to have one in `range`.
+fn reaches_into(span: TimeRange, count: u64, range: TimeRange) -> bool {
+    let nanos = |range: TimeRange| range.last.0.abs_diff(range.first.0);
+    range.contains(span.first)
+        || range.contains(span.last)
+        || (span.covers(range) && nanos(span) / count.saturating_sub(1).max(1) <= nanos(range))
+}

@@ -1,0 +1,98 @@
+//! Prometheus's HTTP API: its routes, and the envelope that their replies share.
+
+mod answer;
+mod delete;
+mod exemplars;
+mod federate;
+mod listing;
+mod parameters;
+mod query;
+mod status;
+
+use std::io;
+use std::sync::Arc;
+
+use annal_wire::json;
+use axum::Router;
+use axum::extract::{Request, State};
+use axum::routing::{MethodFilter, MethodRouter, get, on, post};
+
+use self::parameters::Parameters;
+pub use self::parameters::{now_millis, parse_time};
+use super::admin;
+use crate::server::error::ApiError;
+use crate::server::text_reply::{Encoding, TextReply};
+use crate::server::{Server, streaming};
+
+pub const QUERY: &str = "/api/v1/query";
+pub const QUERY_RANGE: &str = "/api/v1/query_range";
+const TRUNCATED: &str = "results truncated due to limit";
+
+pub fn routes() -> Router<Arc<Server>> {
+    Router::new()
+        .route(QUERY, api(query::instant))
+        .route(QUERY_RANGE, api(query::range))
+        .route("/api/v1/format_query", api(query::format))
+        .route("/api/v1/query_exemplars", api(exemplars::query))
+        .route("/api/v1/series", api(listing::series))
+        .route("/api/v1/labels", api(listing::label_names))
+        .route("/api/v1/label/{name}/values", api(listing::label_values))
+        .route("/api/v1/metadata", api(status::metadata))
+        .route("/api/v1/status/tsdb", api(status::cardinality))
+        .route("/api/v1/status/buildinfo", get(async || status::build_info()))
+        .route("/api/v1/rules", get(async || status::empty_lists(&["groups"])))
+        .route("/api/v1/alerts", get(async || status::empty_lists(&["alerts"])))
+        .route("/api/v1/targets", get(async || status::empty_lists(&["activeTargets", "droppedTargets"])))
+        .route("/api/v1/admin/tsdb/delete_series", post(delete::handle).put(delete::handle))
+        .route("/api/v1/admin/tsdb/clean_tombstones", post(admin::compact).put(admin::compact))
+        .route("/federate", get(federate::handle).post(federate::handle))
+}
+
+/// What a successful reply says beside its data.
+#[derive(Default)]
+struct Notes {
+    warnings: Vec<String>,
+    infos: Vec<String>,
+}
+
+impl Notes {
+    fn truncated_if(is_truncated: bool) -> Self {
+        Self { warnings: is_truncated.then(|| TRUNCATED.to_owned()).into_iter().collect(), infos: Vec::new() }
+    }
+}
+
+/// Writes the `data` of a reply, on a thread for reads.
+type WriteData = fn(&Server, &Parameters, &mut TextReply) -> Result<Notes, ApiError>;
+
+fn api(write_data: WriteData) -> MethodRouter<Arc<Server>> {
+    let handle = move |State(server): State<Arc<Server>>, request: Request| async move {
+        let encoding = Encoding::accepted(request.headers());
+        let parameters = Parameters::receive(&server, request).await?;
+        let reply = streaming::reply(server, move |server, out| {
+            let mut reply = TextReply::new(out, "application/json", encoding)?;
+            reply.put(r#"{"status":"success","data":"#);
+            let Notes { warnings, infos } = write_data(server, &parameters, &mut reply)?;
+            for (key, notes) in [(r#","warnings":"#, warnings), (r#","infos":"#, infos)] {
+                if !notes.is_empty() {
+                    reply.put(key);
+                    put_texts(&mut reply, &notes)?;
+                }
+            }
+            reply.put("}");
+            Ok(reply.finish()?)
+        });
+        reply.await
+    };
+    on(MethodFilter::GET.or(MethodFilter::POST), handle)
+}
+
+fn put_texts(reply: &mut TextReply, texts: &[String]) -> io::Result<()> {
+    reply.put("[");
+    for (index, text) in texts.iter().enumerate() {
+        reply.put(if index > 0 { "," } else { "" });
+        json::put_text(&mut reply.text, text);
+        reply.send_if_full()?;
+    }
+    reply.put("]");
+    Ok(())
+}
