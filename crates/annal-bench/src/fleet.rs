@@ -1,60 +1,14 @@
 //! Replays the recording of one host as many.
 
-use std::collections::BTreeMap;
-use std::fs::File;
-use std::io::BufReader;
-use std::path::Path;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use annal_load::{Position, SeriesKey, Source, Target};
 use annal_model::Labels;
-use anyhow::{Context, Result, ensure};
-use lzma_rust2::XzReader;
+pub use annal_testkit::corpus::Recording;
+use annal_testkit::corpus::{INTERVAL_MS, Row};
 
-const INTERVAL_MS: i64 = 15_000;
 const DAY_MS: i64 = 86_400_000;
 const REGIONS: [&str; 4] = ["eu-north", "eu-west", "us-east", "ap-south"];
-
-/// The scrapes of one host.
-pub struct Recording {
-    series: Vec<Labels>,
-    rows: Vec<Row>,
-}
-
-struct Row {
-    /// How late the scrape was.
-    jitter_ms: i64,
-    values: Vec<f64>,
-}
-
-impl Recording {
-    /// Reads an xz-compressed CSV file with a row for each scrape. Its first column is milliseconds from
-    /// the start, and each other is a series, headed by its labels as JSON.
-    pub fn read(path: &Path) -> Result<Self> {
-        Self::parse(path).with_context(|| format!("cannot read the recording {}", path.display()))
-    }
-
-    fn parse(path: &Path) -> Result<Self> {
-        let mut table = csv::Reader::from_reader(XzReader::new(BufReader::new(File::open(path)?), true));
-        let series = table.headers()?.iter().skip(1).map(|header| {
-            let labels: BTreeMap<String, String> = serde_json::from_str(header)?;
-            Ok(Labels::new(labels.iter().map(|(name, value)| (name.as_str(), value.as_str())))?)
-        });
-        let series: Vec<_> = series.collect::<Result<_>>()?;
-        let rows = table.records().zip(0..).map(|(record, scrape)| {
-            let record = record?;
-            let values = record.iter().skip(1).map(str::parse).collect::<Result<_, _>>()?;
-            Ok(Row { jitter_ms: record[0].parse::<i64>()? - scrape * INTERVAL_MS, values })
-        });
-        let rows: Vec<_> = rows.collect::<Result<_>>()?;
-        ensure!(!series.is_empty() && !rows.is_empty(), "it has no samples");
-        Ok(Self { series, rows })
-    }
-
-    pub fn scrapes(&self) -> u64 {
-        self.rows.len() as u64
-    }
-}
 
 /// When to start so that `scrapes` are recent. If they fit, they lie in one day of UTC, since midnight
 /// makes a store that indexes by day do its work twice, and results would depend on the hour.

@@ -1,7 +1,7 @@
 //! Measures annal against its peers on the same input, checks what each stored, and prints the ratios.
 //!
 //! ```text
-//! cargo build --release && target/release/annal-bench [ingest | size | histogram]
+//! cargo build --release && target/release/annal-bench [ingest | query | size | histogram]
 //! ```
 
 mod fleet;
@@ -17,7 +17,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use suites::{histogram, ingest, size};
+use suites::{histogram, ingest, query, size};
 
 /// Measures annal against its peers. Without a command, it runs every suite.
 #[derive(Parser)]
@@ -32,6 +32,8 @@ struct Cli {
 enum Suite {
     /// CPU, rate and memory under remote write
     Ingest(ingest::Args),
+    /// PromQL and label look-ups, also against Prometheus
+    Query(query::Args),
     /// Bytes on disk for one host's recording
     Size,
     /// The rate of the histogram's `add`
@@ -66,12 +68,20 @@ struct Options {
 
 fn main() -> Result<()> {
     let Cli { suite, options } = Cli::parse();
-    let every_suite = || vec![Suite::Ingest(ingest::Args::default()), Suite::Size, Suite::Histogram];
+    let every_suite = || {
+        vec![
+            Suite::Ingest(ingest::Args::default()),
+            Suite::Query(query::Args::default()),
+            Suite::Size,
+            Suite::Histogram,
+        ]
+    };
     for suite in suite.map_or_else(every_suite, |suite| vec![suite]) {
         let table = match suite {
-            Suite::Ingest(args) => ingest::run(&args, &options)?,
-            Suite::Size => size::run(&options)?,
-            Suite::Histogram => histogram::run(&options)?,
+            Suite::Ingest(args) => ingest::run(&args, &options)?.to_string(),
+            Suite::Query(args) => query::run(&args, &options)?,
+            Suite::Size => size::run(&options)?.to_string(),
+            Suite::Histogram => histogram::run(&options)?.to_string(),
         };
         println!("{table}");
     }

@@ -35,10 +35,10 @@ pub fn measure<T>(
 }
 
 /// The user's command, which is interrupted as by Ctrl-C when this is dropped.
-struct Profiler(Child);
+pub struct Profiler(Child);
 
 impl Profiler {
-    fn start(command: &str, process_id: u32) -> Result<Self> {
+    pub fn start(command: &str, process_id: u32) -> Result<Self> {
         let mut shell = Command::new("sh");
         shell.args(["-c", &format!("exec {command}")]).env("ANNAL_PID", process_id.to_string());
         let child = shell.spawn().context("cannot run the --attach command")?;

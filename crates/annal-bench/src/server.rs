@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use annal_load::{Client, verify};
 use annal_testkit::peers::{Peer, victoria_metrics};
 use annal_testkit::{Annal, Process, folder_bytes, wait_for};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 
 use crate::Options;
 use crate::prepared::Prepared;
@@ -17,6 +17,8 @@ const RETRY_FOR: Duration = Duration::from_secs(60);
 pub enum Product {
     Annal,
     VictoriaMetrics,
+    /// In the query suite only
+    Prometheus,
 }
 
 impl Product {
@@ -24,6 +26,7 @@ impl Product {
         match self {
             Self::Annal => "annal",
             Self::VictoriaMetrics => "VictoriaMetrics",
+            Self::Prometheus => "Prometheus",
         }
     }
 
@@ -58,6 +61,7 @@ impl Server {
                 Self::Annal(Box::new(Annal::start(binary, &flags)))
             }
             Product::VictoriaMetrics => Self::VictoriaMetrics(victoria_metrics(&["-retentionPeriod=10y"])),
+            Product::Prometheus => bail!("only the query suite measures Prometheus"),
         };
         eprintln!("  {} is process {}, at {}", product.name(), server.id(), server.url());
         Ok(server)
@@ -80,12 +84,7 @@ impl Server {
     pub fn compact(&self) {
         match self {
             Self::Annal(annal) => annal.compact(),
-            Self::VictoriaMetrics(peer) => {
-                peer.get("/internal/force_merge").expect_success();
-                // It replies before it starts, and only its log tells an ended merge from one not begun.
-                let is_done = || peer.log().contains("has been successfully finished").then_some(());
-                wait_for("the merge of VictoriaMetrics", is_done);
-            }
+            Self::VictoriaMetrics(peer) => merge_victoria_metrics(peer),
         }
     }
 
@@ -127,6 +126,13 @@ impl Server {
         eprintln!("    verified {stored} of {} samples {method} in {:.1?}", sent.samples(), start.elapsed());
         Ok(())
     }
+}
+
+pub fn merge_victoria_metrics(peer: &Process) {
+    peer.get("/internal/force_merge").expect_success();
+    // It replies before it starts, and only its log tells an ended merge from one not begun.
+    let is_done = || peer.log().contains("has been successfully finished").then_some(());
+    wait_for("the merge of VictoriaMetrics", is_done);
 }
 
 impl Deref for Server {

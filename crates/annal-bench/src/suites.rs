@@ -2,4 +2,5 @@
 
 pub mod histogram;
 pub mod ingest;
+pub mod query;
 pub mod size;

@@ -1,5 +1,6 @@
 //! A plain HTTP client, to which every status is a reply.
 
+use std::io::Read;
 use std::time::Duration;
 
 use ureq::Agent;
@@ -21,11 +22,23 @@ pub struct Reply {
     pub body: Vec<u8>,
 }
 
+/// Fields as the body of a form or the query of a URL.
+pub fn form(fields: &[(&str, &str)]) -> String {
+    form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish()
+}
+
 impl Client {
     /// A client of the server at `url`, which has no path.
     pub fn new(url: &str) -> Self {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = config.timeout_global(Some(Duration::from_secs(600))).build().into();
+        // Each phase has its own limit, since one on the whole would cost a thread a request.
+        let limit = Some(Duration::from_secs(600));
+        let agent = config
+            .timeout_send_body(limit)
+            .timeout_recv_response(limit)
+            .timeout_recv_body(limit)
+            .build()
+            .into();
         Self { agent, url: url.to_owned() }
     }
 
@@ -47,6 +60,18 @@ impl Client {
         headers: &[(&str, &str)],
         body: &[u8],
     ) -> Result<Reply, ureq::Error> {
+        self.try_send_reusing(method, path, headers, body, Vec::new())
+    }
+
+    /// Like [`Self::try_send`], but the reply's body takes over the memory of `buffer`.
+    pub fn try_send_reusing(
+        &self,
+        method: &str,
+        path: &str,
+        headers: &[(&str, &str)],
+        body: &[u8],
+        mut buffer: Vec<u8>,
+    ) -> Result<Reply, ureq::Error> {
         let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
         let request = headers.iter().fold(request, |request, &(name, value)| request.header(name, value));
         let response = match method {
@@ -54,8 +79,9 @@ impl Client {
             _ => self.agent.run(request.body(body)?),
         };
         let (head, body) = response?.into_parts();
-        let body = body.into_with_config().limit(u64::MAX).read_to_vec()?;
-        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body })
+        buffer.clear();
+        body.into_reader().read_to_end(&mut buffer)?;
+        Ok(Reply { status: head.status.as_u16(), headers: head.headers, body: buffer })
     }
 
     /// Sends a GET.
@@ -70,8 +96,7 @@ impl Client {
 
     /// Posts a form, as Prometheus's query API takes it.
     pub fn post_form(&self, path: &str, fields: &[(&str, &str)]) -> Reply {
-        let form = form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish();
-        self.post(path, &[("Content-Type", "application/x-www-form-urlencoded")], form.as_bytes())
+        self.post(path, &[("Content-Type", "application/x-www-form-urlencoded")], form(fields).as_bytes())
     }
 
     /// The sum of the lines of `/metrics` that belong to `series`: a name, or a name with its first labels.

@@ -13,14 +13,16 @@
 //! ```
 
 mod annal;
+pub mod answers;
 mod client;
+pub mod corpus;
 mod folders;
 pub mod peers;
 mod process;
 pub mod remote;
 
 pub use annal::Annal;
-pub use client::{Client, Reply};
+pub use client::{Client, Reply, form};
 pub use folders::{folder_bytes, peer_binary, shared_data};
-pub use process::{Process, wait_for};
+pub use process::{ANY_PORT, Process, wait_for};
 pub use remote::{Data, floats};

@@ -14,7 +14,7 @@ use tempfile::NamedTempFile;
 use crate::Client;
 
 /// The address that makes the kernel choose a free loopback port.
-pub(crate) const ANY_PORT: &str = "127.0.0.1:0";
+pub const ANY_PORT: &str = "127.0.0.1:0";
 const PATIENCE: Duration = Duration::from_secs(120);
 
 /// Calls `attempt` until it gives something. Panics, naming `what`, after two minutes.

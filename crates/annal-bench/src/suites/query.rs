@@ -1,0 +1,204 @@
+//! How long PromQL and label look-ups take over HTTP, against VictoriaMetrics and Prometheus.
+//!
+//! Each repeat asks for another window. The servers take turns, and annal's answers must be Prometheus's.
+
+mod cases;
+mod folders;
+mod report;
+
+use std::fs;
+use std::io::Read;
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use annal_testkit::Process;
+use annal_testkit::answers::{difference, has_data};
+use annal_testkit::corpus::INTERVAL_MS;
+use anyhow::{Context, Result, bail, ensure};
+use clap::{Parser, ValueEnum};
+use flate2::read::GzDecoder;
+use twox_hash::XxHash3_64;
+
+use self::cases::{Case, Window};
+use self::folders::{Folders, State};
+use self::report::Timings;
+use crate::Options;
+use crate::meter::Profiler;
+use crate::server::Product;
+
+/// The windows' ends are spread over this long.
+const SHIFT_SECONDS: i64 = 300;
+/// The data starts this long before the earliest window, for its first step to look back on.
+const LOOK_BACK_SECONDS: i64 = 600;
+
+#[derive(Parser)]
+pub struct Args {
+    /// The queries to run, as the table names them [default: all]
+    queries: Vec<String>,
+    /// How many hosts of 1,099 series there are; 600 is the run at ten times the series
+    #[arg(long, default_value = "60")]
+    hosts: NonZero<usize>,
+    /// The length of a query's window
+    #[arg(long, default_value = "3", value_parser = 1..=24)]
+    hours: i64,
+    /// Where the samples lie [default: each in turn]
+    #[arg(long)]
+    state: Option<State>,
+    /// How many windows are timed, after one that is not; each figure is their median
+    #[arg(long, default_value = "5", value_parser = 1..SHIFT_SECONDS)]
+    windows: i64,
+    /// Ask for gzip, as Grafana does. Inflating is not timed
+    #[arg(long)]
+    gzip: bool,
+    /// Keep the loaded servers' folders and Prometheus's answers here, and use those of earlier runs
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
+    /// Stop once the folders are loaded
+    #[arg(long, requires = "keep")]
+    load_only: bool,
+    /// The dashboard's queries
+    #[arg(long, value_name = "PATH", default_value = "../shared/data/promql/node-exporter-full.json")]
+    dashboard: PathBuf,
+}
+
+impl Default for Args {
+    fn default() -> Self {
+        Self::parse_from(["query"])
+    }
+}
+
+pub fn run(args: &Args, options: &Options) -> Result<String> {
+    let mut cases = cases::all(&args.dashboard)?;
+    let names: Vec<_> = cases.iter().map(|case| case.name).collect();
+    if let Some(unknown) = args.queries.iter().find(|name| !names.contains(&name.as_str())) {
+        bail!("there is no query {unknown}; there are {}", names.join(", "));
+    }
+    cases.retain(|case| args.queries.is_empty() || args.queries.iter().any(|name| name == case.name));
+
+    let temporary = tempfile::tempdir()?;
+    let scrapes = (LOOK_BACK_SECONDS + args.hours * 3600 + SHIFT_SECONDS) * 1000 / INTERVAL_MS;
+    let parent = args.keep.as_deref().unwrap_or(temporary.path());
+    let folders = Folders::open(parent, args.hosts.get(), scrapes as u64, options)?;
+    // Prometheus goes first, since the others are checked against it.
+    let mut products = vec![Product::Prometheus, Product::VictoriaMetrics, Product::Annal];
+    products.retain(|&product| options.only.is_none_or(|only| only == product));
+    products.iter().try_for_each(|&product| folders.load(product))?;
+    if args.load_only {
+        return Ok(format!("loaded {}", folders.root.display()));
+    }
+
+    let states = State::value_variants().iter().filter(|&&state| args.state.is_none_or(|only| only == state));
+    let tables = states.map(|&state| {
+        let servers = products.iter().map(|&product| Contender::start(product, state, &folders));
+        let mut trial = Trial { args, options, folders: &folders, servers: servers.collect::<Result<_>>()? };
+        let annal = trial.servers.iter().find(|server| server.product == Product::Annal);
+        let attach = options.attach.as_deref().zip(annal);
+        let _profiler =
+            attach.map(|(command, annal)| Profiler::start(command, annal.process.id())).transpose()?;
+        let rows = cases.iter().map(|case| Ok((case.name, trial.time(case).context(case.name)?)));
+        Ok(report::table(&format!("{state:?}, {} hosts", args.hosts), &rows.collect::<Result<Vec<_>>>()?))
+    });
+    Ok(tables.collect::<Result<Vec<_>>>()?.join("\n"))
+}
+
+struct Contender {
+    product: Product,
+    process: Process,
+    /// The latest replies, whose memory is used again so that the client's page faults are not timed.
+    replies: Vec<Vec<u8>>,
+    are_gzip: Vec<bool>,
+}
+
+impl Contender {
+    fn start(product: Product, state: State, folders: &Folders) -> Result<Self> {
+        let process = folders.start(product, state)?;
+        eprintln!("{} is process {}, at {}", product.name(), process.id(), process.url());
+        if product == Product::Annal {
+            let [head, segments] =
+                ["annal_head_samples", "annal_segment_samples"].map(|name| process.metric(name));
+            eprintln!("  {head} samples in the head, {segments} in segments");
+        }
+        Ok(Self { product, process, replies: Vec::new(), are_gzip: Vec::new() })
+    }
+
+    fn ask(&mut self, urls: &[String], gzip: bool) -> Result<Duration> {
+        let headers = [("Accept-Encoding", if gzip { "gzip" } else { "identity" })];
+        self.replies.resize(urls.len(), Vec::new());
+        self.are_gzip.clear();
+        let start = Instant::now();
+        for (url, buffer) in urls.iter().zip(&mut self.replies) {
+            let reply = self.process.try_send_reusing("GET", url, &headers, &[], std::mem::take(buffer))?;
+            ensure!(reply.status == 200, "{} answered {url} with {}", self.product.name(), reply.text());
+            self.are_gzip.push(reply.header("Content-Encoding") == Some("gzip"));
+            *buffer = reply.body;
+        }
+        Ok(start.elapsed())
+    }
+
+    fn reply(&self, index: usize) -> Result<String> {
+        let (mut bytes, mut text) = (&self.replies[index][..], String::new());
+        match self.are_gzip[index] {
+            true => GzDecoder::new(bytes).read_to_string(&mut text)?,
+            false => bytes.read_to_string(&mut text)?,
+        };
+        Ok(text)
+    }
+}
+
+struct Trial<'a> {
+    args: &'a Args,
+    options: &'a Options,
+    folders: &'a Folders<'a>,
+    servers: Vec<Contender>,
+}
+
+impl Trial<'_> {
+    fn time(&mut self, case: &Case) -> Result<Vec<Timings>> {
+        let mut all: Vec<_> = self.servers.iter().map(|server| Timings::new(server.product)).collect();
+        for turn in 0..=self.args.windows {
+            let shift = SHIFT_SECONDS * turn / (self.args.windows + 1) + turn % 2;
+            let start = self.folders.start_ms / 1000 + LOOK_BACK_SECONDS + shift;
+            let window = Window { start, end: start + self.args.hours * 3600 };
+            let urls: Vec<_> = case.asks.iter().map(|ask| ask.url(window)).collect();
+            for (server, timings) in self.servers.iter_mut().zip(&mut all) {
+                for repeat in 0..self.options.repeats.get() {
+                    let took = server.ask(&urls, self.args.gzip)?;
+                    timings.millis.extend((turn > 0 || repeat > 0).then_some(took.as_secs_f64() * 1e3));
+                }
+            }
+            if !self.options.no_verify {
+                self.check(case, &urls, &mut all)?;
+            }
+        }
+        Ok(all)
+    }
+
+    fn check(&self, case: &Case, urls: &[String], all: &mut [Timings]) -> Result<()> {
+        let mut any_has_data = false;
+        for (index, (ask, url)) in case.asks.iter().zip(urls).enumerate() {
+            let kept =
+                self.folders.root.join(format!("answers/{:016x}.json", XxHash3_64::oneshot(url.as_bytes())));
+            let mut expected = fs::read_to_string(&kept).ok();
+            for (server, timings) in self.servers.iter().zip(&mut *all) {
+                let found = server.reply(index)?;
+                any_has_data = any_has_data || has_data(&found);
+                if server.product == Product::Prometheus {
+                    if expected.is_none() && self.args.keep.is_some() {
+                        fs::write(&kept, &found)?;
+                    }
+                    expected = Some(found);
+                } else if let Some(expected) = &expected {
+                    match difference(ask.expression(), expected, &found) {
+                        Some(difference) if server.product == Product::Annal => {
+                            bail!("annal and Prometheus differ on {url}: {difference}")
+                        }
+                        difference => timings.agreements.push(difference.is_none()),
+                    }
+                }
+            }
+        }
+        ensure!(any_has_data, "every answer is empty");
+        Ok(())
+    }
+}

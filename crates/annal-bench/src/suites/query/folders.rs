@@ -1,0 +1,148 @@
+//! Loads each server's data folders once, and starts servers on them.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use annal_load::{Client, Protocol, Workload, WriteStatistics, in_parallel};
+use annal_testkit::{ANY_PORT, Process, peer_binary};
+use anyhow::{Context, Result, ensure};
+
+use crate::Options;
+use crate::fleet::{Fleet, Recording, recent_start_ms};
+use crate::server::{Product, merge_victoria_metrics};
+
+const RETRY_FOR: Duration = Duration::from_secs(120);
+
+/// Where the samples lie.
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum State {
+    /// As they arrived: in the heads of annal and Prometheus, and in VictoriaMetrics' unmerged parts
+    Head,
+    /// In annal's compacted segments, one block of Prometheus, and VictoriaMetrics' merged parts
+    Segments,
+}
+
+pub struct Folders<'a> {
+    pub root: PathBuf,
+    pub start_ms: i64,
+    hosts: usize,
+    scrapes: u64,
+    options: &'a Options,
+}
+
+impl<'a> Folders<'a> {
+    pub fn open(parent: &Path, hosts: usize, scrapes: u64, options: &'a Options) -> Result<Self> {
+        let root = parent.join(format!("{hosts}-hosts-{scrapes}-scrapes"));
+        fs::create_dir_all(root.join("answers"))?;
+        let start = root.join("start-ms");
+        if !start.exists() {
+            fs::write(&start, recent_start_ms(scrapes).to_string())?;
+            fs::write(root.join("prometheus.yml"), "")?;
+        }
+        Ok(Self { start_ms: fs::read_to_string(start)?.parse()?, root, hosts, scrapes, options })
+    }
+
+    fn folder(&self, product: Product, state: State) -> PathBuf {
+        self.root.join(format!("{}-{state:?}", product.name()).to_lowercase())
+    }
+
+    /// Makes the product's folders, unless an earlier run has.
+    pub fn load(&self, product: Product) -> Result<()> {
+        let [head, segments] = [State::Head, State::Segments].map(|state| self.folder(product, state));
+        let done = self.root.join(format!("{}-loaded", product.name().to_lowercase()));
+        if done.exists() && head.exists() && segments.exists() {
+            return Ok(());
+        }
+        eprintln!("loading {}", product.name());
+        done.exists().then(|| fs::remove_file(&done)).transpose()?;
+        [&head, &segments].into_iter().filter(|folder| folder.exists()).try_for_each(fs::remove_dir_all)?;
+        let (began, mut server) = (Instant::now(), self.start(product, State::Head)?);
+        let samples = self.send(&server)?;
+        let post = |server: &Process, path| server.post(path, &[], &[]).expect_success();
+        match product {
+            Product::Annal => {
+                // A clean stop would flush the head.
+                server.kill();
+                copy(&head, &segments)?;
+                let mut server = self.start(product, State::Segments)?;
+                post(&server, "/api/v1/admin/compact");
+                server.stop();
+            }
+            Product::VictoriaMetrics => {
+                server.stop();
+                copy(&head, &segments)?;
+                let mut server = self.start(product, State::Segments)?;
+                merge_victoria_metrics(&server);
+                server.stop();
+            }
+            Product::Prometheus => {
+                let snapshot = post(&server, "/api/v1/admin/tsdb/snapshot").json();
+                server.stop();
+                let name = snapshot["data"]["name"].as_str().context("the snapshot has no name")?;
+                fs::rename(head.join("snapshots").join(name), segments)?;
+            }
+        }
+        eprintln!("  {samples} samples in {:.1?}", began.elapsed());
+        Ok(fs::write(done, "")?)
+    }
+
+    fn send(&self, server: &Process) -> Result<u64> {
+        let recording = Recording::read(&self.options.recording)?;
+        let workload = Workload::new(Fleet { recording, hosts: self.hosts, start_ms: self.start_ms });
+        let statistics = WriteStatistics::default();
+        in_parallel(0..workload.shards, |shard| {
+            let (client, requests) =
+                (Client::new(server.url(), None, RETRY_FOR), workload.requests(shard, Protocol::V1));
+            requests
+                .take_while(|it| it.first.scrape < self.scrapes)
+                .try_for_each(|it| client.write(&it, &statistics))
+        })?;
+        Ok(statistics.samples.into_inner())
+    }
+
+    /// The peers have no result cache, and no limit that a query here would reach.
+    pub fn start(&self, product: Product, state: State) -> Result<Process> {
+        let data = self.folder(product, state);
+        let (mut command, ready_path);
+        match product {
+            Product::Annal => {
+                let binary = &self.options.annal;
+                ensure!(binary.is_file(), "{} is missing; build it, or give --annal", binary.display());
+                (command, ready_path) = (Command::new(binary), "/-/ready");
+                command
+                    .args(["serve", "--listen", ANY_PORT, "--data"])
+                    .arg(data)
+                    .args(&self.options.annal_flag);
+                command.env_remove("ANNAL_TOKEN");
+            }
+            Product::VictoriaMetrics => {
+                (command, ready_path) = (Command::new(peer_binary("victoria-metrics")), "/health");
+                command.args(["-httpListenAddr", ANY_PORT, "-storageDataPath"]).arg(data);
+                command.args(["-retentionPeriod=10y", "-search.disableCache", "-search.latencyOffset=1ms"]);
+                command.args(["-search.maxUniqueTimeseries=10000000", "-search.maxQueryDuration=10m"]);
+            }
+            Product::Prometheus => {
+                (command, ready_path) = (Command::new(peer_binary("prometheus")), "/-/ready");
+                command.args(["--web.listen-address", ANY_PORT, "--storage.tsdb.path"]).arg(data);
+                command.arg("--config.file").arg(self.root.join("prometheus.yml"));
+                command.args(["--web.enable-remote-write-receiver", "--web.enable-admin-api"]);
+                // So that it keeps everything in its head, and compacts nothing while it is timed.
+                command
+                    .args(["--storage.tsdb.min-block-duration=2d", "--storage.tsdb.max-block-duration=2d"]);
+                command.args(["--query.max-samples=2000000000", "--query.timeout=10m"]);
+            }
+        }
+        Ok(Process::start(&mut command, ready_path))
+    }
+}
+
+fn copy(from: &Path, to: &Path) -> Result<()> {
+    ensure!(
+        Command::new("cp").arg("-R").args([from, to]).status()?.success(),
+        "cannot copy {}",
+        from.display()
+    );
+    Ok(())
+}
