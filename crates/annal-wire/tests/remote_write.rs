@@ -109,7 +109,10 @@ fn any_valid_encoding_stores_what_generated_code_reads() {
                 if random.bool() { (Version::V1, bytes) } else { (Version::V2, in_version_2(&request)) };
             let outcome = write(&store, version, &bytes).unwrap();
             assert!(outcome.refusals.is_empty(), "seed {seed}: {}", outcome.refusals);
-            assert_eq!(outcome.samples as usize, request.timeseries.iter().map(|it| it.samples.len()).sum());
+            assert_eq!(
+                outcome.samples as usize,
+                request.timeseries.iter().map(|it| it.samples.len()).sum::<usize>()
+            );
             assert_eq!(stored(&store), expected, "seed {seed}");
         }
     }

@@ -14,6 +14,8 @@ use tokio::net::TcpListener;
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
+use super::lenient::Lenient;
+
 /// The wait for a request's headers. Prometheus keeps an idle connection for five minutes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 60);
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
@@ -41,8 +43,8 @@ pub async fn serve(
             Ok((stream, peer)) => {
                 // This fails only on a connection that is gone already.
                 stream.set_nodelay(true).ok();
-                let connection =
-                    connections.watch(http.serve_connection(TokioIo::new(stream), service.clone()));
+                let connection = connections
+                    .watch(http.serve_connection(TokioIo::new(Lenient::new(stream)), service.clone()));
                 tokio::spawn(async move {
                     connection.await.unwrap_or_else(|error| debug!(%peer, %error, "connection failed"));
                 });
