@@ -78,7 +78,7 @@ pub fn all(dashboard: &Path) -> Result<Vec<Case>> {
         ),
         range(
             "join-group-left",
-            "sum by (release, mode) (rate(node_cpu_seconds_total[5m]) * on (instance) group_left (release) node_uname_info)",
+            "sum by (version, mode) (rate(node_cpu_seconds_total[5m]) * on (instance) group_left (version) node_exporter_build_info)",
         ),
         range("subquery", &format!("max_over_time({BUSY_BY_HOST}[10m:1m])")),
         range("name-regex", r#"sum by (__name__) ({__name__=~"node_memory_.*_bytes"})"#),
@@ -87,7 +87,10 @@ pub fn all(dashboard: &Path) -> Result<Vec<Case>> {
         Case { name: "dashboard", asks: panels.collect() },
         one("label-names", Ask::LookUp("labels", None)),
         one("metric-names", Ask::LookUp("label/__name__/values", None)),
-        one("hosts", Ask::LookUp("label/instance/values", Some(r#"node_uname_info{job="node"}"#.into()))),
+        one(
+            "hosts",
+            Ask::LookUp("label/instance/values", Some(r#"node_exporter_build_info{job="node"}"#.into())),
+        ),
         one("series-of-host", Ask::LookUp("series", Some(format!(r#"{{instance="{HOST}"}}"#)))),
     ])
 }
