@@ -130,11 +130,13 @@ impl Samples {
         self.push_row(time, value.to_bits(), Tag::default());
     }
 
-    #[inline]
+    #[inline(always)]
     fn push_row(&mut self, time: Timestamp, bits: u64, tag: Tag) {
         self.times.push(time);
         self.bits.push(bits);
-        self.tag_rows_from(self.len() - 1, tag);
+        if self.common_tag() != Some(tag) {
+            self.tag_rows_from(self.len() - 1, tag);
+        }
     }
 
     #[inline]

@@ -3,7 +3,7 @@
 //! | field   | encoding                                                                  |
 //! |---------|---------------------------------------------------------------------------|
 //! | count   | varint                                                                    |
-//! | keys    | for each row, the change in track (zigzag) and in time (nanos)            |
+//! | keys    | runs: a number of rows (varint), and by how much track (zigzag) and time (nanos) change at each |
 //! | kind    | one byte: the scalar kind of every row, or 255                            |
 //! | values  | a quality (varint) and 8 bytes a row; after 255, a quality and a value a row |
 
@@ -64,21 +64,31 @@ impl Batch {
     pub(crate) fn encode(&self) -> Vec<u8> {
         let mut out = Vec::with_capacity(self.len() * 12 + 32);
         put_varint(&mut out, self.len() as u64);
-        let (mut previous_track, mut previous_time) = (0, 0);
-        for (&Track(track), &Timestamp(time)) in self.tracks.iter().zip(self.samples.times()) {
-            put_signed(&mut out, track.wrapping_sub(previous_track) as i64);
-            if time == previous_time {
-                out.push(0)
-            } else {
-                put_nanos(&mut out, time.wrapping_sub(previous_time))
+        let (mut previous, mut step, mut run) = ((0, 0), (0, 0), 0);
+        let mut end_run = |(track_step, time_step): (u64, i64), run: u64| {
+            if run > 0 {
+                put_varint(&mut out, run);
+                put_signed(&mut out, track_step as i64);
+                put_nanos(&mut out, time_step);
             }
-            (previous_track, previous_time) = (track, time);
+        };
+        for (&Track(track), &Timestamp(time)) in self.tracks.iter().zip(self.samples.times()) {
+            let next_step = (track.wrapping_sub(previous.0), time.wrapping_sub(previous.1));
+            if next_step != step {
+                end_run(step, run);
+                (step, run) = (next_step, 0);
+            }
+            (previous, run) = ((track, time), run + 1);
         }
+        end_run(step, run);
         match self.samples.common_tag().filter(|tag| tag.kind.is_scalar()) {
             Some(tag) => {
                 out.push(tag.kind as u8);
                 put_varint(&mut out, tag.quality.0.into());
-                self.samples.bits().iter().for_each(|bits| out.extend_from_slice(&bits.to_le_bytes()));
+                let start = out.len();
+                out.resize(start + 8 * self.len(), 0);
+                let words = out[start..].as_chunks_mut().0.iter_mut();
+                words.zip(self.samples.bits()).for_each(|(word, bits)| *word = bits.to_le_bytes());
             }
             None => {
                 out.push(MIXED);
@@ -98,11 +108,19 @@ impl Batch {
         let mut reader = Reader::new(bytes);
         let count = reader.count()?;
         let (mut track, mut time) = (0u64, 0i64);
-        for _ in 0..count {
-            track = track.wrapping_add_signed(reader.signed()?);
-            time = time.wrapping_add(reader.nanos()?);
-            self.tracks.push(Track(track));
-            times.push(Timestamp(time));
+        while times.len() < count {
+            let (run, track_step, time_step) = (reader.varint()?, reader.signed()?, reader.nanos()?);
+            if run > (count - times.len()) as u64 {
+                return Err(Malformed("a batch has more keys than rows"));
+            }
+            self.tracks.extend((0..run).map(|_| {
+                track = track.wrapping_add_signed(track_step);
+                Track(track)
+            }));
+            times.extend((0..run).map(|_| {
+                time = time.wrapping_add(time_step);
+                Timestamp(time)
+            }));
         }
         let kind = reader.byte()?;
         if kind == MIXED {

@@ -15,7 +15,7 @@ use annal_model::{
 use annal_store::{Batch, NameHash, Naming, SeriesId, Store, Unnamed};
 use prost::Message;
 
-use self::dialect::{Dialect, Pairs, SAMPLES, V1, V2};
+use self::dialect::{Content, Dialect, Pairs, SAMPLES, V1, V2};
 use self::fields::{Field, Fields, value_and_time};
 use crate::prompb;
 use crate::refusals::{Refusals, abridged};
@@ -203,8 +203,7 @@ struct Intake<'a, 'l, D> {
 #[derive(Clone, Copy)]
 struct Series<'a> {
     message: &'a [u8],
-    after_labels: &'a [u8],
-    items: u64,
+    content: Content<'a>,
 }
 
 impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
@@ -220,25 +219,25 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
                 }
                 continue;
             };
-            match self.dialect.guess_outline(message).map_or_else(|| self.dialect.outline(message), Ok) {
-                Ok(outline) => {
-                    if let Some(fault) = outline.metadata_fault {
-                        let example = || format!("Metadata of {}: {fault}", name(&self.dialect, message));
-                        self.outcome.refusals.add("invalid_metadata", 1, example);
-                    }
-                    if outline.items > 0 {
-                        hashes.push(outline.hash);
-                        self.series.push(Series {
-                            message,
-                            after_labels: outline.after_labels,
-                            items: outline.items,
-                        });
-                    }
-                }
-                Err(fault) => self.refuse(message, 1, &fault),
+            let outline = self.dialect.guess_outline(message).or_else(|| self.outline_exactly(message));
+            if let Some((hash, content)) = outline {
+                hashes.push(hash);
+                self.series.push(Series { message, content });
             }
         }
         Ok(())
+    }
+
+    /// Gives nothing for a series that is refused, or has nothing to store.
+    #[inline]
+    fn outline_exactly(&mut self, message: &'a [u8]) -> Option<(NameHash, Content<'a>)> {
+        let outline =
+            self.dialect.outline(message).inspect_err(|fault| self.refuse(message, 1, fault)).ok()?;
+        if let Some(fault) = outline.metadata_fault {
+            let example = || format!("Metadata of {}: {fault}", name(&self.dialect, message));
+            self.outcome.refusals.add("invalid_metadata", 1, example);
+        }
+        (outline.content.items() > 0).then_some((outline.hash, outline.content))
     }
 
     #[inline]
@@ -249,31 +248,48 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
         batch: &mut Batch,
         store: &Store,
     ) -> Result<(), Error> {
-        let series = self.series[index];
-        let mut fields = Fields::new(series.after_labels);
+        let Series { message, content } = self.series[index];
+        let mut fields = match content {
+            Content::Fields(fields, _) => Fields::new(fields),
+            Content::Sample(value, millis) => {
+                self.add_sample((value, millis), id, batch).expect("six bytes hold no time out of range");
+                return self.commit_if_large(batch, store);
+            }
+        };
         while let Some((number, field)) = fields.next()? {
-            let added = match number {
-                SAMPLES => self.add_sample(field, id, batch),
-                _ if number == D::HISTOGRAMS || number == D::EXEMPLARS => {
-                    self.add_compound(number, field, id, batch)
-                }
-                _ => continue,
+            let added = if number == SAMPLES {
+                let sample = field.bytes().and_then(|message| value_and_time(message, 1));
+                sample.map_err(Fault::from).and_then(|sample| self.add_sample(sample, id, batch))
+            } else if number == D::HISTOGRAMS || number == D::EXEMPLARS {
+                self.add_compound(number, field, id, batch)
+            } else {
+                continue;
             };
             if let Err(fault) = added {
-                self.refuse(series.message, 1, &fault);
+                self.refuse(message, 1, &fault);
             }
-            if self.uncommitted_bytes >= COMMIT_BYTES {
-                store.write(batch)?;
-                batch.clear();
-                self.uncommitted_bytes = 0;
-            }
+            self.commit_if_large(batch, store)?;
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn add_sample(&mut self, field: Field<'a>, id: SeriesId, batch: &mut Batch) -> Result<(), Fault> {
-        let (value, millis) = fields::sample(field.bytes()?)?;
+    fn commit_if_large(&mut self, batch: &mut Batch, store: &Store) -> Result<(), Error> {
+        if self.uncommitted_bytes >= COMMIT_BYTES {
+            store.write(batch)?;
+            batch.clear();
+            self.uncommitted_bytes = 0;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_sample(
+        &mut self,
+        (value, millis): (f64, i64),
+        id: SeriesId,
+        batch: &mut Batch,
+    ) -> Result<(), Fault> {
         batch.push_float(id, time(millis)?, value);
         self.outcome.samples += 1;
         self.uncommitted_bytes += BYTES_A_SAMPLE;
@@ -328,20 +344,20 @@ impl<'a, D: Dialect<'a>> Naming<'a> for Intake<'a, '_, D> {
         // The outline may have been a guess.
         let outline =
             self.dialect.outline(message).inspect_err(|fault| self.refuse(message, 1, fault)).ok()?;
-        let series = Series { message, after_labels: outline.after_labels, items: outline.items };
+        let series = Series { message, content: outline.content };
         self.series[index] = series;
         let checked = self.dialect.labels(series.message, self.limits, labels).and_then(|()| {
             let named = labels.iter().any(|&(name, value)| name == METRIC_NAME && !value.is_empty());
             if named { Ok(()) } else { Err(Fault::NoMetricName) }
         });
         checked
-            .inspect_err(|fault| self.refuse(series.message, series.items, fault))
+            .inspect_err(|fault| self.refuse(series.message, series.content.items(), fault))
             .ok()
             .map(|()| outline.hash)
     }
 
     fn refused(&mut self, index: usize, why: Unnamed) {
-        self.refuse(self.series[index].message, self.series[index].items, &why.into());
+        self.refuse(self.series[index].message, self.series[index].content.items(), &why.into());
     }
 }
 

@@ -43,6 +43,13 @@ pub(crate) struct Chunk {
     count: u16,
 }
 
+/// A token that is yet to be written.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Change {
+    bits: u64,
+    after_repeats: u8,
+}
+
 /// Where the tokens of all chunks are.
 #[derive(Default)]
 pub(super) struct Tokens {
@@ -61,37 +68,41 @@ impl Chunk {
         self.count >= MAX_SAMPLES || self.tokens.approximate_bytes() >= MAX_BYTES
     }
 
+    /// Whether a scalar with this time and tag continues the chunk evenly, and leaves it room for more.
     #[inline]
-    pub(super) fn push(
-        &mut self,
-        tokens: &mut Tokens,
-        time: Timestamp,
-        tag: Tag,
-        bits: u64,
-        compound: Option<&Value>,
-    ) {
-        let same_tag = tag == Tag { kind: self.kind, quality: self.quality };
-        if time.0.wrapping_sub(self.time) != self.step || !same_tag || compound.is_some() || self.count == 0 {
-            return self.push_unusual(tokens, time, tag, bits, compound);
-        }
-        self.time = time.0;
-        self.count += 1;
-        if bits == self.bits {
-            self.repeats += 1;
-            if self.repeats == MAX_REPEATS_A_TOKEN {
-                tokens.arena.push(&mut self.tokens, &[REPEAT | (std::mem::take(&mut self.repeats) - 1)]);
-            }
-            return;
-        }
-        let (form, changed, changed_bytes) = value_form(bits ^ std::mem::replace(&mut self.bits, bits));
-        let (mut word, mut len) = (u128::from(changed) << 8 | u128::from(form), 1 + changed_bytes);
-        if let Some(repeat) = self.take_repeats() {
-            (word, len) = (word << 8 | u128::from(repeat), len + 1);
-        }
-        tokens.arena.push_word(&mut self.tokens, word, len);
+    pub(super) fn is_continued_by(&self, time: Timestamp, tag: Tag) -> bool {
+        (time.0.wrapping_sub(self.time) == self.step)
+            & (self.kind == tag.kind)
+            & (self.quality == tag.quality)
+            & (1..MAX_SAMPLES - 1).contains(&self.count)
+            & (self.tokens.approximate_bytes() < MAX_BYTES)
     }
 
-    fn push_unusual(
+    /// Takes a sample that continues the chunk. If the flag is set, [`Self::push_change`] must get the
+    /// change before the chunk takes a sample in any other way.
+    ///
+    /// Whether a value repeats cannot be predicted, so this does not branch on it.
+    #[inline]
+    pub(super) fn continue_with(&mut self, time: Timestamp, bits: u64) -> (Change, bool) {
+        let change = Change { bits: bits ^ self.bits, after_repeats: self.repeats };
+        let needs_token = (change.bits != 0) | (self.repeats == MAX_REPEATS_A_TOKEN);
+        self.repeats = std::hint::select_unpredictable(needs_token, 0, self.repeats + 1);
+        (self.time, self.bits, self.count) = (time.0, bits, self.count + 1);
+        (change, needs_token)
+    }
+
+    #[inline]
+    pub(super) fn push_change(&mut self, tokens: &mut Tokens, change: Change) {
+        let (form, changed, changed_bytes) = value_form(change.bits);
+        let word = u128::from(changed) << 8 | u128::from(form);
+        let repeat = u128::from(REPEAT | change.after_repeats.wrapping_sub(1));
+        let has_repeats = change.after_repeats > 0;
+        let word = std::hint::select_unpredictable(has_repeats, word << 8 | repeat, word);
+        tokens.arena.push_word(&mut self.tokens, word, 1 + changed_bytes + usize::from(has_repeats));
+    }
+
+    /// Takes any sample.
+    pub(super) fn push(
         &mut self,
         tokens: &mut Tokens,
         time: Timestamp,
@@ -114,7 +125,7 @@ impl Chunk {
         }
         let (form, changed, changed_bytes) = match compound {
             Some(_) => (COMPOUND, 0, 0),
-            None if bits == self.bits => (SAME_VALUE, 0, 0),
+
             None => value_form(bits ^ std::mem::replace(&mut self.bits, bits)),
         };
         if step_change == 0 {
@@ -154,9 +165,12 @@ impl Chunk {
     }
 }
 
-/// For bits that are not all zero: `zzzlll`, and the bytes that follow it with their number.
+/// `zzzlll`, and the bytes that follow it with their number.
 #[inline]
 fn value_form(changed_bits: u64) -> (u8, u64, usize) {
+    if changed_bits == 0 {
+        return (SAME_VALUE, 0, 0);
+    }
     let zero_bytes = changed_bits.trailing_zeros() / 8;
     let value_bytes = 8 - changed_bits.leading_zeros() / 8 - zero_bytes;
     ((zero_bytes << 3 | (value_bytes - 1)) as u8, changed_bits >> (zero_bytes * 8), value_bytes as usize)

@@ -13,15 +13,15 @@ use std::sync::Arc;
 
 use annal_model::{Samples, TimeRange};
 
-use self::chunk::{Chunk, Tokens};
+use self::chunk::{Change, Chunk, Tokens};
 use self::slots::Slots;
 use crate::batch::Batch;
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
 use crate::tombstone::Tombstone;
 use crate::window::Census;
 
-/// How many appends have their cache misses overlap.
-const LOOK_AHEAD: usize = 32;
+/// So few chunks stay in the nearest cache between the two passes over them.
+const ROWS_AT_ONCE: usize = 256;
 
 pub(crate) struct Head {
     slots: Slots,
@@ -41,6 +41,8 @@ pub(crate) struct Head {
     heap_bytes: usize,
     /// Scratch: the slot of each row of a batch.
     row_slots: Vec<u32>,
+    /// Scratch: the slots that need a token.
+    changes: Vec<(u32, Change)>,
 }
 
 #[derive(Clone, Copy)]
@@ -67,6 +69,7 @@ impl Head {
             first_new_series,
             heap_bytes: 0,
             row_slots: Vec::new(),
+            changes: vec![Default::default(); ROWS_AT_ONCE],
         }
     }
 
@@ -80,27 +83,44 @@ impl Head {
         self.census.add(samples.times());
         let mut row_slots = std::mem::take(&mut self.row_slots);
         self.slots.find_or_add_all(&batch.tracks, &mut row_slots);
-        for (row, (&slot, &track)) in row_slots.iter().zip(&batch.tracks).enumerate() {
-            if row % LOOK_AHEAD == 0 {
-                self.slots.warm(&row_slots[row..row_slots.len().min(row + LOOK_AHEAD)]);
-            }
+        let mut row = 0;
+        while row < batch.len() {
+            row += self.continue_chunks(samples, row, &row_slots[row..batch.len().min(row + ROWS_AT_ONCE)]);
+            let Some((&slot, &track)) = row_slots.get(row).zip(batch.tracks.get(row)) else { break };
             let chunk = self.slots.chunk_mut(slot);
             if chunk.is_empty() && self.tracks.insert(track.0) && track.series() < self.first_new_series {
                 self.returning_tracks += 1;
             }
-            chunk.push(
-                &mut self.tokens,
-                samples.times()[row],
-                samples.tag(row),
-                samples.bits()[row],
-                samples.compound(row),
-            );
-
+            let (time, bits) = (samples.times()[row], samples.bits()[row]);
+            chunk.push(&mut self.tokens, time, samples.tag(row), bits, samples.compound(row));
             if chunk.is_full() {
                 self.close(track, slot);
             }
+            row += 1;
         }
         self.row_slots = row_slots;
+    }
+
+    /// Appends rows from `first_row` on for as long as each continues its chunk, and returns how many did.
+    #[inline]
+    fn continue_chunks(&mut self, samples: &Samples, first_row: usize, slots: &[u32]) -> usize {
+        let Some(tag) = samples.common_tag().filter(|tag| tag.kind.is_scalar()) else { return 0 };
+        let (mut rows, mut changes) = (0, 0);
+        for ((&slot, &time), &bits) in
+            slots.iter().zip(&samples.times()[first_row..]).zip(&samples.bits()[first_row..])
+        {
+            let chunk = self.slots.chunk_mut(slot);
+            if !chunk.is_continued_by(time, tag) {
+                break;
+            }
+            let (change, needs_token) = chunk.continue_with(time, bits);
+            self.changes[changes] = (slot, change);
+            (rows, changes) = (rows + 1, changes + usize::from(needs_token));
+        }
+        for &(slot, change) in &self.changes[..changes] {
+            self.slots.chunk_mut(slot).push_change(&mut self.tokens, change);
+        }
+        rows
     }
 
     pub fn delete(&mut self, tombstone: Tombstone) {

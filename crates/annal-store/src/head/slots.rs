@@ -63,12 +63,6 @@ impl Slots {
         self.len as u32 - 1
     }
 
-    /// Starts the cache misses of coming appends. Nothing depends on these loads, so they overlap.
-    #[inline]
-    pub fn warm(&self, slots: &[u32]) {
-        std::hint::black_box(slots.iter().fold(false, |any, &slot| any ^ self.chunk(slot).is_empty()));
-    }
-
     #[inline]
     pub fn chunk(&self, slot: u32) -> &Chunk {
         &self.shelves[slot as usize / SHELF_SLOTS][slot as usize % SHELF_SLOTS]

@@ -58,7 +58,7 @@ fn every_acknowledged_write_is_seen_at_once_and_after_a_power_cut() {
         assert!(results.iter().all(Result::is_ok));
     });
     assert!(store.stats().flush.count() > 5);
-assert_eq!(store.stats().background_failures, 0);
+    assert_eq!(store.stats().background_failures, 0);
     let store = open(&disk.cut_power());
     (0..4).for_each(|writer| assert_eq!(read_metric(&store, &own(writer)).unwrap(), history(ROUNDS)));
     assert_eq!(read_metric(&store, "contested").unwrap().len() as i64, 4 * ROUNDS);

@@ -4,7 +4,7 @@ use annal_codec::Malformed;
 use annal_model::{METRIC_NAME, MetricMetadata, MetricType};
 use annal_store::{NameHash, NameHasher};
 
-use super::fields::{Field, Fields};
+use super::fields::{Field, Fields, last_sample};
 use super::{Fault, Limits};
 
 /// In both versions, of a series and of an exemplar.
@@ -20,13 +20,25 @@ const V2_SYMBOLS: u8 = 3;
 
 pub(super) type Pairs<'a> = Vec<(&'a str, &'a str)>;
 
+/// What a series has apart from its labels.
+#[derive(Clone, Copy)]
+pub(super) enum Content<'a> {
+    /// Only this value, at this Unix millisecond.
+    Sample(f64, i64),
+    /// These fields, of which so many are samples, histograms and exemplars.
+    Fields(&'a [u8], u64),
+}
+
+impl Content<'_> {
+    pub fn items(self) -> u64 {
+        if let Self::Fields(_, items) = self { items } else { 1 }
+    }
+}
+
 /// What a first look at a series' message finds.
 pub(super) struct Outline<'a> {
     pub hash: NameHash,
-    /// The message from its first field that is no label.
-    pub after_labels: &'a [u8],
-    /// How many samples, histograms and exemplars it has.
-    pub items: u64,
+    pub content: Content<'a>,
     /// Faulty metadata is no reason to refuse the samples beside it.
     pub metadata_fault: Option<Box<Fault>>,
 }
@@ -51,7 +63,7 @@ pub(super) trait Dialect<'a> {
     fn outline(&mut self, series: &'a [u8]) -> Result<Outline<'a>, Fault>;
 
     /// A quicker outline, which is right if the store knows its hash.
-    fn guess_outline(&self, _series: &'a [u8]) -> Option<Outline<'a>> {
+    fn guess_outline(&self, _series: &'a [u8]) -> Option<(NameHash, Content<'a>)> {
         None
     }
 
@@ -131,19 +143,10 @@ impl<'a> Dialect<'a> for V1<'a, '_> {
 
     /// Most series end in their only sample. If what comes before that was all labels once, it is now.
     #[inline(always)]
-    fn guess_outline(&self, series: &'a [u8]) -> Option<Outline<'a>> {
-        let sample_bytes = match series {
-            [.., 0x12, 16, 0x09, _, _, _, _, _, _, _, _, 0x10, _, _, _, _, _, _] => 18,
-            [.., 0x12, 7, 0x10, _, _, _, _, _, _] => 9,
-            _ => return None,
-        };
-        let (labels, after_labels) = series.split_at(series.len() - sample_bytes);
-        Some(Outline {
-            hash: self.hasher.hash(V1_LABELS, labels),
-            after_labels,
-            items: 1,
-            metadata_fault: None,
-        })
+    fn guess_outline(&self, series: &'a [u8]) -> Option<(NameHash, Content<'a>)> {
+        let (sample_bytes, value, millis) = last_sample(series)?;
+        let hash = self.hasher.hash(V1_LABELS, &series[..series.len() - sample_bytes]);
+        Some((hash, Content::Sample(value, millis)))
     }
 
     #[inline(always)]
@@ -166,8 +169,7 @@ impl<'a> Dialect<'a> for V1<'a, '_> {
             if naming_bytes + after_labels.len() == series.len() { V1_LABELS } else { V1_INTERLEAVED };
         Ok(Outline {
             hash: self.hasher.hash(protocol, &series[..naming_bytes]),
-            after_labels,
-            items,
+            content: Content::Fields(after_labels, items),
             metadata_fault: None,
         })
     }
@@ -305,7 +307,7 @@ impl<'a> Dialect<'a> for V2<'a, '_> {
     #[inline(always)]
     fn outline(&mut self, series: &'a [u8]) -> Result<Outline<'a>, Fault> {
         const METADATA: u64 = 5;
-        let (mut fields, mut items) = (Fields::new(series), 0);
+        let (mut fields, mut items, mut sample) = (Fields::new(series), 0, None);
         let (mut metric, mut metadata, mut is_classic) = (None, &[][..], true);
         self.name.clear();
         while let Some((number, field)) = fields.next()? {
@@ -329,6 +331,10 @@ impl<'a> Dialect<'a> for V2<'a, '_> {
                 ..METADATA => {
                     items += 1;
                     is_classic &= number != Self::HISTOGRAMS;
+                    let through_field = &series[..series.len() - fields.rest().len()];
+                    sample = last_sample(through_field).filter(|&(len, ..)| {
+                        number == SAMPLES && field.bytes().is_ok_and(|message| message.len() + 2 == len)
+                    });
                 }
                 _ => {}
             }
@@ -337,7 +343,11 @@ impl<'a> Dialect<'a> for V2<'a, '_> {
         let metadata_fault = metric
             .filter(|&metric| !metadata.is_empty() && self.described[metric] != metadata)
             .and_then(|metric| self.describe(metric, metadata, is_classic).err().map(Box::new));
-        Ok(Outline { hash, after_labels: series, items, metadata_fault })
+        let content = match sample {
+            Some((_, value, millis)) if items == 1 => Content::Sample(value, millis),
+            _ => Content::Fields(series, items),
+        };
+        Ok(Outline { hash, content, metadata_fault })
     }
 
     fn each_label(

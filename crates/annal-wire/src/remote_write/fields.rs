@@ -33,20 +33,12 @@ impl<'a> Fields<'a> {
     pub fn next(&mut self) -> Result<Option<(u64, Field<'a>)>, Malformed> {
         match *self.0.rest() {
             [] => Ok(None),
-            // Nearly every field is a short one of bytes.
-            [key @ 8..0x80, len @ ..0x80, ref rest @ ..]
-                if key & 7 == 2 && usize::from(len) <= rest.len() =>
-            {
-                let (bytes, rest) = rest.split_at(len.into());
-                self.0 = Reader::new(rest);
-                Ok(Some(((key >> 3).into(), Field::Bytes(bytes))))
-            }
-            [key @ 8..0x80, low @ 0x80..=0xff, high @ ..0x80, ref rest @ ..] if key & 7 == 2 => {
-                self.0 = Reader::new(rest);
-                Ok(Some((
-                    (key >> 3).into(),
-                    Field::Bytes(self.0.take(usize::from(high) << 7 | usize::from(low & 0x7f))?),
-                )))
+            // Nearly every field is bytes, with a length of one byte or two. Which of them cannot be predicted.
+            [key @ 8..0x80, low, high, ..] if (key & 7 == 2) & (low & high < 0x80) => {
+                let is_long = usize::from(low >> 7);
+                let len = usize::from(low & 0x7f) | (usize::from(high) << 7 & is_long.wrapping_neg());
+                let field = self.0.take(2 + is_long + len)?;
+                Ok(Some(((key >> 3).into(), Field::Bytes(&field[2 + is_long..]))))
             }
             _ => self.next_of_any_type().map(Some),
         }
@@ -98,26 +90,25 @@ impl<'a> Field<'a> {
     }
 }
 
-/// A sample's value and Unix millisecond.
+/// If `series` seems to end in a sample in the usual form: that field's length, and the sample's value
+/// and Unix millisecond. Senders leave out a zero, and the years 1972 to 2108 take six bytes.
 #[inline(always)]
-pub(super) fn sample(message: &[u8]) -> Result<(f64, i64), Malformed> {
-    // Senders leave out a zero, and the years 1972 to 2108 take six bytes.
-    let (value, time) = match message.split_first_chunk::<9>() {
-        Some((&[0x09, ref value @ ..], time)) => (f64::from_le_bytes(*value), time),
-        _ => (0.0, message),
-    };
-    if let &[0x10, a, b, c, d, e, f @ ..0x80] = time
-        && a & b & c & d & e >= 0x80
-    {
-        return Ok((
-            value,
-            [f, e, d, c, b, a].iter().fold(0, |millis, byte| millis << 7 | i64::from(byte & 0x7f)),
-        ));
+pub(super) fn last_sample(series: &[u8]) -> Option<(usize, f64, i64)> {
+    let tail: &[u8; 18] = series.last_chunk()?;
+    let word = |at: usize| u64::from_le_bytes(*tail[at..].first_chunk().expect("the tail is long enough"));
+    let has_value = word(0) & 0xff_ffff == 0x09_10_12;
+    let is_zero = word(9) & 0xffff == 0x07_12;
+    let time = word(10) >> 8;
+    if !((has_value | is_zero) & (time & 0x80_8080_8080_80ff == 0x00_8080_8080_8010)) {
+        return None;
     }
-    value_and_time(message, 1)
+    let millis = (0..6).fold(0, |millis, byte| millis | (time >> (8 + 8 * byte) & 0x7f) << (7 * byte));
+    let (len, bits) = std::hint::select_unpredictable(has_value, (18, word(3)), (9, 0));
+    Some((len, f64::from_bits(bits), millis as i64))
 }
 
 /// The value and the Unix millisecond in the fields `value_field` and the one after it.
+#[inline(always)]
 pub(super) fn value_and_time(message: &[u8], value_field: u64) -> Result<(f64, i64), Malformed> {
     let (mut fields, mut value, mut millis) = (Fields::new(message), 0.0, 0);
     while let Some((number, field)) = fields.next()? {
