@@ -284,7 +284,7 @@ impl<'a> Rewriter<'a> {
         let start = self.rest;
         if self.eat("[:") {
             self.eat("^");
-            let name = self.take_while(usize::MAX, u8::is_ascii_alphabetic);
+            let name = self.take_while(usize::MAX, |byte| !b":]".contains(byte));
             if self.eat(":]") {
                 regex_syntax::ast::ClassAsciiKind::from_name(name).ok_or("invalid character class range")?;
                 self.out.push_str(&start[..start.len() - self.rest.len()]);

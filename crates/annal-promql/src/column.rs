@@ -15,10 +15,23 @@ pub fn is_present(value: f64) -> bool {
     value.to_bits() != STALE_MARKER_BITS
 }
 
+/// Runs a loop with the widest vector instructions that the processor has. The closure must be inlined.
+#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
+    work()
+}
+
 /// Without an early exit, so that it is vectorised.
 #[inline(always)]
 pub fn any<T>(items: impl Iterator<Item = T>, test: impl Fn(T) -> bool) -> bool {
-    items.fold(false, |found, item| found | test(item))
+    vectorised(
+        #[inline(always)]
+        || items.fold(0, |found, item| found | u64::from(test(item))) != 0,
+    )
+}
+
+pub fn has_gaps(values: &[f64]) -> bool {
+    any(values.iter(), |&value| !is_present(value))
 }
 
 pub fn overlap(a: Range<usize>, b: Range<usize>) -> Range<usize> {
@@ -206,12 +219,13 @@ pub struct Steps(Strip<u64>);
 impl Steps {
     /// Those at which `column` has a point.
     pub fn of(column: &Column) -> Self {
-        let (mut set, steps) = (Self::default(), column.floats.steps());
+        let (mut set, steps, has_gaps) =
+            (Self::default(), column.floats.steps(), has_gaps(&column.floats.cells));
         let words = steps.start / 64..steps.end.div_ceil(64);
         for (word, index) in set.0.cover(words.clone(), 0).iter_mut().zip(words) {
             let inside = overlap(steps.clone(), index * 64..(index + 1) * 64);
             let values = column.floats.slice(inside.clone());
-            *word = if any(values.iter(), |&value| !is_present(value)) || values.is_empty() {
+            *word = if has_gaps || values.is_empty() {
                 values.iter().rev().fold(0, |word, &value| word << 1 | u64::from(is_present(value)))
             } else {
                 u64::MAX >> (64 - values.len())

@@ -2,6 +2,8 @@
 
 use std::ops::Range;
 
+use annal_model::TimeRange;
+
 /// No time or step is further from zero, which leaves room to add any number of offsets that a query can have.
 pub const MAX_TIME: i64 = 1 << 61;
 
@@ -50,6 +52,11 @@ impl Windows {
     /// The earliest time in the window of `step`.
     pub fn first(self, step: usize) -> i64 {
         self.ends.time(step) - self.range + 1
+    }
+
+    /// The stored times that lie from the first window to the last.
+    pub fn span(self) -> TimeRange {
+        TimeRange::from_millis(self.first(0), self.ends.last())
     }
 
     /// The steps whose windows hold any time from `first` to `last`.

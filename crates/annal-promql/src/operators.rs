@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::column::{ABSENT, Column, Point, is_present};
+use crate::column::{ABSENT, Column, Point, is_present, vectorised};
 use crate::notes::{Note, Notes};
 use crate::syntax::ast::{Binary, Operator};
 
@@ -56,11 +56,16 @@ impl Operation {
     #[inline(always)]
     fn compute(self, own: &mut [f64], other: &[f64], compute: impl Fn(f64, f64) -> f64) {
         let both = |a, b| if is_present(a) & is_present(b) { compute(a, b) } else { ABSENT };
-        if self.own_is_right {
-            own.iter_mut().zip(other).for_each(|(own, &other)| *own = both(other, *own));
-        } else {
-            own.iter_mut().zip(other).for_each(|(own, &other)| *own = both(*own, other));
-        }
+        vectorised(
+            #[inline(always)]
+            || {
+                if self.own_is_right {
+                    own.iter_mut().zip(other).for_each(|(own, &other)| *own = both(other, *own));
+                } else {
+                    own.iter_mut().zip(other).for_each(|(own, &other)| *own = both(*own, other));
+                }
+            },
+        );
     }
 
     #[inline(always)]

@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use annal_model::prometheus_view::{self, View};
-use annal_model::{ResetHint, Samples, Selector, TimeRange, Timestamp};
+use annal_model::{Quality, ResetHint, Samples, Selector, Timestamp};
 use annal_store::{Reader, Run, Selection, SeriesId};
 
-use crate::column::{ABSENT, any, is_present};
+use crate::column::{ABSENT, Strip, any, has_gaps, is_present};
 use crate::context::Pacer;
 use crate::error::Result;
 use crate::histogram::Histogram;
@@ -18,6 +18,7 @@ use crate::window::{Function, Points, Sliding};
 const SAMPLES_IN_HAND: usize = 1 << 16;
 /// A sample as it is stored, as it is seen, and in the working space of a function.
 const BYTES_A_SAMPLE: usize = 64;
+const MILLISECOND_NANOS: i64 = 1_000_000;
 /// Only for guessing how much work a query is.
 const USUAL_INTERVAL_MILLIS: i64 = 15_000;
 
@@ -33,7 +34,7 @@ impl<'q> Source<'q> {
     pub fn new(selector: &Selector, sliding: Sliding<'q>, offset: usize) -> Result<Self> {
         let (context, windows) = (sliding.scope.context, sliding.windows);
         context.check()?;
-        let range = TimeRange::from_millis(windows.first(0), windows.ends.last());
+        let range = windows.span();
         Ok(Self { selection: context.store.select(std::slice::from_ref(selector), range)?, sliding, offset })
     }
 
@@ -54,6 +55,7 @@ impl<'q> Source<'q> {
             samples: Samples::default(),
             evaluate_at: 0,
             next_step: 0,
+            uncounted: Strip::default(),
             seen: Seen::default(),
             scratch: Scratch::default(),
             pacer: Pacer::default(),
@@ -77,8 +79,8 @@ impl SourceReader<'_, '_> {
         let sliding = evaluator.sliding;
         row.column.clear();
         evaluator.start();
-        self.reader.scan(id, |run| evaluator.take(run, row))?;
-        evaluator.evaluate(sliding.windows.ends.len, row)?;
+        self.reader.scan_untrimmed(id, |run| evaluator.take(run, row))?;
+        evaluator.finish(row)?;
         let has_points = row.column.trim();
         let notes = &mut evaluator.scratch.notes;
         if has_points || !notes.is_empty() {
@@ -100,6 +102,8 @@ struct Evaluator<'a, 'q> {
     evaluate_at: usize,
     /// The steps before this are done.
     next_step: usize,
+    /// For each step, the samples that summaries stand for, less their stand-ins.
+    uncounted: Strip<f64>,
     seen: Seen,
     scratch: Scratch,
     pacer: Pacer,
@@ -110,10 +114,11 @@ struct Evaluator<'a, 'q> {
 impl Evaluator<'_, '_> {
     fn start(&mut self) {
         self.samples.clear();
+        self.uncounted.cells.clear();
         (self.evaluate_at, self.next_step, self.histogram_bytes) = (SAMPLES_IN_HAND, 0, 0);
     }
 
-    fn take(&mut self, run: Run, row: &mut Row) -> Result<()> {
+    fn take(&mut self, mut run: Run, row: &mut Row) -> Result<()> {
         let (windows, span) = (self.sliding.windows, run.span());
         self.pacer.worked(run.count() + 100, self.sliding.scope.context)?;
         if windows.ends.step > windows.range
@@ -125,10 +130,55 @@ impl Evaluator<'_, '_> {
             self.evaluate(windows.ends.steps_before(span.first.millis()), row)?;
             self.forget_before(windows.first(self.next_step.min(windows.ends.len - 1)));
         }
+        if self.summarise(&mut run)? {
+            return Ok(());
+        }
         let compounds = self.samples.compounds().len();
         run.append_to(&mut self.samples)?;
         self.count_histograms(compounds);
         self.charge.raise_to(self.samples.len() * BYTES_A_SAMPLE + self.histogram_bytes)
+    }
+
+    /// Puts one sample from the run's summary in place of all of them, if no window could tell.
+    fn summarise(&mut self, run: &mut Run) -> Result<bool> {
+        let (Sliding { windows, function, .. }, span) = (self.sliding, run.span());
+        let [of_first, of_last] =
+            [span.first, span.last].map(|time| windows.touching(time.millis(), time.millis()));
+        let needs_last =
+            matches!(function, Function::Newest | Function::NewestTime | Function::Last | Function::Present);
+        let fits = match function {
+            _ if needs_last => of_first.start == of_last.start,
+            // A sample of the next run could hide the last of this one.
+            Function::Min | Function::Max | Function::Count => {
+                of_first == of_last
+                    && run.is_alone_until(Timestamp(span.last.0.saturating_add(MILLISECOND_NANOS)))
+            }
+            // A summary's sum is rounded, so it would change the last digits.
+            _ => false,
+        };
+        let Some(summary) = (if fits { run.summary()? } else { None }) else { return Ok(false) };
+        let (time, value) = match function {
+            _ if needs_last => (span.last, summary.last.value),
+            _ if summary.shortest_step_nanos < MILLISECOND_NANOS => return Ok(false),
+            Function::Min => (span.first, summary.min.value),
+            _ => (span.first, summary.max.value),
+        };
+        if matches!(function, Function::Count) {
+            self.uncounted
+                .cover(of_first, 0.0)
+                .iter_mut()
+                .for_each(|count| *count += (summary.count - 1) as f64);
+        }
+        self.samples.push(time, value, Quality::GOOD);
+        Ok(true)
+    }
+
+    fn finish(&mut self, row: &mut Row) -> Result<()> {
+        self.evaluate(self.sliding.windows.ends.len, row)?;
+        for (step, uncounted) in self.uncounted.iter().filter(|entry| *entry.1 > 0.0) {
+            row.column.floats.cover(step..step + 1, 0.0)[0] += uncounted;
+        }
+        Ok(())
     }
 
     fn count_histograms(&mut self, from: usize) {
@@ -184,19 +234,26 @@ struct Seen {
 
 impl Seen {
     fn points<'a>(&'a mut self, samples: &'a Samples, sliding: &Sliding) -> Points<'a> {
-        let keeps_stale = sliding.function.sees_stale_markers();
+        let (keeps_stale, range) = (sliding.function.sees_stale_markers(), sliding.windows.span());
         self.histograms.clear();
+        let rows = samples.rows_in(range);
+        let stored_times = &samples.times()[rows.clone()];
         let plain =
-            samples.floats().filter(|values| keeps_stale || !any(values.iter(), |&it| !is_present(it)));
-        if plain.is_some() && self.clock.0 != samples.times() {
-            let millis: Arc<[i64]> = samples.times().iter().map(|time| time.millis()).collect();
-            samples.times().clone_into(&mut self.clock.0);
-            self.clock.1 = (!any(millis.iter().zip(&millis[1..]), |(a, b)| a == b)).then_some(millis);
+            samples.floats().map(|all| &all[rows.clone()]).filter(|values| keeps_stale || !has_gaps(values));
+        if plain.is_some()
+            && bytemuck::cast_slice::<_, i64>(&self.clock.0) != bytemuck::cast_slice::<_, i64>(stored_times)
+        {
+            let millis: Arc<[i64]> = stored_times.iter().map(|time| time.millis()).collect();
+            stored_times.clone_into(&mut self.clock.0);
+            self.clock.1 =
+                (!any(millis.iter().zip(millis.iter().skip(1)), |(a, b)| a == b)).then_some(millis);
         }
         if let (Some(values), Some(times)) = (plain, &self.clock.1) {
             return Points { times, values, histograms: &[] };
         }
-        let (mut view, mut times) = (View::default(), Vec::with_capacity(samples.len()));
+        let mut inside = Samples::default();
+        inside.extend_from(samples, rows);
+        let (mut view, mut times) = (View::default(), Vec::with_capacity(inside.len()));
         self.values.clear();
         let mut push = |time, point| {
             let value = match point {
@@ -214,7 +271,7 @@ impl Seen {
                 self.values.push(value);
             }
         };
-        view.feed(samples, &mut push);
+        view.feed(&inside, &mut push);
         view.finish().into_iter().for_each(|(time, point)| push(time, point));
         if *self.times != *times {
             self.times = times.into();

@@ -197,7 +197,7 @@ pub fn outside_quantile(quantile: f64) -> Option<f64> {
 
 /// `neighbours` gives the value at a position in sorted order, and the next one if there is any.
 #[inline(always)]
-fn interpolate(
+pub fn interpolate(
     quantile: f64,
     count: usize,
     neighbours: impl FnOnce(usize) -> (Ranked, Option<Ranked>),
@@ -207,11 +207,6 @@ fn interpolate(
         let ((lower, upper), weight) = (neighbours(rank as usize), rank - (rank as usize) as f64);
         lower.value() * (1.0 - weight) + upper.unwrap_or(lower).value() * weight
     })
-}
-
-#[inline]
-pub fn quantile_of_sorted(quantile: f64, values: &[Ranked]) -> f64 {
-    interpolate(quantile, values.len(), |at| (values[at], values.get(at + 1).copied()))
 }
 
 pub fn quantile_of(quantile: f64, values: &mut [Ranked]) -> f64 {

@@ -1,6 +1,6 @@
 //! Groups that keep one [`Fold`] a step.
 
-use crate::column::{ABSENT, Strip, is_present};
+use crate::column::{ABSENT, Strip, is_present, vectorised};
 use crate::groups::Group;
 use crate::notes::Notes;
 use crate::statistics::Fold;
@@ -19,9 +19,15 @@ impl<F: Fold> Group for Cells<F> {
 
     fn add(&mut self, (): &(), row: &mut Row, _: usize, _: &mut Notes) {
         let floats = &row.column.floats;
-        for (cell, &value) in self.0.cover(floats.steps(), F::EMPTY).iter_mut().zip(&floats.cells) {
-            *cell = if is_present(value) { cell.add(value) } else { *cell };
-        }
+        let cells = self.0.cover(floats.steps(), F::EMPTY).iter_mut().zip(&floats.cells);
+        vectorised(
+            #[inline(always)]
+            || {
+                cells.for_each(|(cell, &value)| {
+                    *cell = if is_present(value) { cell.add(value) } else { *cell }
+                });
+            },
+        );
     }
 
     fn merge(&mut self, (): &(), later: Self, _: &mut Notes) {
@@ -41,6 +47,7 @@ pub struct Count(pub f64);
 impl Fold for Count {
     const EMPTY: Self = Self(0.0);
 
+    #[inline(always)]
     fn add(self, _: f64) -> Self {
         Self(self.0 + 1.0)
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::column::{ABSENT, Column, Point, Strip, any, is_present};
+use crate::column::{ABSENT, Column, Point, Strip, any, is_present, vectorised};
 use crate::groups::Group;
 use crate::histogram::HistogramSum;
 use crate::notes::{Note, Notes};
@@ -41,11 +41,18 @@ impl Sums {
     }
 
     fn add_floats(&mut self, floats: &Strip<f64>) {
-        for (((rounded, error), count), &value) in self.cover(floats.steps()).zip(&floats.cells) {
-            let (term, one) = if is_present(value) { (value, 1.0) } else { (0.0, 0.0) };
-            Sum { rounded: *rounded, error: *error } = Sum { rounded: *rounded, error: *error }.add(term);
-            *count += one;
-        }
+        let cells = self.cover(floats.steps()).zip(&floats.cells);
+        vectorised(
+            #[inline(always)]
+            || {
+                for (((rounded, error), count), &value) in cells {
+                    let (term, one) = if is_present(value) { (value, 1.0) } else { (0.0, 0.0) };
+                    Sum { rounded: *rounded, error: *error } =
+                        Sum { rounded: *rounded, error: *error }.add(term);
+                    *count += one;
+                }
+            },
+        );
     }
 
     pub fn finish(self, as_mean: bool, notes: &mut Notes) -> Column {

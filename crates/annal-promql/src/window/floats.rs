@@ -5,13 +5,15 @@ use std::ops::Range;
 use super::{Function, Layout, Slider, Sliding};
 use crate::column::{ABSENT, any, is_present};
 use crate::error::Result;
-use crate::statistics::{Extreme, Fold, Sum, Variance, WideSum};
+use crate::statistics::{Extreme, Fold, Ranked, Sum, Variance, WideSum, interpolate};
 
 impl Sliding<'_> {
     /// Fills `out`, which has a cell for each window of the slider's layout.
     pub(super) fn floats(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
         let (layout, times) = (&slider.layout, &slider.layout.times[..]);
-        let mean = |sum: f64, count: usize| sum / count as f64;
+        if layout.fewest >= 2 && is_constant(values) && self.of_constant(values[0], layout, out) {
+            return Ok(());
+        }
         match &self.function {
             Function::Raw => unreachable!("raw samples have no windows"),
             Function::Newest | Function::Last => layout.fill(1, out, |window| values[window.end - 1]),
@@ -25,11 +27,10 @@ impl Sliding<'_> {
             Function::Mean if any(values.iter(), |&value| WideSum::is_huge(value)) => {
                 layout.slide(values, out, |sum: WideSum, count| sum.over(count as f64));
             }
-            Function::Mean => layout.slide(values, out, |sum: Sum, count| mean(sum.value(), count)),
+            Function::Mean => layout.slide(values, out, |sum: Sum, count| sum.value() / count as f64),
             Function::Min => layout.slide(values, out, |least: Extreme<false>, _| least.value()),
             Function::Max => layout.slide(values, out, |most: Extreme<true>, _| most.value()),
-            Function::Variance => layout.slide(values, out, |it: Variance<Sum>, _| it.value()),
-            Function::Deviation => layout.slide(values, out, |it: Variance<Sum>, _| it.value().sqrt()),
+            Function::Variance | Function::Deviation => return self.variances(values, slider, out),,
             Function::InstantRate => layout.fill(2, out, |Range { end, .. }| {
                 instant_change(values[end - 2], values[end - 1], true)
                     / seconds(times[end - 1] - times[end - 2])
@@ -50,7 +51,41 @@ impl Sliding<'_> {
         Ok(())
     }
 
-    fn regress(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
+    /// Most series never change. Returns false if there is no quicker way for one.
+    fn of_constant(&self, value: f64, layout: &Layout, out: &mut [f64]) -> bool {
+        use Function::*;
+        match &self.function {
+            Newest | First | Last | Min | Max | Predict(_) => out.fill(value),
+            Rate | Increase | Delta | InstantRate | InstantDelta | Changes | Resets | Variance
+            | Deviation | Slope => out.fill(0.0),
+            Sum => layout.fill(1, out, |window| value * window.len() as f64 + 0.0),
+            Mean => layout.fill(1, out, |window| value * window.len() as f64 / window.len() as f64 + 0.0),
+            Quantile(quantiles) => {
+                for ((window, step), out) in layout.windows().zip(layout.steps.clone()).zip(out) {
+                    *out = interpolate(quantiles[step], window.len(), |_| (Ranked::new(value), None));
+                }
+            }
+            Raw | NewestTime | Present | Count => return false,
+        }
+        true
+    }
+
+    fn variances(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
+    slider.layout.slide(values, out, |variance: Variance<Sum>, _| variance.value());
+    for (window, out) in slider.layout.windows().zip(out).filter(|(window, _)| !window.is_empty()) {
+        // Where values differ only in their last digits, the order of rounding shows.
+        if *out != 0.0 && *out < 1e-8 * values[window.start].powi(2) {
+            slider.pacer.worked(10 * window.len(), self.scope.context)?;
+            *out = Variance::<Sum>::of(&values[window]).value();
+        }
+        if matches!(self.function, Function::Deviation) {
+            *out = out.sqrt();
+        }
+    }
+    Ok(())
+}
+
+fn regress(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
         let layout = &slider.layout;
         for ((window, step), out) in layout.windows().zip(layout.steps.clone()).zip(out) {
             slider.pacer.worked(window.len(), self.scope.context)?;
@@ -108,6 +143,15 @@ impl Layout {
         }));
         self.fill(1, out, |window| f64::from(so_far[window.end - 1] - so_far[window.start]));
     }
+}
+
+/// Whether all are one number, which is small enough to sum.
+fn is_constant(values: &[f64]) -> bool {
+    let differs = |value: &f64| value.to_bits() != values[0].to_bits();
+    !values.last().is_some_and(differs)
+        && !values[0].is_nan()
+        && !WideSum::is_huge(values[0])
+        && !any(values.iter(), differs)
 }
 
 pub fn seconds(millis: i64) -> f64 {

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use annal_model::ResetHint;
 
-use crate::column::{ABSENT, Column, any, is_present, overlap};
+use crate::column::{ABSENT, Column, has_gaps, is_present, overlap};
 use crate::context::Pacer;
 use crate::error::Result;
 use crate::eval::{Scalars, Scope};
@@ -82,7 +82,7 @@ impl Function {
     /// Roughly the work for a sample, where decoding it is 1.
     pub fn cost(&self) -> usize {
         match self {
-            Self::Quantile(_) | Self::Variance | Self::Deviation | Self::Slope | Self::Predict(_) => 10,
+            Self::Quantile(_) | Self::Variance | Self::Deviation | Self::Slope | Self::Predict(_) => 5,
             _ => 1,
         }
     }
@@ -142,6 +142,8 @@ struct Layout {
     bounds: Vec<[u32; 2]>,
     /// How many floats the windows hold together.
     total: usize,
+    /// How many the emptiest holds.
+    fewest: usize,
 }
 
 /// One thread's working space for one [`Sliding`].
@@ -162,11 +164,13 @@ impl Layout {
         let (mut first, mut end) = (0, 0);
         let passed =
             |from: usize, time: i64| from + times[from..].iter().take_while(|&&it| it <= time).count();
+        self.fewest = usize::MAX;
         self.bounds.clear();
         self.bounds.extend(steps.map(|step| {
             let time = windows.ends.time(step);
             (first, end) = (passed(first, time - windows.range), passed(end, time));
             self.total += end - first;
+            self.fewest = self.fewest.min(end - first);
             [first as u32, end as u32]
         }));
     }
@@ -207,7 +211,7 @@ impl Sliding<'_> {
         let Scratch { column: inner, slider, notes, .. } = scratch;
         std::mem::swap(inner, &mut row.column);
         row.column.clear();
-        let times = if any(inner.floats.cells.iter(), |&value| !is_present(value)) {
+        let times = if has_gaps(&inner.floats.cells) {
             let times = inner.present_floats().map(|(step, _)| grid.time(step)).collect();
             inner.floats.cells.retain(|&value| is_present(value));
             times

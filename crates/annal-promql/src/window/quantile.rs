@@ -1,14 +1,71 @@
 //! `quantile_over_time`.
+//!
+//! Where windows overlap, the series is sorted once. A window is then a set of places in that order, which
+//! changes by one bit for each sample that enters or leaves.
 
 use super::{Slider, Sliding};
-use crate::column::ABSENT;
+use crate::column::{ABSENT, vectorised};
 use crate::error::Result;
-use crate::statistics::{Ranked, quantile_of, quantile_of_sorted};
+use crate::statistics::{Ranked, interpolate, quantile_of};
+
+/// Sorting a series costs about as much as selecting from it this many times.
+const SELECTIONS_A_SORT: usize = 4;
 
 #[derive(Default)]
 pub struct Ranks {
-    all: Vec<Ranked>,
     window: Vec<Ranked>,
+    /// Each value, with its index in the series.
+    sorted: Vec<(Ranked, u32)>,
+    /// The inverse: each sample's place in `sorted`.
+    places: Vec<u32>,
+}
+
+/// A set of places. Finding the nth is quick if the last one found is near.
+struct Places {
+    words: Vec<u64>,
+    cursor: usize,
+    before_cursor: usize,
+}
+
+impl Places {
+    #[inline(always)]
+    fn toggle(&mut self, places: &[u32], change: isize) {
+        for &place in places {
+            let word = place as usize / 64;
+            self.words[word] ^= 1 << (place % 64);
+            self.before_cursor =
+                self.before_cursor.wrapping_add_signed(change * isize::from(word < self.cursor));
+        }
+    }
+
+    #[inline(always)]
+    fn nth(&mut self, nth: usize) -> usize {
+        while self.before_cursor > nth {
+            self.cursor -= 1;
+            self.before_cursor -= self.words[self.cursor].count_ones() as usize;
+        }
+        while let through = self.before_cursor + self.words[self.cursor].count_ones() as usize
+            && through <= nth
+        {
+            (self.cursor, self.before_cursor) = (self.cursor + 1, through);
+        }
+        let (word, skipped, mut bit) = (self.words[self.cursor], (nth - self.before_cursor) as u32, 0);
+        for width in [32, 16, 8, 4, 2, 1] {
+            bit += width * usize::from((word & ((1 << (bit + width)) - 1)).count_ones() <= skipped);
+        }
+        self.cursor * 64 + bit
+    }
+
+    /// The least that is greater than `place`, given that there is one.
+    #[inline(always)]
+    fn after(&self, place: usize) -> usize {
+        let (mut index, mut word) = (place / 64, self.words[place / 64] & (!1 << (place % 64)));
+        while word == 0 {
+            index += 1;
+            word = self.words[index];
+        }
+        index * 64 + word.trailing_zeros() as usize
+    }
 }
 
 impl Sliding<'_> {
@@ -19,60 +76,47 @@ impl Sliding<'_> {
         slider: &mut Slider,
         out: &mut [f64],
     ) -> Result<()> {
-        let Slider { layout, ranks: Ranks { all, window: sorted }, pacer, .. } = slider;
-        all.clear();
-        all.extend(values.iter().map(|&value| Ranked::new(value)));
-        // Keeping the window sorted costs two searches and a move for each sample; selecting costs a few
-        // passes over each window.
-        let usual_len = layout.total / out.len().max(1);
-        let keeps_sorted = values.len() * (6 + usual_len / 100) < layout.total;
-        let mut held = 0..0;
-        for ((window, step), out) in layout.windows().zip(layout.steps.clone()).zip(out) {
-            pacer.worked(window.len(), self.scope.context)?;
-            if window.is_empty() {
-                *out = ABSENT;
-                continue;
+        let Slider { layout, ranks: Ranks { window: held, sorted, places }, .. } = slider;
+        let quantiles = &quantiles[layout.steps.clone()];
+        if layout.total <= SELECTIONS_A_SORT * values.len() {
+            for ((window, &quantile), out) in layout.windows().zip(quantiles).zip(out) {
+                held.clear();
+                held.extend(values[window].iter().map(|&value| Ranked::new(value)));
+                *out = if held.is_empty() { ABSENT } else { quantile_of(quantile, held) };
             }
-            if keeps_sorted && window.start < held.end && window.end - held.end < 1000 {
-                slide(sorted, &all[held.start..window.start], &all[held.end..window.end]);
-            } else {
-                all[window.clone()].clone_into(sorted);
-                if keeps_sorted {
-                    sorted.sort_unstable();
+            return Ok(());
+        }
+        sorted.clear();
+        sorted.extend(values.iter().map(|&value| Ranked::new(value)).zip(0..));
+        sorted.sort_unstable_by_key(|entry| entry.0);
+        places.resize(values.len(), 0);
+        sorted.iter().zip(0..).for_each(|(entry, place)| places[entry.1 as usize] = place);
+        let mut set = Places { words: vec![0; values.len().div_ceil(64)], cursor: 0, before_cursor: 0 };
+        let (mut held, pacer) = (0..0, &mut slider.pacer);
+        vectorised(
+            #[inline(always)]
+            || {
+                for ((window, &quantile), out) in layout.windows().zip(quantiles).zip(out) {
+                    pacer.worked(set.words.len(), self.scope.context)?;
+                    set.toggle(&places[held.end..window.end], 1);
+                    set.toggle(&places[held.start..window.start], -1);
+                    held = window;
+                    *out = if held.is_empty() {
+                        ABSENT
+                    } else {
+                        interpolate(
+                            quantile,
+                            held.len(),
+                            #[inline(always)]
+                            |nth| {
+                                let place = set.nth(nth);
+                                (sorted[place].0, (nth + 1 < held.len()).then(|| sorted[set.after(place)].0))
+                            },
+                        )
+                    };
                 }
-            }
-            held = window;
-            let quantile = quantiles[step];
-            *out = if keeps_sorted {
-                quantile_of_sorted(quantile, sorted)
-            } else {
-                quantile_of(quantile, sorted)
-            };
-        }
-        Ok(())
-    }
-}
-
-fn slide(sorted: &mut Vec<Ranked>, leaving: &[Ranked], entering: &[Ranked]) {
-    let pairs = leaving.len().min(entering.len());
-    for (&old, &new) in leaving.iter().zip(entering).filter(|(old, new)| old != new) {
-        // Only what lies between the two moves, and equal values stay put.
-        if old < new {
-            let (from, to) =
-                (sorted.partition_point(|&it| it <= old), sorted.partition_point(|&it| it < new));
-            sorted.copy_within(from..to, from - 1);
-            sorted[to - 1] = new;
-        } else {
-            let (from, to) =
-                (sorted.partition_point(|&it| it <= new), sorted.partition_point(|&it| it < old));
-            sorted.copy_within(from..to, from + 1);
-            sorted[from] = new;
-        }
-    }
-    for &old in &leaving[pairs..] {
-        sorted.remove(sorted.partition_point(|&it| it <= old) - 1);
-    }
-    for &new in &entering[pairs..] {
-        sorted.insert(sorted.partition_point(|&it| it <= new), new);
+                Ok(())
+            },
+        )
     }
 }

@@ -87,6 +87,20 @@ impl Sliding<'_> {
         if is_counter && any(values.iter().zip(&values[1..]), |(earlier, later)| later < earlier) {
             resets.extend((1..values.len()).filter(|&index| values[index] < values[index - 1]));
         }
+        if resets.is_empty() && layout.fewest >= 2 {
+            // The usual case has a loop without branches, which finds out whether it was the usual case.
+            let mut nears_zero = false;
+            for ((&[first, end], &[factor, safe_share]), out) in
+                layout.bounds.iter().zip(&*reaches).zip(&mut *out)
+            {
+                let (first, last) = (values[first as usize], values[end as usize - 1]);
+                nears_zero |= first < (last - first) * safe_share;
+                *out = (last - first) * factor;
+            }
+            if !(is_counter && nears_zero) {
+                return Ok(());
+            }
+        }
         let mut resets = &resets[..];
         let windows = layout.windows().zip(layout.steps.clone()).zip(&*reaches);
         for (((window, step), &[factor, safe_share]), out) in windows.zip(out) {

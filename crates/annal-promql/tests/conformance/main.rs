@@ -30,7 +30,7 @@ fn scripts_pass_from_the_head() {
 
 #[test]
 fn scripts_pass_from_segments() {
-    run_scripts("scripts_pass_from_segments", |store| store.compact().unwrap());
+    run_scripts("scripts_pass_from_segments", |store| store.flush().unwrap());
 }
 
 #[derive(Default)]

@@ -196,7 +196,7 @@ fn exceptions(cursor: &mut Cursor<'_>, matcher: &Matcher) -> Result<IdSet> {
         return Ok(ids);
     }
     let (prefix, if_missing) = (keys::postings(matcher.name(), ""), matcher.matches(""));
-    cursor.scan(&prefix, |key, stored| {
+    cursor.scan(&keys::postings(matcher.name(), matcher.exception_prefix()), |key, stored| {
         let differs = matcher.matches(keys::text(&key[prefix.len()..])?) != if_missing;
         if differs { add_stored_ids(stored, &mut ids) } else { Ok(()) }
     })?;

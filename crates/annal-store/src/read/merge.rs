@@ -75,7 +75,7 @@ pub(crate) struct Merger<'a> {
 pub struct Run<'run, 'a>(Inner<'run, 'a>);
 
 enum Inner<'run, 'a> {
-    Slice { loader: &'run mut Loader<'a>, segment: usize, entry: &'run Entry },
+    Slice { loader: &'run mut Loader<'a>, segment: usize, entry: &'run Entry, next_start: Option<Timestamp> },
     Decoded(&'run Samples, std::ops::Range<usize>),
 }
 
@@ -112,15 +112,20 @@ impl Run<'_, '_> {
 
     /// Its summary, if it is a whole slice that has one, and that no later write or delete overlaps.
     pub fn summary(&mut self) -> Result<Option<Summary>> {
-        let Inner::Slice { loader, segment, entry } = &mut self.0 else { return Ok(None) };
+        let Inner::Slice { loader, segment, entry, .. } = &mut self.0 else { return Ok(None) };
         let (reader, segment, ..) = loader.reader(*segment);
         reader.summary(segment, entry)
+    }
+
+    /// Whether it is known that no sample follows it before `time`.
+    pub fn is_alone_until(&self, time: Timestamp) -> bool {
+        matches!(self.0, Inner::Slice { next_start, .. } if next_start.is_none_or(|start| start >= time))
     }
 
     /// Appends its samples.
     pub fn append_to(self, out: &mut Samples) -> Result<()> {
         match self.0 {
-            Inner::Slice { loader, segment, entry } => loader.decode(segment, entry, out),
+            Inner::Slice { loader, segment, entry, .. } => loader.decode(segment, entry, out),
             Inner::Decoded(samples, rows) => {
                 out.extend_from(samples, rows);
                 Ok(())
@@ -130,13 +135,13 @@ impl Run<'_, '_> {
 
     /// If it is a stored slice: the effort that it was encoded with, and the length of its values.
     pub(crate) fn stored(&self) -> Option<(Effort, u64)> {
-        let Inner::Slice { loader, segment, entry } = &self.0 else { return None };
+        let Inner::Slice { loader, segment, entry, .. } = &self.0 else { return None };
         Some((loader.sources.segments[*segment].0.meta.effort, entry.values.len))
     }
 
     /// See [`SliceReader::copy`].
     pub(crate) fn copy_stored(self, out: &mut Vec<u8>) -> Result<[usize; 3]> {
-        let Inner::Slice { loader, segment, entry } = self.0 else {
+        let Inner::Slice { loader, segment, entry, .. } = self.0 else {
             panic!("only a stored slice can be copied")
         };
         let (reader, segment, header, _) = loader.reader(segment);
@@ -205,6 +210,17 @@ impl<'a> Merger<'a> {
         &mut self,
         track: Track,
         range: TimeRange,
+        visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.scan_keeping(track, range, range, visit)
+    }
+
+    /// Visits the pieces that overlap `range`, cut to `kept`.
+    pub fn scan_keeping<E: From<Error>>(
+        &mut self,
+        track: Track,
+        range: TimeRange,
+        kept: TimeRange,
         mut visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
         self.spare.extend(self.opened.drain(..).map(|opened| opened.samples));
@@ -215,13 +231,13 @@ impl<'a> Merger<'a> {
             let alone = self.opened.is_empty() && next_start.is_none_or(|start| start > piece.span.last);
             if let Content::Slice { segment, entry } = &piece.content
                 && alone
-                && range.covers(piece.span)
+                && kept.covers(piece.span)
                 && !self.tombstones.iter().any(|it| it.reaches(piece.span, piece.clean_through))
             {
-                visit(Run(Inner::Slice { loader: &mut self.loader, segment: *segment, entry }))?;
+                visit(Run(Inner::Slice { loader: &mut self.loader, segment: *segment, entry, next_start }))?;
                 continue;
             }
-            self.open(index, range)?;
+            self.open(index, kept)?;
             self.give_out_before(next_start, &mut visit)?;
         }
         Ok(())

@@ -143,6 +143,16 @@ impl<'a> Reader<'a> {
         self.merger.scan(Track::samples(series), self.selection.range, visit)
     }
 
+    /// Like [`Self::scan`], but saves the copying that cuts runs at the ends of the range.
+    /// What they hold outside it must be ignored: it may have been replaced or deleted.
+    pub fn scan_untrimmed<E: From<Error>>(
+        &mut self,
+        series: SeriesId,
+        visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.merger.scan_keeping(Track::samples(series), self.selection.range, TimeRange::ALL, visit)
+    }
+
     /// Replaces `out` with a series' samples in the selection's range, in order of time.
     pub fn samples(&mut self, series: SeriesId, out: &mut Samples) -> Result<()> {
         self.read(Track::samples(series), out)
