@@ -39,6 +39,14 @@ pub struct Sum {
     pub error: f64,
 }
 
+impl Sum {
+    /// The mean, rounded as Prometheus rounds it.
+    #[inline(always)]
+    pub fn over(self, count: f64) -> f64 {
+        if self.error.is_nan() { self.rounded / count } else { self.rounded / count + self.error / count }
+    }
+}
+
 impl Fold for Sum {
     const EMPTY: Self = Self { rounded: 0.0, error: 0.0 };
 
@@ -78,10 +86,12 @@ impl WideSum {
 
     pub fn over(self, count: f64) -> f64 {
         let total = self.huge.value() * Self::SCALE + self.ordinary.value();
-        if total.is_finite() {
+        if self.huge.value() == 0.0 {
+            self.ordinary.over(count)
+        } else if total.is_finite() {
             total / count
         } else {
-            self.huge.value() / count * Self::SCALE + self.ordinary.value() / count
+            self.huge.over(count) * Self::SCALE + self.ordinary.over(count)
         }
     }
 }

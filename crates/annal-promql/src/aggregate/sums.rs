@@ -58,7 +58,7 @@ impl Sums {
     pub fn finish(self, as_mean: bool, notes: &mut Notes) -> Column {
         let result = |(sum, count): (Sum, f64)| match count {
             0.0 => ABSENT,
-            _ if as_mean => sum.value() / count,
+            _ if as_mean => sum.over(count),
             _ => sum.value(),
         };
         let mut column =

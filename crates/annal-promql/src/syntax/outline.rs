@@ -228,7 +228,11 @@ impl Scanner<'_> {
         self.cursor.expect("(", "grouping opts")?;
         let first = self.outline.labels.len();
         self.cursor.list(")", "grouping opts", |cursor| {
-            self.outline.labels.push(cursor.label_name("grouping opts")?);
+            let (start, name) = (cursor.offset, cursor.label_name("grouping opts")?);
+            if name.is_empty() {
+                return Err(Error::syntax(cursor.text, start, "invalid label name for grouping: \"\""));
+            }
+            self.outline.labels.push(name);
             Ok(())
         })?;
         if self.outline.labels.len() > MAX_OPERANDS {

@@ -27,10 +27,10 @@ impl Sliding<'_> {
             Function::Mean if any(values.iter(), |&value| WideSum::is_huge(value)) => {
                 layout.slide(values, out, |sum: WideSum, count| sum.over(count as f64));
             }
-            Function::Mean => layout.slide(values, out, |sum: Sum, count| sum.value() / count as f64),
+            Function::Mean => layout.slide(values, out, |sum: Sum, count| sum.over(count as f64)),
             Function::Min => layout.slide(values, out, |least: Extreme<false>, _| least.value()),
             Function::Max => layout.slide(values, out, |most: Extreme<true>, _| most.value()),
-            Function::Variance | Function::Deviation => return self.variances(values, slider, out),,
+            Function::Variance | Function::Deviation => return self.variances(values, slider, out),
             Function::InstantRate => layout.fill(2, out, |Range { end, .. }| {
                 instant_change(values[end - 2], values[end - 1], true)
                     / seconds(times[end - 1] - times[end - 2])
@@ -71,21 +71,21 @@ impl Sliding<'_> {
     }
 
     fn variances(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
-    slider.layout.slide(values, out, |variance: Variance<Sum>, _| variance.value());
-    for (window, out) in slider.layout.windows().zip(out).filter(|(window, _)| !window.is_empty()) {
-        // Where values differ only in their last digits, the order of rounding shows.
-        if *out != 0.0 && *out < 1e-8 * values[window.start].powi(2) {
-            slider.pacer.worked(10 * window.len(), self.scope.context)?;
-            *out = Variance::<Sum>::of(&values[window]).value();
+        slider.layout.slide(values, out, |variance: Variance<Sum>, _| variance.value());
+        for (window, out) in slider.layout.windows().zip(out).filter(|(window, _)| !window.is_empty()) {
+            // Where values differ only in their last digits, the order of rounding shows.
+            if *out != 0.0 && *out < 1e-8 * values[window.start].powi(2) {
+                slider.pacer.worked(10 * window.len(), self.scope.context)?;
+                *out = Variance::<Sum>::of(&values[window]).value();
+            }
+            if matches!(self.function, Function::Deviation) {
+                *out = out.sqrt();
+            }
         }
-        if matches!(self.function, Function::Deviation) {
-            *out = out.sqrt();
-        }
+        Ok(())
     }
-    Ok(())
-}
 
-fn regress(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
+    fn regress(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
         let layout = &slider.layout;
         for ((window, step), out) in layout.windows().zip(layout.steps.clone()).zip(out) {
             slider.pacer.worked(window.len(), self.scope.context)?;
