@@ -3,6 +3,8 @@
 //! The bytes tell which codec made them, because vmagent can mislabel the blocks that it has queued.
 //! That is never ambiguous: read as snappy, zstd's magic number is a copy from before the start.
 
+mod snappy;
+
 use zstd::zstd_safe::{self, DCtx};
 
 /// Snappy's best element turns 3 bytes into 64.
@@ -78,16 +80,18 @@ impl Decompressor {
     /// Returns what `compressed` holds.
     pub fn decompress(&mut self, compressed: Compressed<'_>) -> Result<&[u8], Error> {
         let Compressed { body, codec, max_bytes } = compressed;
-        if self.output.capacity() < max_bytes {
+        let padded_bytes = max_bytes + snappy::SPARE_BYTES;
+        if self.output.capacity() < padded_bytes {
             // Growing would copy the previous body. The slack spares a new buffer for a slightly larger one.
-            self.output = Vec::with_capacity(max_bytes + max_bytes / 8);
+            self.output = Vec::with_capacity(padded_bytes + max_bytes / 8);
         }
         if codec == Codec::Snappy {
-            if self.output.len() < max_bytes {
-                self.output.resize(max_bytes, 0);
+            if self.output.len() < padded_bytes {
+                self.output.resize(padded_bytes, 0);
             }
-            let len = snap::raw::Decoder::new().decompress(body, &mut self.output).map_err(snappy_error)?;
-            return Ok(&self.output[..len]);
+            snappy::decode(body, &mut self.output[..padded_bytes])
+                .map_err(|cause| Error::Snappy(cause.to_owned()))?;
+            return Ok(&self.output[..max_bytes]);
         }
         // This writes into the spare capacity, so pages that the body does not need stay untouched.
         let result = self.zstd.get_or_insert_with(DCtx::create).decompress(&mut self.output, body);
