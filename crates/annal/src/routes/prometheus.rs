@@ -26,6 +26,7 @@ use crate::server::{Server, streaming};
 
 pub const QUERY: &str = "/api/v1/query";
 pub const QUERY_RANGE: &str = "/api/v1/query_range";
+const SUCCESS: &str = r#"{"status":"success","data":"#;
 const TRUNCATED: &str = "results truncated due to limit";
 
 pub fn routes() -> Router<Arc<Server>> {
@@ -70,7 +71,7 @@ fn api(write_data: WriteData) -> MethodRouter<Arc<Server>> {
         let parameters = Parameters::receive(&server, request).await?;
         let reply = streaming::reply(server, move |server, out| {
             let mut reply = TextReply::new(out, "application/json", encoding)?;
-            reply.put(r#"{"status":"success","data":"#);
+            reply.put(SUCCESS);
             let Notes { warnings, infos } = write_data(server, &parameters, &mut reply)?;
             for (key, notes) in [(r#","warnings":"#, warnings), (r#","infos":"#, infos)] {
                 if !notes.is_empty() {

@@ -7,6 +7,7 @@ mod life_cycle;
 mod limits;
 mod mock;
 mod observing;
+mod querying;
 mod real_readers;
 mod real_senders;
 mod scrape_target;

@@ -9,7 +9,7 @@ use axum::response::IntoResponse;
 use serde_json::{Map, Value, json};
 
 use super::parameters::{Parameters, invalid};
-use super::{Notes, listing};
+use super::{Notes, SUCCESS, listing};
 use crate::server::Server;
 use crate::server::error::ApiError;
 use crate::server::text_reply::TextReply;
@@ -19,7 +19,7 @@ const API_VERSION: &str = "3.5.0";
 const MAX_RANKED: i64 = 10_000;
 
 fn success(data: Value) -> impl IntoResponse {
-    ([(header::CONTENT_TYPE, "application/json")], json!({"status": "success", "data": data}).to_string())
+    ([(header::CONTENT_TYPE, "application/json")], format!("{SUCCESS}{data}}}"))
 }
 
 /// There is no `features`, from which Grafana would conclude that this is Mimir.

@@ -1,0 +1,79 @@
+//! A query that takes too much is stopped, and the rest of the server goes on.
+
+use std::io::Write;
+use std::net::TcpStream;
+
+use annal_testkit::{Annal, form, wait_for};
+
+use super::{get, values};
+use crate::{assert_error, series, start, status_of, write_noise};
+
+/// Takes minutes on the noise of [`start_with_noise`], but little memory.
+fn slow_query() -> String {
+    let named = r#"label_replace({__name__=~".+"}, "id", "$1", "__name__", "(.+)")"#;
+    vec![format!("sum(max_over_time(stddev_over_time({named}[2m:1ms])[2m:1ms]))"); 50].join(" + ")
+}
+
+fn start_with_noise(flags: &[&str]) -> Annal {
+    let annal = start(flags);
+    write_noise(&annal, 200, 400);
+    annal
+}
+
+fn begin_slow_query(annal: &Annal) -> TcpStream {
+    let mut stream = TcpStream::connect(annal.address()).unwrap();
+    let fields = form(&[("query", &slow_query()), ("time", "300")]);
+    write!(stream, "GET /api/v1/query?{fields} HTTP/1.1\r\nHost: localhost\r\n\r\n").unwrap();
+    stream
+}
+
+fn wait_for_reads(annal: &Annal, count: f64) {
+    wait_for("a number of reads", || (annal.metric("annal_running_reads") == count).then_some(()));
+}
+
+#[test]
+fn time_and_memory_are_limited() {
+    let annal = start_with_noise(&["--max-query-seconds=1"]);
+    assert_eq!(status_of(&begin_slow_query(&annal)), 503);
+    let reply = get(&annal, "query", &[("query", &slow_query()), ("time", "300"), ("timeout", "50ms")]);
+    assert_error(&reply, 503, "timed out");
+    assert_eq!(reply.json()["errorType"], "timeout");
+
+    let annal = start_with_noise(&["--max-query-memory=1MiB"]);
+    let wide = [("query", r#"{__name__=~".+"}"#), ("start", "0"), ("end", "400"), ("step", "0.1")];
+    assert_error(&get(&annal, "query_range", &wide), 422, "memory");
+    assert_eq!(values(&annal, r#"count({__name__=~".+"})"#, "300"), ["200"]);
+}
+
+#[test]
+fn slow_queries_hold_up_no_write_and_end_with_their_clients() {
+    let annal = start_with_noise(&["--max-concurrent-reads=2", "--stall-seconds=1"]);
+    let clients = [begin_slow_query(&annal), begin_slow_query(&annal)];
+    wait_for_reads(&annal, 2.0);
+    (0..20).for_each(|time| drop(annal.write(&series("flow", [(time, 7.0)])).expect_success()));
+    assert_error(&get(&annal, "query", &[("query", "1")]), 503, "too many reads");
+
+    drop(clients);
+    wait_for_reads(&annal, 0.0);
+    assert_eq!(annal.metric(r#"annal_failed_requests_total{reason="cancelled"}"#), 2.0);
+    assert_eq!(values(&annal, "flow", "1"), ["7"]);
+}
+
+#[test]
+fn oversized_and_odd_requests_are_refused() {
+    let annal = start(&[]);
+    let post = |fields: &[(&str, &str)]| annal.post_form("/api/v1/query", fields);
+    assert_error(&post(&[("query", &"1+".repeat(300_000))]), 413, "limit");
+    assert_error(&post(&vec![("query", "1"); 2000]), 413, "parameters");
+    assert_error(
+        &post(&[("query", &format!("{}1{}", "(".repeat(50_000), ")".repeat(50_000)))]),
+        400,
+        "query",
+    );
+    for time in ["NaN", "inf", "1e300", "-1e300"] {
+        assert_error(&post(&[("query", "1"), ("time", time)]), 400, "time");
+    }
+    let as_json = annal.post("/api/v1/query", &[("Content-Type", "application/json")], br#"{"query": "1"}"#);
+    assert_error(&as_json, 415, "x-www-form-urlencoded");
+    assert_error(&annal.get("/api/v1/label/%ff/values"), 400, "label name");
+}
