@@ -3,13 +3,39 @@
 use std::ops::ControlFlow;
 
 use annal_codec::Malformed;
+use annal_codec::raw::Reader;
 use annal_model::Labels;
 
 use super::keys::{self, POSTINGS, SEPARATOR};
+use super::table::Cursor;
 use super::view::CatalogView;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::file::Access;
-use crate::ids::{IdSet, stored_ids};
+use crate::ids::{IdSet, SeriesId, put_sorted_ids, stored_ids};
+
+/// Series that have one label, decoded only as far as they are asked for.
+pub(crate) struct Holders<'a> {
+    stored: &'a [u8],
+    cursor: Option<&'a Cursor<'a>>,
+}
+
+impl Holders<'_> {
+    pub fn all(&self) -> Result<IdSet> {
+        stored_ids(self.stored).map_err(|cause| self.damage(cause))
+    }
+
+    pub fn first(&self) -> Result<SeriesId> {
+        let id = match self.stored {
+            [0, ..] => self.all()?.min().ok_or(Malformed("a label has no series")),
+            listed => Reader::new(listed).varint(),
+        };
+        id.map(SeriesId).map_err(|cause| self.damage(cause))
+    }
+
+    fn damage(&self, cause: Malformed) -> Error {
+        self.cursor.expect("only a table can be damaged").damage(cause)
+    }
+}
 
 impl CatalogView {
     /// Visits the labels called `only`, or all labels, with series that have them. A label may come several
@@ -17,7 +43,7 @@ impl CatalogView {
     pub fn visit_labels(
         &self,
         only: Option<&str>,
-        mut visit: impl FnMut(&str, &str, &IdSet) -> Result<ControlFlow<()>>,
+        mut visit: impl FnMut(&str, &str, &Holders) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let prefix = only.map_or(vec![POSTINGS], |name| keys::postings(name, ""));
         for table in self.tables.iter().filter(|table| !table.meta.series.is_empty()) {
@@ -25,8 +51,7 @@ impl CatalogView {
             cursor.seek(&prefix)?;
             while let Some((key, stored)) = cursor.entry().filter(|entry| entry.0.starts_with(&prefix)) {
                 let (name, value) = label_of(key).map_err(|cause| cursor.damage(cause))?;
-                let series = stored_ids(stored).map_err(|cause| cursor.damage(cause))?;
-                if visit(name, value, &series)?.is_break() {
+                if visit(name, value, &Holders { stored, cursor: Some(&cursor) })?.is_break() {
                     let past_its_values = [keys::postings(name, ""), vec![SEPARATOR]].concat();
                     cursor.seek(&past_its_values)?;
                 } else {
@@ -36,18 +61,22 @@ impl CatalogView {
         }
         for recent in &self.recent {
             // Copied, since `visit` may read files, and writers wait for this lock.
-            let mut labels = foldhash::HashMap::<(&str, &str), IdSet>::default();
+            let mut labels = foldhash::HashMap::<(&str, &str), Vec<u64>>::default();
             let recent = recent.read();
             for (id, encoded) in recent.series() {
                 for label in Labels::decode(encoded).filter(|label| only.is_none_or(|name| name == label.0)) {
-                    labels.entry(label).or_default().insert(id.0);
+                    labels.entry(label).or_default().push(id.0);
                 }
             }
             let owned =
                 labels.into_iter().map(|((name, value), ids)| (name.to_owned(), value.to_owned(), ids));
             let owned: Vec<_> = owned.collect();
             drop(recent);
-            owned.iter().try_for_each(|(name, value, series)| visit(name, value, series).map(drop))?;
+            for (name, value, ids) in owned {
+                let mut stored = Vec::new();
+                put_sorted_ids(&mut stored, ids.into_iter());
+                visit(&name, &value, &Holders { stored: &stored, cursor: None }).map(drop)?;
+            }
         }
         Ok(())
     }

@@ -25,6 +25,7 @@ use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3;
 
+pub(crate) use self::labels::Holders;
 pub(crate) use self::merge::merge_tables;
 pub(crate) use self::positions::MAX_NAMES_A_METRIC;
 use self::positions::Positions;

@@ -6,6 +6,7 @@ use std::ops::ControlFlow::{Break, Continue};
 use annal_model::{Labels, TimeRange};
 
 use super::{Reader, Selection};
+use crate::catalog::Holders;
 use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::ids::{IdSet, SeriesId, Track};
@@ -128,11 +129,7 @@ impl Listing<'_> {
                 }
             }
         } else {
-            let selection = self.reader.selection;
-            selection.catalog.visit_labels(Some(name), |_, value, series| {
-                values.extend(self.contains_any(series)?.then(|| value.to_owned()));
-                Ok(Continue(()))
-            })?;
+            values = self.values_from_index(name)?;
         }
         // Each table of the catalog gave a sorted run, which this sort merges.
         values.sort();
@@ -145,7 +142,7 @@ impl Listing<'_> {
         self.settle()?;
         let mut counts = Vec::new();
         self.reader.selection.catalog.visit_labels(Some(name), |_, value, series| {
-            let count = self.certain.intersection_len(series);
+            let count = self.certain.intersection_len(&series.all()?);
             counts.extend((count > 0).then(|| (value.to_owned(), count)));
             Ok(Continue(()))
         })?;
@@ -172,8 +169,47 @@ impl Listing<'_> {
         (&self.possible - &self.certain).iter().try_for_each(|id| self.contains(SeriesId(id)).map(drop))
     }
 
-    fn contains_any(&mut self, series: &IdSet) -> Result<bool> {
-        if !self.certain.is_disjoint(series) {
+    /// A value's first series usually settles it. Those are tested in order of id, as the directories lie.
+    fn values_from_index(&mut self, name: &str) -> Result<Vec<String>> {
+        let catalog = &self.reader.selection.catalog;
+        let (mut values, mut untested) = (Vec::new(), Vec::new());
+        catalog.visit_labels(Some(name), |_, value, holders| {
+            let first = holders.first()?;
+            if !self.certain.contains(first.0) {
+                if self.possible.contains(first.0) {
+                    untested.push((first, values.len()));
+                } else if !self.contains_any(holders)? {
+                    return Ok(Continue(()));
+                }
+            }
+            values.push(value.to_owned());
+            Ok(Continue(()))
+        })?;
+        untested.sort_unstable();
+        let mut doubtful = foldhash::HashSet::default();
+        for (first, index) in untested {
+            if !self.contains(first)? {
+                doubtful.insert(std::mem::take(&mut values[index]));
+            }
+        }
+        if !doubtful.is_empty() {
+            values.retain(|value| !value.is_empty());
+            catalog.visit_labels(Some(name), |_, value, holders| {
+                if doubtful.contains(value) && self.contains_any(holders)? {
+                    values.extend(doubtful.take(value));
+                }
+                Ok(Continue(()))
+            })?;
+        }
+        Ok(values)
+    }
+
+    fn contains_any(&mut self, holders: &Holders) -> Result<bool> {
+        if self.contains(holders.first()?)? {
+            return Ok(true);
+        }
+        let series = holders.all()?;
+        if !self.certain.is_disjoint(&series) {
             return Ok(true);
         }
         for id in series & &self.possible {
