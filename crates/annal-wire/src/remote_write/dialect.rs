@@ -313,8 +313,9 @@ impl<'a> Dialect<'a> for V2<'a, '_> {
         while let Some((number, field)) = fields.next()? {
             match number {
                 LABELS => field.each_varint(|reference| {
-                    let hash =
-                        *self.symbol_hashes.get(reference as usize).ok_or(Fault::NoSuchSymbol(reference))?;
+                    let Some(&hash) = self.symbol_hashes.get(reference as usize) else {
+                        return Err(Fault::NoSuchSymbol(reference));
+                    };
                     if metric.is_none()
                         && self.name.len() % 2 == 1
                         && self.name.last() == Some(&self.metric_name_hash)

@@ -14,6 +14,15 @@ pub(super) enum Field<'a> {
 
 pub(super) const WRONG_TYPE: Malformed = Malformed("a field has the wrong wire type");
 
+/// The varint that starts with these bytes and its length, if it has one byte or two. Which of them
+/// cannot be predicted, so this does not branch on it.
+#[inline(always)]
+fn short_varint(low: u8, high: u8) -> Option<(usize, usize)> {
+    let is_long = usize::from(low >> 7);
+    (low & high < 0x80)
+        .then_some((usize::from(low & 0x7f) | (usize::from(high) << 7 & is_long.wrapping_neg()), 1 + is_long))
+}
+
 #[derive(Clone)]
 pub(super) struct Fields<'a>(Reader<'a>);
 
@@ -33,12 +42,13 @@ impl<'a> Fields<'a> {
     pub fn next(&mut self) -> Result<Option<(u64, Field<'a>)>, Malformed> {
         match *self.0.rest() {
             [] => Ok(None),
-            // Nearly every field is bytes, with a length of one byte or two. Which of them cannot be predicted.
-            [key @ 8..0x80, low, high, ..] if (key & 7 == 2) & (low & high < 0x80) => {
-                let is_long = usize::from(low >> 7);
-                let len = usize::from(low & 0x7f) | (usize::from(high) << 7 & is_long.wrapping_neg());
-                let field = self.0.take(2 + is_long + len)?;
-                Ok(Some(((key >> 3).into(), Field::Bytes(&field[2 + is_long..]))))
+            // Nearly every field is a few bytes.
+            [key @ 8..0x80, low, high, ..]
+                if key & 7 == 2
+                    && let Some((len, len_bytes)) = short_varint(low, high) =>
+            {
+                let field = self.0.take(1 + len_bytes + len)?;
+                Ok(Some(((key >> 3).into(), Field::Bytes(&field[1 + len_bytes..]))))
             }
             _ => self.next_of_any_type().map(Some),
         }
@@ -76,15 +86,23 @@ impl<'a> Field<'a> {
     }
 
     /// Visits the numbers of a repeated field, which may be packed.
-    #[inline]
+    #[inline(always)]
     pub fn each_varint<E: From<Malformed>>(
         self,
         mut visit: impl FnMut(u64) -> Result<(), E>,
     ) -> Result<(), E> {
         let Self::Bytes(packed) = self else { return visit(self.varint()?) };
-        let mut reader = Reader::new(packed);
-        while !reader.is_empty() {
-            visit(reader.varint()?)?;
+        let mut rest = packed;
+        while let [low, after @ ..] = rest {
+            let (number, len) = short_varint(*low, after.first().copied().unwrap_or(0x80)).map_or_else(
+                || {
+                    let mut reader = Reader::new(rest);
+                    reader.varint().map(|number| (number, rest.len() - reader.rest().len()))
+                },
+                |(number, len)| Ok((number as u64, len)),
+            )?;
+            visit(number)?;
+            rest = &rest[len..];
         }
         Ok(())
     }
