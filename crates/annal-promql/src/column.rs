@@ -146,6 +146,15 @@ impl Column {
         end > 0 || !self.histograms.is_empty()
     }
 
+    /// Steps that include all its points.
+    pub fn span(&self) -> Range<usize> {
+        let floats = self.floats.steps();
+        match (self.histograms.first(), self.histograms.last()) {
+            (Some(first), Some(last)) => floats.start.min(first.0)..floats.end.max(last.0 + 1),
+            _ => floats,
+        }
+    }
+
     pub fn float(&self, step: usize) -> Option<f64> {
         self.floats.get(step).copied().filter(|&value| is_present(value))
     }

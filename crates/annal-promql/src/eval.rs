@@ -12,7 +12,7 @@ use crate::groups::{Groups, join_fragments};
 use crate::memory::Charge;
 use crate::operators::Operation;
 use crate::read::Source;
-use crate::stream::Stream;
+use crate::stream::{Rows, Stream};
 use crate::syntax::ast::{Binary, Expr, Grouping, Kind, Operator, Select, Subquery};
 use crate::window::{Function, Sliding};
 
@@ -134,7 +134,7 @@ impl<'q> Scope<'q> {
     fn subquery(self, subquery: &'q Subquery) -> Result<(Stream<'q>, Grid)> {
         let grid = self.windows(subquery).subquery_grid(subquery.step.unwrap_or(self.context.subquery_step));
         if grid.len == 0 {
-            return Ok((Stream::of(self.context, crate::stream::Rows::new(self.context)), grid));
+            return Ok((Stream::of(self.context, Rows::new(self.context)), grid));
         }
         // For the row in flight, its times and its windows.
         let mut charge = self.context.account.charge();

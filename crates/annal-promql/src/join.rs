@@ -3,7 +3,7 @@
 //! The side that may have only one series a match group is kept in a hash table. The other side streams
 //! past it. Labels are compared once a series, never once a step.
 
-use crate::column::Steps;
+use crate::column::{Steps, overlap};
 use crate::error::{Error, Result};
 use crate::eval::Scope;
 use crate::groups::{Claims, Groups, Members};
@@ -65,7 +65,8 @@ impl Join<'_> {
             return Ok(());
         };
         let (last, others) = slot.group.rows.split_last().expect("a group has a row");
-        for other in others {
+        let span = row.column.span();
+        for other in others.iter().filter(|other| !overlap(span.clone(), other.column.span()).is_empty()) {
             let mut copy = row.clone();
             self.combine(&mut copy, other, group, scratch)?;
             if copy.column.trim() {

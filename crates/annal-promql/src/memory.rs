@@ -8,7 +8,7 @@ use crate::error::{Error, Result};
 
 /// A query this small is not refused for what others hold.
 const SMALL_QUERY_BYTES: usize = 4 << 20;
-/// A charge takes this much more than it needs, so that threads seldom touch the shared counts.
+/// A charge takes up to this much more than it needs, so that threads seldom touch the shared counts.
 const SLACK_BYTES: usize = 16 << 10;
 
 /// One query's share.
@@ -50,7 +50,7 @@ impl Charge {
         }
         self.used_bytes = self.used_bytes.max(bytes);
         if bytes > self.taken_bytes {
-            let more = bytes - self.taken_bytes + SLACK_BYTES.min(bytes);
+            let more = bytes - self.taken_bytes + SLACK_BYTES.min(bytes / 8);
             self.taken_bytes += more;
             let (own, all) =
                 (own_bytes.fetch_add(more, Relaxed) + more, all_bytes.fetch_add(more, Relaxed) + more);

@@ -280,19 +280,16 @@ impl Seen {
     }
 }
 
-/// A sender's "no reset" may be about a sample that never arrived, so only the counts are believed.
-/// Nothing asks whether the first histogram in hand was reset.
+/// As in Prometheus, resets are found from the counts: what a sender said may be about a sample that never
+/// arrived. Nothing asks whether the first histogram in hand was reset.
 fn hint(histogram: &Histogram, previous: Option<&Histogram>, marks_resets: bool) -> ResetHint {
-    match previous {
-        _ if histogram.reset_hint == ResetHint::Gauge => ResetHint::Gauge,
-        None => ResetHint::No,
-        Some(previous) if histogram.reset_hint == ResetHint::Yes || histogram.fell_since(previous) => {
-            if marks_resets || histogram.reset_hint == ResetHint::Yes {
-                ResetHint::Yes
-            } else {
-                ResetHint::Unknown
-            }
-        }
-        Some(_) => ResetHint::No,
+    if histogram.reset_hint == ResetHint::Gauge {
+        ResetHint::Gauge
+    } else if !previous.is_some_and(|previous| histogram.fell_since(previous)) {
+        ResetHint::No
+    } else if marks_resets {
+        ResetHint::Yes
+    } else {
+        ResetHint::Unknown
     }
 }

@@ -212,11 +212,13 @@ pub fn interpolate(
     count: usize,
     neighbours: impl FnOnce(usize) -> (Ranked, Option<Ranked>),
 ) -> f64 {
-    outside_quantile(quantile).unwrap_or_else(|| {
-        let rank = quantile * (count - 1) as f64;
-        let ((lower, upper), weight) = (neighbours(rank as usize), rank - (rank as usize) as f64);
-        lower.value() * (1.0 - weight) + upper.unwrap_or(lower).value() * weight
-    })
+    if let Some(answer) = outside_quantile(quantile) {
+        return answer;
+    }
+    let rank = quantile * (count - 1) as f64;
+    let nth = rank as i64;
+    let ((lower, upper), weight) = (neighbours(nth as usize), rank - nth as f64);
+    lower.value() * (1.0 - weight) + upper.unwrap_or(lower).value() * weight
 }
 
 pub fn quantile_of(quantile: f64, values: &mut [Ranked]) -> f64 {

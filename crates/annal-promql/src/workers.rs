@@ -30,7 +30,7 @@ impl Split {
     pub fn new(items: usize, work_each: usize) -> Self {
         let work_each = work_each.saturating_add(100);
         let helpers = items.saturating_mul(work_each) / WORTH_A_HELPER;
-        let block_len = if helpers == 0 { items } else { (items / 32).min(1024) };
+        let block_len = if helpers == 0 { items } else { (items / 16).min(512) };
         let block_len = block_len.max(LEAST_BLOCK_WORK / work_each).max(1);
         Self { block_len, helpers: helpers.min(items.div_ceil(block_len).saturating_sub(1)) }
     }

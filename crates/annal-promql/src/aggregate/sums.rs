@@ -115,10 +115,17 @@ impl Group for Sums {
     }
 
     fn merge(&mut self, _: &bool, later: Self, notes: &mut Notes) {
-        for (((rounded, error), count), (sum, terms)) in self.cover(later.counts.steps()).zip(later.steps()) {
-            Sum { rounded: *rounded, error: *error } = Sum { rounded: *rounded, error: *error }.merge(sum);
-            *count += terms;
-        }
+        let cells = self.cover(later.counts.steps()).zip(later.steps());
+        vectorised(
+            #[inline(always)]
+            || {
+                for (((rounded, error), count), (sum, terms)) in cells {
+                    Sum { rounded: *rounded, error: *error } =
+                        Sum { rounded: *rounded, error: *error }.merge(sum);
+                    *count += terms;
+                }
+            },
+        );
         for (huge, &later) in
             self.huge.cover(later.huge.steps(), WideSum::EMPTY).iter_mut().zip(&later.huge.cells)
         {

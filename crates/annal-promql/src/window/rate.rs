@@ -83,40 +83,26 @@ impl Sliding<'_> {
             }));
         }
         let is_counter = !matches!(self.function, Function::Delta);
-        let mut resets = Vec::new();
-        if is_counter && any(values.iter().zip(&values[1..]), |(earlier, later)| later < earlier) {
-            resets.extend((1..values.len()).filter(|&index| values[index] < values[index - 1]));
-        }
-        if resets.is_empty() && layout.fewest >= 2 {
-            // The usual case has a loop without branches, which finds out whether it was the usual case.
-            let mut nears_zero = false;
-            for ((&[first, end], &[factor, safe_share]), out) in
-                layout.bounds.iter().zip(&*reaches).zip(&mut *out)
-            {
-                let (first, last) = (values[first as usize], values[end as usize - 1]);
-                nears_zero |= first < (last - first) * safe_share;
-                *out = (last - first) * factor;
-            }
-            if !(is_counter && nears_zero) {
-                return Ok(());
-            }
-        }
-        let mut resets = &resets[..];
-        let windows = layout.windows().zip(layout.steps.clone()).zip(&*reaches);
-        for (((window, step), &[factor, safe_share]), out) in windows.zip(out) {
+        let resets = if is_counter { resets(values) } else { Vec::new() };
+        let (mut resets, mut next_reset) = (&resets[..], 0);
+        for (index, ((window, &[factor, safe_share]), out)) in
+            layout.windows().zip(&*reaches).zip(out).enumerate()
+        {
             if window.end < window.start + 2 {
                 *out = ABSENT;
                 continue;
             }
             let first = values[window.start];
             let mut change = values[window.end - 1] - first;
-            if !resets.is_empty() {
+            if next_reset < window.end {
                 resets = &resets[resets.iter().take_while(|&&reset| reset <= window.start).count()..];
+                next_reset = resets.first().copied().unwrap_or(usize::MAX);
                 let inside = resets.iter().take_while(|&&reset| reset < window.end);
                 change = inside.fold(change, |change, reset| change + values[reset - 1]);
                 pacer.worked(window.len().min(resets.len()), self.scope.context)?;
             }
-            *out = if is_counter && first < change * safe_share {
+            *out = if first < change * safe_share && is_counter {
+                let step = layout.steps.start + index;
                 let reach = self.reach(step, times[window.start], times[window.end - 1], window.len());
                 change * reach.counter_factor(first, change)
             } else {
@@ -125,4 +111,18 @@ impl Sliding<'_> {
         }
         Ok(())
     }
+}
+
+/// The indexes of the values that are less than the one before.
+fn resets(values: &[f64]) -> Vec<usize> {
+    const STRETCH: usize = 128;
+    let mut resets = Vec::new();
+    for (start, stretch) in (1..).step_by(STRETCH).zip(values[1..].chunks(STRETCH)) {
+        let pairs = values[start - 1..].iter().zip(stretch);
+        if any(pairs.clone(), |(earlier, later)| later < earlier) {
+            resets
+                .extend((start..).zip(pairs).filter(|(_, (earlier, later))| later < earlier).map(|it| it.0));
+        }
+    }
+    resets
 }
