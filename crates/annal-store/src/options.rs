@@ -94,6 +94,6 @@ impl Options {
     /// The allowance lets each steady series gather enough samples for a slice that is worth its entry.
     /// Series that come and go earn none, so churn cannot grow the head.
     pub(crate) fn head_limit_bytes(&self, returning_tracks: usize) -> usize {
-        (self.tuning.head_bytes + returning_tracks * 128).min(self.memory_bytes / 5).min(MAX_HEAD_BYTES)
+        (self.tuning.head_bytes + returning_tracks * 112).min(self.memory_bytes / 5).min(MAX_HEAD_BYTES)
     }
 }

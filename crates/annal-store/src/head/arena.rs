@@ -5,7 +5,8 @@
 
 /// Cells start at multiples of this, so that 32 bits can address them.
 const UNIT_BYTES: usize = 32;
-const BLOCK_UNITS: usize = 8 << 10;
+/// The allocator gives blocks this large back whole, whichever thread frees them.
+const BLOCK_UNITS: usize = 32 << 10;
 /// A cell of size `n` has `UNIT_BYTES << n` bytes. Its last four link to the next.
 const LARGEST_SIZE: u8 = 4;
 const LINK_BYTES: usize = 4;

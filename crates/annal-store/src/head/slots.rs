@@ -9,7 +9,7 @@ use crate::ids::Track;
 
 const PAGE_TRACKS: usize = 32;
 /// Slots grow a shelf at a time, so that they are never copied.
-const SHELF_SLOTS: usize = 1024;
+const SHELF_SLOTS: usize = 16 << 10;
 const NO_SLOT: u32 = u32::MAX;
 
 #[derive(Default)]

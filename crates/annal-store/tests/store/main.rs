@@ -6,4 +6,5 @@ mod catalog;
 mod concurrency;
 mod damage;
 mod files;
+mod formats;
 mod model;
