@@ -153,7 +153,13 @@ impl Store {
     /// Flushes, carries out deletes, and merges files until they are as few and as small as is reasonable.
     /// Replaced files are removed, unless a [`Selection`] still holds them.
     pub fn compact(&self) -> Result<()> {
-        self.flush().and_then(|()| self.shared.compact(Diligence::Thorough))
+        self.flush()?;
+        let manifest = self.shared.manifest();
+        let changes = manifest.tables.last().map_or(0, |table| table.meta.changes.end);
+        let sequence = manifest.flushed_sequence;
+        // It would hold the files that are about to be replaced.
+        drop(manifest);
+        self.shared.compact(Diligence::Thorough { sequence, changes })
     }
 
     /// Does the merges that the background threads would.

@@ -52,8 +52,7 @@ impl Shared {
         let with_deletes: Vec<_> =
             manifest.segments.iter().filter(|segment| segment.meta.deletes > 0).collect();
         for (index, deletes) in with_deletes.iter().enumerate() {
-            let overdue =
-                diligence == Diligence::Thorough || index + MAX_DELETE_SEGMENTS < with_deletes.len();
+            let overdue = diligence.insists_on(deletes) || index + MAX_DELETE_SEGMENTS < with_deletes.len();
             let reached = reached_by(deletes, &manifest)?;
             if reached.is_empty() && !self.files.any_lingering() {
                 return self.drop_deletes(deletes).map(|()| true);

@@ -12,6 +12,7 @@ use annal_codec::Effort;
 use annal_model::TimeRange;
 
 use crate::catalog::Table;
+use crate::ids::Sequence;
 use crate::segment::Segment;
 use crate::window::{self, BASE_NANOS, TOP_LEVEL};
 
@@ -21,12 +22,24 @@ const MAX_INPUTS: usize = 32;
 /// Merging no more than this costs too little to weigh.
 const TINY_BYTES: u64 = 1 << 20;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 pub(crate) enum Diligence {
     /// Merge what has become worth it.
     Routine,
-    /// Leave as few and as small files as is reasonable.
-    Thorough,
+    /// Leave as few and as small files as is reasonable of what was stored up to this commit and below
+    /// this change to the catalog. Later files are left alone, or steady writes would never let it end.
+    Thorough { sequence: Sequence, changes: u64 },
+}
+
+impl Diligence {
+    fn is_thorough(self) -> bool {
+        matches!(self, Self::Thorough { .. })
+    }
+
+    /// Whether it asks for the most that can be done with this segment.
+    pub fn insists_on(self, segment: &Segment) -> bool {
+        matches!(self, Self::Thorough { sequence, .. } if segment.meta.first_sequence <= sequence)
+    }
 }
 
 pub(super) struct Plan {
@@ -43,7 +56,12 @@ fn is_balanced(sizes: impl Iterator<Item = u64> + Clone, ratio: u64) -> bool {
 
 /// The consecutive tables to merge next.
 pub(super) fn tables(all: &[Arc<Table>], diligence: Diligence) -> Option<&[Arc<Table>]> {
-    let (least, ratio) = if diligence == Diligence::Thorough { (2, 32) } else { (FAN_IN, 1) };
+    let (all, least, ratio) = match diligence {
+        Diligence::Routine => (all, FAN_IN, 1),
+        Diligence::Thorough { changes, .. } => {
+            (&all[..all.partition_point(|table| table.meta.changes.start < changes)], 2, 32)
+        }
+    };
     let runs = all.split(|table| table.file.is_damaged());
     let mut candidates =
         runs.flat_map(|run| (0..run.len()).map(|start| &run[start..run.len().min(start + MAX_INPUTS)]));
@@ -52,11 +70,17 @@ pub(super) fn tables(all: &[Arc<Table>], diligence: Diligence) -> Option<&[Arc<T
 
 /// `all` is by last sequence number.
 pub(super) fn segments(all: &[Arc<Segment>], diligence: Diligence, merged_bytes: u64) -> Option<Plan> {
-    let thorough = diligence == Diligence::Thorough;
+    let thorough = diligence.is_thorough();
     let mut flushes = all.chunk_by(|a, b| a.meta.last_sequence == b.meta.last_sequence);
     let second_newest = flushes.nth_back(1).map(|flush| flush[0].meta.last_sequence);
     let is_cold = |segment: &Segment| thorough || Some(segment.meta.last_sequence) < second_newest;
-    let usable = || all.iter().filter(|segment| segment.meta.samples > 0 && !segment.file.is_damaged());
+    let usable = || {
+        all.iter().filter(|segment| {
+            segment.meta.samples > 0
+                && !segment.file.is_damaged()
+                && (!thorough || diligence.insists_on(segment))
+        })
+    };
     for step in 0..=TOP_LEVEL {
         // Going down spares the merges that a larger one would repeat.
         let level = if thorough { TOP_LEVEL - step } else { step };
