@@ -93,11 +93,16 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
         let servers = products.iter().map(|&product| Contender::start(product, state, &folders));
         let mut trial = Trial { args, options, folders: &folders, servers: servers.collect::<Result<_>>()? };
         let annal = trial.servers.iter().find(|server| server.product == Product::Annal);
+        let in_head = annal.map(|annal| folders.percent_in_head(&annal.process)).transpose()?;
+        let in_head = in_head.map_or(String::new(), |percent| format!(" (annal's head: {percent:.0}%)"));
         let attach = options.attach.as_deref().zip(annal);
         let _profiler =
             attach.map(|(command, annal)| Profiler::start(command, annal.process.id())).transpose()?;
         let rows = cases.iter().map(|case| Ok((case.name, trial.time(case).context(case.name)?)));
-        Ok(report::table(&format!("{state:?}, {} hosts", args.hosts), &rows.collect::<Result<Vec<_>>>()?))
+        Ok(report::table(
+            &format!("{state:?}{in_head}, {} hosts", args.hosts),
+            &rows.collect::<Result<Vec<_>>>()?,
+        ))
     });
     Ok(tables.collect::<Result<Vec<_>>>()?.join("\n"))
 }
@@ -114,11 +119,6 @@ impl Contender {
     fn start(product: Product, state: State, folders: &Folders) -> Result<Self> {
         let process = folders.start(product, state)?;
         eprintln!("{} is process {}, at {}", product.name(), process.id(), process.url());
-        if product == Product::Annal {
-            let [head, segments] =
-                ["annal_head_samples", "annal_segment_samples"].map(|name| process.metric(name));
-            eprintln!("  {head} samples in the head, {segments} in segments");
-        }
         Ok(Self { product, process, replies: Vec::new(), are_gzip: Vec::new() })
     }
 

@@ -18,7 +18,7 @@ const RETRY_FOR: Duration = Duration::from_secs(120);
 /// Where the samples lie.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
 pub enum State {
-    /// As they arrived: in the heads of annal and Prometheus, and in VictoriaMetrics' unmerged parts
+    /// As they arrived: in annal's head and what it has flushed, Prometheus's head, and VictoriaMetrics' unmerged parts
     Head,
     /// In annal's compacted segments, one block of Prometheus, and VictoriaMetrics' merged parts
     Segments,
@@ -48,10 +48,24 @@ impl<'a> Folders<'a> {
         self.root.join(format!("{}-{state:?}", product.name()).to_lowercase())
     }
 
+    /// Says that the product is loaded, and with how many samples.
+    fn marker(&self, product: Product) -> PathBuf {
+        self.root.join(format!("{}-loaded", product.name().to_lowercase()))
+    }
+
+    /// The percentage of annal's samples that are in its head, which it flushes whenever it sees fit.
+    pub fn percent_in_head(&self, annal: &Process) -> Result<f64> {
+        let [head, segments] = ["annal_head_samples", "annal_segment_samples"].map(|name| annal.metric(name));
+        let marker = self.marker(Product::Annal);
+        let is_whole = fs::read_to_string(&marker)?.parse().is_ok_and(|loaded| head + segments >= loaded);
+        ensure!(is_whole, "annal lacks samples; if its format has changed, remove {}", marker.display());
+        Ok(100.0 * head / (head + segments))
+    }
+
     /// Makes the product's folders, unless an earlier run has.
     pub fn load(&self, product: Product) -> Result<()> {
         let [head, segments] = [State::Head, State::Segments].map(|state| self.folder(product, state));
-        let done = self.root.join(format!("{}-loaded", product.name().to_lowercase()));
+        let done = self.marker(product);
         if done.exists() && head.exists() && segments.exists() {
             return Ok(());
         }
@@ -85,7 +99,7 @@ impl<'a> Folders<'a> {
             }
         }
         eprintln!("  {samples} samples in {:.1?}", began.elapsed());
-        Ok(fs::write(done, "")?)
+        Ok(fs::write(done, samples.to_string())?)
     }
 
     fn send(&self, server: &Process) -> Result<u64> {
