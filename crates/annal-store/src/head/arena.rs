@@ -101,6 +101,12 @@ impl Arena {
         };
     }
 
+    /// The first cell of a chain that is not empty. What follows the chain's bytes in it is unspecified.
+    pub fn first_cell(&self, chain: &Chain) -> &[u8] {
+        let (block, start) = Self::place(chain.first);
+        &self.blocks[block][start..start + cell_bytes(0) - LINK_BYTES]
+    }
+
     /// Replaces `out` with a chain's bytes.
     pub fn read(&self, chain: &Chain, out: &mut Vec<u8>) {
         out.clear();

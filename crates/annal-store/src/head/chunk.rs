@@ -145,6 +145,16 @@ impl Chunk {
         std::mem::take(&mut self.repeats).checked_sub(1).map(|more| REPEAT | more)
     }
 
+    /// The times of the samples that came first and last, and the number of samples, unless there is none.
+    pub(super) fn ends(&self, arena: &Arena) -> Option<([Timestamp; 2], u16)> {
+        const TAG_TOKEN_BYTES: usize = 6;
+        let tokens = (!self.is_empty()).then(|| arena.first_cell(&self.tokens))?;
+        let reader = Reader::new(&tokens[if tokens[0] == NEW_TAG { TAG_TOKEN_BYTES } else { 0 }..]);
+        let mut decoder = Decoder { reader, time: 0, step: 0, bits: 0, started: false };
+        let first = decoder.reader.byte().and_then(|control| decoder.next_time(control));
+        Some(([first.expect("the first cell holds the first time"), Timestamp(self.time)], self.count))
+    }
+
     /// Replaces `out` with the samples, in order of arrival.
     pub(super) fn decode(&self, arena: &Arena, out: &mut Samples) {
         thread_local! {

@@ -11,7 +11,7 @@ mod slots;
 
 use std::sync::Arc;
 
-use annal_model::{Samples, TimeRange};
+use annal_model::{Samples, TimeRange, Timestamp};
 
 use self::chunk::{Change, Chunk, Tokens};
 use self::slots::Slots;
@@ -162,6 +162,11 @@ impl Head {
     pub fn read_closed_chunk(&self, closed: &ClosedChunk, out: &mut Samples) {
         closed.chunk.decode(&self.tokens.arena, out);
         out.sort_keeping_last();
+    }
+
+    /// Of the samples after the closed chunks: the times of those that came first and last, and how many came.
+    pub fn open_chunk_ends(&self, track: Track) -> Option<([Timestamp; 2], u16)> {
+        self.slots.chunk(self.slots.find(track)?).ends(&self.tokens.arena)
     }
 
     /// Replaces `out` with the samples that came after the closed chunks, in order of time.

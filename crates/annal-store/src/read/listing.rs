@@ -223,6 +223,11 @@ impl Listing<'_> {
     fn is_shown_by_directories(&mut self, series: SeriesId) -> Result<bool> {
         let (selection, track) = (self.reader.selection, Track::samples(series));
         let (range, mut shown) = (selection.range, false);
+        for head in &selection.sources.heads {
+            if let Some(([first, last], count)) = head.read().open_chunk_ends(track) {
+                shown |= reaches_into(TimeRange { first, last }, count.into(), range);
+            }
+        }
         for (segment, header) in selection.sources.segments.iter().rev() {
             if !shown && header.tracks.contains(track.0) {
                 self.directory.find(segment, header, track, range, |entry| {
