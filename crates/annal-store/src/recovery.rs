@@ -188,7 +188,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
     let mut scanned = log::scan(&bytes, number);
     let view = shared.view();
     let mut head = view.active_head().write();
-    let mut unnamed = 0;
+    let (mut unnamed, mut recovered) = (0, 0);
     for &(offset, record) in &scanned.records {
         let applied = if record.kind == RecordKind::Catalog {
             shared.catalog.replay(record.payload)
@@ -204,7 +204,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
                 unnamed += before - batch.len();
             })
         };
-        scanned.damage.extend(applied.is_err().then_some(offset));
+        if applied.is_ok() { recovered += 1 } else { scanned.damage.push(offset) }
     }
     if bytes != Format::Log.preamble() {
         head.log_bytes += bytes.len().max(1) as u64;
@@ -219,14 +219,13 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
     if let Some(offset) = scanned.damage.iter().min() {
         let at_end = *offset >= scanned.last_group;
         files.report_damage(format_args!(
-            "{} is damaged at byte {offset}{}; every intact record ({}) was recovered",
+            "{} is damaged at byte {offset}{}; every intact record ({recovered}) was recovered",
             path.display(),
             if at_end {
                 ", at its end, as it is when a crash cuts off a write that was never acknowledged"
             } else {
                 ""
             },
-            scanned.records.len(),
         ));
     }
     if unnamed > 0 || !scanned.damage.is_empty() {
