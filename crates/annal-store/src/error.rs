@@ -13,9 +13,13 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("cannot {action} {path}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
-    #[error("{path} is damaged at byte {offset}: {cause}; restore this file from a backup")]
+    #[error(
+        "{path} is damaged at byte {offset}: {cause}; restore it from a backup, or see \"Faults\" in the manual"
+    )]
     Damaged { path: PathBuf, offset: u64, cause: &'static str },
-    #[error("{path} has format version {version}, which this release cannot read; use a newer annal")]
+    #[error(
+        "{path} has format version {version}, which this release cannot read; use the newer annal that wrote it, or if none did, restore it from a backup"
+    )]
     UnknownVersion { path: PathBuf, version: u32 },
     #[error(
         "{path} is missing or older than the data beside it, such as {unlisted}; \

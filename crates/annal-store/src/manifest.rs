@@ -2,8 +2,9 @@
 //!
 //! Invariant: a file and its name are durable before the manifest names it.
 //!
-//! After the [preamble](crate::file) come these fields, as varints, and last a little-endian CRC-32C
-//! of everything before it.
+//! The file is two equal copies, with zeros between them so that the second starts a 4,096-byte block.
+//! A copy is the [preamble](crate::file), the length of the fields below, those fields, and a little-endian
+//! CRC-32C of all that. Numbers are varints.
 //!
 //! | field            | content                                                              |
 //! |------------------|----------------------------------------------------------------------|
@@ -19,11 +20,11 @@ use std::path::Path;
 use std::sync::Arc;
 
 use annal_codec::Malformed;
-use annal_codec::raw::{Reader, put_varint};
+use annal_codec::raw::{Reader, put_bytes, put_varint};
 
 use crate::catalog::{Identity, Table, TableMeta};
 use crate::error::{Error, IoContext, Result};
-use crate::file::{Files, Format, MANIFEST, Place, StoredFile, checksum};
+use crate::file::{BLOCK_BYTES, Files, Format, MANIFEST, Place, StoredFile, checksum};
 use crate::ids::{FileId, Sequence};
 use crate::segment::{Segment, SegmentMeta};
 
@@ -38,6 +39,19 @@ pub(crate) struct Manifest {
     pub segments: Vec<Arc<Segment>>,
 }
 
+fn twice(copy: &[u8]) -> Vec<u8> {
+    [copy, &vec![0; copy.len().wrapping_neg() % BLOCK_BYTES], copy].concat()
+}
+
+/// If `bytes` start with a sound copy: all of it, and its fields.
+fn sound_copy(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut reader = Reader::new(bytes.strip_prefix(&Format::Manifest.preamble()[..])?);
+    let fields = reader.bytes().ok()?;
+    let checked = bytes.len() - reader.rest().len();
+    (reader.array().ok()? == checksum(&bytes[..checked]).to_le_bytes())
+        .then(|| (&bytes[..checked + 4], fields))
+}
+
 impl Manifest {
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
         self.tables.iter().map(|table| &table.file).chain(self.segments.iter().map(|segment| &segment.file))
@@ -45,7 +59,7 @@ impl Manifest {
 
     /// After a failure, either this manifest or the one before may be the durable one.
     pub fn write(&self, files: &Files) -> Result<()> {
-        let mut out = Format::Manifest.preamble();
+        let mut out = Vec::new();
         self.identity.encode(&mut out);
         for field in [files.next_id().0, self.first_log, self.flushed_sequence.0, self.tables.len() as u64] {
             put_varint(&mut out, field);
@@ -63,9 +77,11 @@ impl Manifest {
             }
             segment.meta.encode(&mut out);
         }
-        out.extend(checksum(&out).to_le_bytes());
+        let mut copy = Format::Manifest.preamble();
+        put_bytes(&mut copy, &out);
+        copy.extend(checksum(&copy).to_le_bytes());
         let (draft, path) = (files.root.join(DRAFT), files.root.join(MANIFEST));
-        files.write_whole(&draft, &out)?;
+        files.write_whole(&draft, &twice(&copy))?;
         self.files().for_each(StoredFile::keep);
         files.disk.rename(&draft, &path).doing("replace", &path)?;
         files.sync_folder(&files.root)
@@ -78,14 +94,22 @@ impl Manifest {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
             read => read.doing("read", path)?,
         };
-        Format::Manifest.refuse_unknown_version(&bytes, path)?;
-        let sound =
-            bytes.split_last_chunk().filter(|(body, stored)| checksum(body).to_le_bytes() == **stored);
-        let body = sound.and_then(|(body, _)| body.strip_prefix(&Format::Manifest.preamble()[..]));
-        body.ok_or(Malformed("the manifest fails its checksum"))
-            .and_then(|body| Self::decode(&mut Reader::new(body), files))
-            .map(Some)
-            .map_err(|Malformed(cause)| Error::Damaged { path: path.to_owned(), offset: 0, cause })
+        let damaged = |Malformed(cause)| Error::Damaged { path: path.to_owned(), offset: 0, cause };
+        let Some((copy, fields)) =
+            (0..bytes.len()).step_by(BLOCK_BYTES).find_map(|at| sound_copy(&bytes[at..]))
+        else {
+            Format::Manifest.refuse_unknown_version(&bytes, path)?;
+            return Err(damaged(Malformed("neither copy of the manifest passes its checksum")));
+        };
+        let manifest = Self::decode(&mut Reader::new(fields), files).map_err(damaged)?;
+        if bytes != twice(copy) {
+            files.report_damage(format_args!(
+                "{} is damaged, but one of its two copies is sound",
+                path.display()
+            ));
+            manifest.write(files).unwrap_or_else(|error| tracing::warn!("cannot mend the manifest: {error}"));
+        }
+        Ok(Some(manifest))
     }
 
     fn decode(reader: &mut Reader<'_>, files: &Arc<Files>) -> Result<Self, Malformed> {

@@ -5,13 +5,16 @@
 //! A sender names its series in much the same order each time, so each entry remembers the one that
 //! followed it last. A right guess walks memory forward, where the hash table would miss every cache.
 
-use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::Relaxed};
 
 use hashbrown::HashTable;
 use parking_lot::RwLock;
 use xxhash_rust::xxh3;
 
 use crate::ids::{SERIES_ID_BITS, SeriesId};
+
+/// Under a small limit, a few busy series must not make all others seem quiet.
+const MIN_HITS_A_ROUND: usize = 20_000;
 
 /// A keyed hash of all the bytes that name a series in some protocol.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, bytemuck::Pod, bytemuck::Zeroable)]
@@ -58,6 +61,8 @@ struct Table {
     entries: Vec<Entry>,
     by_hash: HashTable<u32>,
     round: u16,
+    /// How many names were found in this round.
+    hits: AtomicUsize,
 }
 
 #[derive(Default)]
@@ -91,7 +96,7 @@ impl Names {
     /// Appends the id of each name, if it is cached.
     pub fn look_up(&self, hashes: &[NameHash], ids: &mut Vec<Option<SeriesId>>) {
         let table = self.0.read();
-        let mut previous: Option<&Entry> = None;
+        let (mut previous, mut hits) = (None::<&Entry>, 0);
         ids.extend(hashes.iter().map(|&hash| {
             let guess = previous.and_then(|previous| table.entries.get(previous.next.load(Relaxed) as usize));
             let entry = guess.filter(|entry| entry.hash == hash).or_else(|| {
@@ -99,7 +104,7 @@ impl Names {
                 previous.inspect(|previous| previous.next.store(index, Relaxed));
                 Some(&table.entries[index as usize])
             })?;
-            previous = Some(entry);
+            (previous, hits) = (Some(entry), hits + 1);
             let state = entry.state.load(Relaxed);
             let id = SeriesId(state & ((1 << SERIES_ID_BITS) - 1));
             if state != table.state(id) {
@@ -107,6 +112,7 @@ impl Names {
             }
             Some(id)
         }));
+        table.hits.fetch_add(hits, Relaxed);
     }
 
     /// Caches names until there are `limit`.
@@ -134,7 +140,26 @@ impl Names {
 
     /// Ends a round, and forgets the names that were written neither in it nor in the one before.
     pub fn age(&self) {
-        let table = &mut *self.0.write();
+        Self::end_round(&mut self.0.write());
+    }
+
+    /// Near the limit, a round ends as soon as there have been enough writes for every name to have had one.
+    /// Series that have churned away then make room before new ones are refused.
+    pub fn age_if_crowded(&self, limit: usize) {
+        let is_due = |table: &Table| {
+            let len = table.entries.len();
+            len >= limit / 3 && table.hits.load(Relaxed) >= len.max(MIN_HITS_A_ROUND)
+        };
+        if is_due(&self.0.read())
+            && let table = &mut self.0.write()
+            && is_due(table)
+        {
+            Self::end_round(table);
+        }
+    }
+
+    fn end_round(table: &mut Table) {
+        table.hits = 0.into();
         let (round, len) = (table.round, table.entries.len());
         table.round = round.wrapping_add(1);
         table

@@ -184,8 +184,11 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
         .open(path)
         .and_then(|file| file.sync().and_then(|()| file.read_all()))
         .doing("read", path)?;
-    Format::Log.refuse_unknown_version(&bytes, path)?;
     let mut scanned = log::scan(&bytes, number);
+    // A record of this version shows that a different number in the preamble is damage.
+    if scanned.records.is_empty() {
+        Format::Log.refuse_unknown_version(&bytes, path)?;
+    }
     let view = shared.view();
     let mut head = view.active_head().write();
     let (mut unnamed, mut recovered) = (0, 0);

@@ -115,6 +115,7 @@ impl Shared {
             })
             .collect();
         let limit = self.options.active_series_limit();
+        self.names.age_if_crowded(limit);
         let found =
             self.catalog.find_or_create(&candidates, limit.saturating_sub(self.names.len()), limit)?;
         let mut named = Vec::with_capacity(found.len());

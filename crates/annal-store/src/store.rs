@@ -157,6 +157,7 @@ impl Store {
         let manifest = self.shared.manifest();
         let changes = manifest.tables.last().map_or(0, |table| table.meta.changes.end);
         let sequence = manifest.flushed_sequence;
+        manifest.files().for_each(|file| file.forgive());
         // It would hold the files that are about to be replaced.
         drop(manifest);
         self.shared.compact(Diligence::Thorough { sequence, changes })

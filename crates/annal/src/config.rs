@@ -7,7 +7,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use annal_wire::{remote_read, remote_write};
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use axum::http::uri::Authority;
 use bytesize::ByteSize;
 use clap::{ArgMatches, Args, FromArgMatches, ValueEnum};
 use serde::Deserialize;
@@ -236,6 +237,23 @@ impl Flags {
             "memory is {}, but must be at least {MIN_MEMORY}",
             config.memory
         );
+        let is_bare_host = |name: &&String| name.parse::<Authority>().is_ok_and(|it| it.host() == *name);
+        if let Some(name) = config.allowed_hosts.iter().find(|name| !is_bare_host(name)) {
+            bail!("allowed_hosts has {name:?}, but takes host names alone, with no scheme or port");
+        }
+        let limits = [
+            ("max_body", bytes(config.max_body)),
+            ("max_decompressed", bytes(config.max_decompressed)),
+            ("max_labels", config.max_labels),
+            ("max_label_name", bytes(config.max_label_name)),
+            ("max_label_value", bytes(config.max_label_value)),
+            ("max_active_series", config.max_active_series.unwrap_or(1)),
+            ("max_sampled_reply", config.max_sampled_reply.map_or(1, bytes)),
+            ("max_query_memory", config.max_query_memory.map_or(1, bytes)),
+        ];
+        if let Some((key, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
+            bail!("{key} is 0, which would refuse everything; for no practical limit, give a large number");
+        }
         Ok(config)
     }
 }

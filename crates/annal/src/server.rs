@@ -17,6 +17,7 @@ use std::time::{Duration, Instant};
 use annal_promql::Engine;
 use annal_store::Store;
 use anyhow::{Context, Result};
+use bytesize::ByteSize;
 use rustix::process::Signal;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle};
@@ -31,6 +32,10 @@ use crate::{machine, routes};
 
 /// How long requests in progress get to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
+
+/// The allocator keeps freed memory for a second, which under load is up to 200 MB. With less than this,
+/// it gives memory back at once, at some cost in speed.
+const TIGHT_MEMORY: ByteSize = ByteSize::gib(1);
 
 pub struct Server {
     pub config: Config,
@@ -53,6 +58,9 @@ pub fn run(config: Config) -> Result<()> {
     let log = tracing_subscriber::fmt().with_max_level(tracing::Level::from(config.log_level));
     // A log on a full disk must not take requests down with it.
     log.with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+    if config.memory < TIGHT_MEMORY {
+        mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
+    }
     // These threads only move bytes: the work is done on blocking ones.
     let network_threads = machine::cores().div_ceil(4);
     let runtime = Builder::new_multi_thread().worker_threads(network_threads).enable_all().build()?;
@@ -63,7 +71,7 @@ pub fn run(config: Config) -> Result<()> {
     let server = runtime.block_on(serve(config, readers.handle().clone()));
     readers.shutdown_background();
     runtime.shutdown_background();
-    server?.store.close().context("cannot close the store; its log holds every acknowledged write")?;
+    server?.store.close().context("cannot flush at the stop, so the next start will replay the log")?;
     info!("stopped");
     Ok(())
 }
@@ -72,6 +80,13 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // With a handler, a limit on file size fails the write as a full disk does, instead of ending the process.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
+    // Prometheus reloads on this, so operators send it by habit.
+    let mut hangup = signal(SignalKind::hangup())?;
+    tokio::spawn(async move {
+        while hangup.recv().await.is_some() {
+            info!("ignoring SIGHUP: settings change only with a restart");
+        }
+    });
     let listener = TcpListener::bind(config.listen)
         .await
         .with_context(|| format!("cannot listen on {}", config.listen))?;

@@ -2,7 +2,7 @@
 
 use std::fs::{self, TryLockError};
 use std::io::{Result, Seek, SeekFrom, Write};
-use std::os::unix::fs::FileExt;
+use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
 use super::{Disk, File};
@@ -43,7 +43,8 @@ impl Disk for OsDisk {
     }
 
     fn create_folder(&self, folder: &Path) -> Result<()> {
-        fs::create_dir_all(folder)
+        // Other users of the machine have no business with the data.
+        fs::DirBuilder::new().recursive(true).mode(0o750).create(folder)
     }
 
     fn list(&self, folder: &Path) -> Result<Vec<PathBuf>> {

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::io::{ErrorKind, Result};
-use std::os::unix::fs::{FileExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 
 use super::File;
@@ -71,6 +71,8 @@ impl File for UncachedFile {
     }
 
     fn sync(&self) -> Result<()> {
-        self.file.sync()
+        self.file.sync()?;
+        // A file that someone has removed still takes writes, and loses them all.
+        if self.file.metadata()?.nlink() == 0 { Err(ErrorKind::NotFound.into()) } else { Ok(()) }
     }
 }

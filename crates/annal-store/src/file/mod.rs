@@ -254,6 +254,11 @@ impl StoredFile {
         self.damaged.load(Relaxed)
     }
 
+    /// Lets merges try the file again, since it may have been restored or its bad part deleted.
+    pub fn forgive(&self) {
+        self.damaged.store(false, Relaxed);
+    }
+
     pub fn damage(&self, offset: u64, Malformed(cause): Malformed) -> Error {
         let error = Error::Damaged { path: self.path(), offset, cause };
         if !self.damaged.swap(true, Relaxed) {

@@ -3,7 +3,7 @@
 //!
 //! | offset | bytes | field                                                                    |
 //! |--------|-------|--------------------------------------------------------------------------|
-//! | 0      | 1     | marker, `0xA7`                                                           |
+//! | 0      | 1     | marker, `0xA7`. Another format version must take another one             |
 //! | 1      | 1     | kind: 1 [catalog changes](crate::catalog), 2 [a batch](crate::batch), 3 [a delete](crate::tombstone); plus 128 for the first record of a group that was synced together |
 //! | 2      | 4     | payload length, n                                                        |
 //! | 6      | 8     | sequence number; 0 for catalog changes, which carry their own numbers    |

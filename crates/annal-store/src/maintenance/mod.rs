@@ -5,6 +5,7 @@ mod flush;
 mod plan;
 mod rewrite;
 
+use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
@@ -143,10 +144,22 @@ impl Shared {
         drop((self.maintenance.table_merger.lock(), self.maintenance.compactor.lock()));
     }
 
-    /// Does merges until none is left.
+    /// Does merges until none is left. A damaged file fails the call, but only after the merges that do without it.
     pub fn compact(&self, diligence: Diligence) -> Result<()> {
-        while self.merge_tables_once(diligence)? | self.compact_once(diligence)? {}
-        Ok(())
+        let (mut outcome, mut damaged) = (Ok(()), HashSet::new());
+        loop {
+            match self
+                .merge_tables_once(diligence)
+                .and_then(|merged| Ok(merged | self.compact_once(diligence)?))
+            {
+                Ok(true) => {}
+                Ok(false) => return outcome,
+                Err(ref error @ Error::Damaged { ref path, .. }) if damaged.insert(path.clone()) => {
+                    outcome = Err(error.clone())
+                }
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     /// Each task has a thread, so that a long merge never holds up a flush.

@@ -146,6 +146,16 @@ fn the_limit_on_active_series_refuses_only_new_ones() {
 }
 
 #[test]
+fn series_that_churn_away_make_room_under_the_limit() {
+    let options = Options { max_active_series: Some(30_000), ..options(&SimulatedDisk::new(1)) };
+    let store = Store::open(ROOT, options).unwrap();
+    // Of 5,000 live series, a tenth is replaced at each scrape.
+    for scrape in 0..100 {
+        assert_eq!(send_numbered(&store, scrape * 500..scrape * 500 + 5000).1, []);
+    }
+}
+
+#[test]
 fn a_metric_has_a_limit_on_different_label_names() {
     let store = open(&SimulatedDisk::new(1));
     let names: Vec<_> = (0..10_002).map(|number| format!("label{number}")).collect();

@@ -77,10 +77,16 @@ fn a_damaged_segment_stops_neither_writes_nor_other_merges() {
         store.flush().unwrap();
     }
     assert!(matches!(store.compact(), Err(Error::Damaged { path, .. }) if path == damaged));
-    store.compact().unwrap();
     assert_eq!(store.stats().segments, 2);
     assert_eq!(read_metric(&store, "m49").unwrap(), noise(49));
-    assert!(read_metric(&store, "m0").is_err());
+    // Deleting what is lost lets the rest move to a sound file.
+    let lost: Vec<_> = (0..50).filter(|series| read_metric(&store, &format!("m{series}")).is_err()).collect();
+    assert!(lost.contains(&0));
+    let ids: Vec<_> = lost.iter().map(|&series| store.series(&numbered(series)).unwrap()).collect();
+    store.delete(&ids, TimeRange::ALL).unwrap();
+    store.compact().unwrap();
+    assert!(!disk.files().contains_key(&damaged));
+    assert_eq!(read(&store, &Selector::default(), TimeRange::ALL).unwrap().len(), 51 - lost.len());
 }
 
 /// Three commits to one new series, unflushed. Gives the log's path.
@@ -96,9 +102,7 @@ fn any_bad_byte_of_the_log_costs_at_most_its_record() {
     let log = three_commits(&disk);
     let size = disk.files()[&log];
     let mut losses = [0; 3];
-    for offset in
-        (0..size).filter(|offset| (offset % BLOCK < 120 || offset % 509 == 0) && !(8..12).contains(offset))
-    {
+    for offset in (0..size).filter(|offset| offset % BLOCK < 120 || offset % 509 == 0) {
         let disk = SimulatedDisk::new(1);
         let log = three_commits(&disk);
         flip(&disk, &log, offset);
@@ -137,6 +141,32 @@ fn flushed_once(disk: &SimulatedDisk) {
 }
 
 #[test]
+fn a_bad_byte_of_the_manifest_is_mended() {
+    let disk = SimulatedDisk::new(1);
+    flushed_once(&disk);
+    let manifest = Path::new("/data/manifest");
+    for offset in (0..disk.files()[manifest]).filter(|offset| offset % BLOCK < 100) {
+        flip(&disk, manifest, offset);
+        for damage_found in [1, 0] {
+            let store = open(&disk);
+            assert_eq!(
+                (read_metric(&store, "m").unwrap(), store.stats().damage_found),
+                (noise(1), damage_found)
+            );
+        }
+    }
+}
+
+#[test]
+fn writes_fail_once_the_folder_is_removed() {
+    let folder = tempfile::tempdir().unwrap();
+    let store = Store::open(folder.path(), Default::default()).unwrap();
+    write(&store, &named("m"), noise(1)).unwrap();
+    folder.close().unwrap();
+    (0..2).for_each(|_| assert!(write(&store, &named("m"), noise(1)).is_err()));
+}
+
+#[test]
 fn a_lost_damaged_or_stale_manifest_is_refused_and_nothing_is_removed() {
     use annal_store::disk::Disk;
     let manifest = Path::new("/data/manifest");
@@ -148,7 +178,7 @@ fn a_lost_damaged_or_stale_manifest_is_refused_and_nothing_is_removed() {
         match fault {
             0 => disk.remove(manifest).unwrap(),
             1 => disk.corrupt(manifest, Vec::clear).unwrap(),
-            2 => flip(&disk, manifest, 20),
+            2 => [20, BLOCK + 20].into_iter().for_each(|offset| flip(&disk, manifest, offset)),
             _ => disk.corrupt(manifest, |bytes| *bytes = stale).unwrap(),
         }
         let before = disk.files();

@@ -127,7 +127,11 @@ fn the_segments_and_the_manifest() {
 
     let (tables, two_blocks) = ([1, 1, 0x80, 0x40, 1, 2, 0, 1], [0x80, 0x40]);
     let segments = [&[2, 2, 0], &two_blocks[..], &meta, &[3, 0], &two_blocks, &deletes_meta].concat();
-    let mut manifest = [&preamble(b"annalMAN"), &identity(), &[4, 3, 2][..], &tables, &segments].concat();
+    let fields = [&identity(), &[4, 3, 2][..], &tables, &segments].concat();
+    let mut manifest = [&preamble(b"annalMAN"), &[fields.len() as u8][..], &fields].concat();
     manifest.extend(crc32_iscsi(&manifest).to_le_bytes());
-    assert_eq!(file(&disk, "manifest"), manifest);
+    assert_eq!(
+        file(&disk, "manifest"),
+        [&manifest[..], &vec![0; BLOCK - manifest.len()], &manifest].concat()
+    );
 }

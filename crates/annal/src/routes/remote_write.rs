@@ -31,20 +31,19 @@ static POOL: Mutex<Vec<Scratch>> = Mutex::new(Vec::new());
 
 #[derive(Default)]
 struct Scratch {
-    body: Vec<u8>,
     decompressor: Decompressor,
     receiver: Receiver,
 }
 
 impl Scratch {
-    fn write(&mut self, server: &Server, version: Version) -> Result<Outcome, ApiError> {
-        let compressed = Compressed::inspect(&self.body, bytes(server.config.max_decompressed))?;
+    fn write(&mut self, server: &Server, version: Version, body: &[u8]) -> Result<Outcome, ApiError> {
+        let compressed = Compressed::inspect(body, bytes(server.config.max_decompressed))?;
         let message = self.decompressor.decompress(compressed)?;
         Ok(self.receiver.write(&server.store, version, message, &server.config.write_limits())?)
     }
 
     fn bytes(&self) -> usize {
-        BASE_COST_BYTES + self.body.capacity() + self.decompressor.capacity_bytes()
+        BASE_COST_BYTES + self.decompressor.capacity_bytes()
     }
 
     fn recycle(self, server: &Server) {
@@ -88,15 +87,16 @@ async fn write(server: Arc<Server>, headers: &HeaderMap, body: Body) -> Result<O
         }
     };
     let config = &server.config;
-    let mut scratch = POOL.lock().pop().unwrap_or_default();
-    let receiving = body::receive(&server, body, bytes(config.max_body), &mut scratch.body).await?;
-    let message_bytes = Compressed::inspect(&scratch.body, bytes(config.max_decompressed))?.max_bytes();
+    let mut received = Vec::new();
+    let receiving = body::receive(&server, body, bytes(config.max_body), &mut received).await?;
+    let message_bytes = Compressed::inspect(&received, bytes(config.max_decompressed))?.max_bytes();
     // The decoded columns and their log record take about as much again as the message.
     let decoding = server.decoding.wait_for(BASE_COST_BYTES + 2 * message_bytes, config.stall()).await?;
     // A client that leaves cancels this future but not the write, so the shares and the counting go along.
     let work = move || {
         let _held = (receiving, decoding);
-        let result = scratch.write(&server, version);
+        let mut scratch = POOL.lock().pop().unwrap_or_default();
+        let result = scratch.write(&server, version, &received);
         scratch.recycle(&server);
         result.inspect(|outcome| {
             server.traffic.written.add(["sample", "histogram", "exemplar"].into_iter().zip(written(outcome)));

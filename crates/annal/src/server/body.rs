@@ -12,6 +12,7 @@ use super::error::{ApiError, Reason};
 
 /// A body that trickles in more slowly than this has stalled too.
 const MIN_BYTES_PER_SECOND: u64 = 1024;
+const MAX_RESERVED_BYTES: u64 = 1 << 20;
 const DISCARD_TIME: Duration = Duration::from_secs(5);
 
 /// Puts `body` in `buffer`, and returns its share of the memory for bodies.
@@ -38,6 +39,8 @@ async fn fill(
         return Err(too_large());
     }
     buffer.clear();
+    // Room that is not written to takes no memory.
+    buffer.reserve_exact(body.size_hint().lower().min(MAX_RESERVED_BYTES) as usize);
     let (start, mut share) = (Instant::now(), server.receiving.take(0)?);
     loop {
         let on_pace = start + Duration::from_secs(buffer.len() as u64 / MIN_BYTES_PER_SECOND);

@@ -18,6 +18,8 @@ use super::lenient::Lenient;
 
 /// The wait for a request's headers. Prometheus keeps an idle connection for five minutes.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 60);
+/// Each connection may keep this much, which must hold the longest URL and its headers.
+const CONNECTION_BUFFER_BYTES: usize = 128 << 10;
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
 /// Answers with `starting` until `ready` is set. After `stop`, requests have `grace` to finish.
@@ -32,7 +34,7 @@ pub async fn serve(
         TowerToHyperService::new(ready.get().unwrap_or(&starting).clone()).call(request)
     });
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT);
+    http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(CONNECTION_BUFFER_BYTES);
     let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
         let accepted = tokio::select! {
