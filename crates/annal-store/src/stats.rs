@@ -5,7 +5,6 @@ use std::time::Instant;
 
 use annal_histogram::{Histogram, Snapshot};
 
-use crate::ids::SeriesId;
 use crate::shared::Shared;
 
 /// The store's figures at one moment. Counts of events and timings are since it was opened.
@@ -70,7 +69,7 @@ impl Shared {
         let of_heads =
             |figure: fn(&crate::head::Head) -> u64| view.heads.iter().map(|head| figure(&head.read())).sum();
         Stats {
-            series: self.catalog.next_id().0 - SeriesId::FIRST.0,
+            series: catalog.series_count(),
             active_series: self.names.len() as u64,
             max_active_series: self.options.active_series_limit() as u64,
             samples_written: self.meters.samples_written.load(Relaxed),

@@ -54,6 +54,11 @@ impl CatalogView {
         self.recent.last().expect("one part is always growing")
     }
 
+    /// How many ids have been given out.
+    pub fn series_count(&self) -> u64 {
+        self.growing().read().meta.series.end - SeriesId::FIRST.0
+    }
+
     pub fn label_reader(&self) -> LabelReader<'_> {
         LabelReader { view: self, access: Access::Cached, cursor: None }
     }

@@ -57,6 +57,7 @@ pub(crate) enum Place {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) enum Part {
     Header,
+    SteadyTracks,
     Block(u64),
     Node(u64),
 }

@@ -28,6 +28,8 @@ pub struct Listing<'a> {
     possible: IdSet,
     /// Series that a delete reaches, whose samples must be read.
     deleted_from: IdSet,
+    /// Whether the certain include those that run all through a segment.
+    has_steady_series: bool,
 }
 
 /// What a [`Listing`] holds, in numbers.
@@ -57,6 +59,7 @@ impl Selection {
             certain: certain - &deleted_from,
             possible: self.series.clone(),
             deleted_from,
+            has_steady_series: false,
         }
     }
 
@@ -78,6 +81,9 @@ impl Listing<'_> {
         }
         if !self.possible.contains(series.0) {
             return Ok(false);
+        }
+        if !self.has_steady_series {
+            return self.add_steady_series().and_then(|()| self.contains(series));
         }
         let counts = (!self.deleted_from.contains(series.0) && self.is_shown_by_directories(series)?)
             || self.has_a_sample(series)?;
@@ -164,6 +170,20 @@ impl Listing<'_> {
         Ok(Totals { series: self.certain.len(), series_in_head: in_head.len(), span })
     }
 
+    /// Settles most of many series at once.
+    fn add_steady_series(&mut self) -> Result<()> {
+        self.has_steady_series = true;
+        let selection = self.reader.selection;
+        for (segment, header) in
+            selection.sources.segments.iter().filter(|it| !selection.range.covers(it.0.meta.span))
+        {
+            if let Some(steady) = segment.steady_tracks(header, selection.range)? {
+                self.certain |= (&*steady & &self.possible) - &self.deleted_from;
+            }
+        }
+        Ok(())
+    }
+
     /// Makes the certain and the possible series the same.
     fn settle(&mut self) -> Result<()> {
         (&self.possible - &self.certain).iter().try_for_each(|id| self.contains(SeriesId(id)).map(drop))
@@ -171,9 +191,15 @@ impl Listing<'_> {
 
     /// A value's first series usually settles it. Those are tested in order of id, as the directories lie.
     fn values_from_index(&mut self, name: &str) -> Result<Vec<String>> {
+        self.add_steady_series()?;
         let catalog = &self.reader.selection.catalog;
+        let all_count = self.certain.len() == catalog.series_count();
         let (mut values, mut untested) = (Vec::new(), Vec::new());
         catalog.visit_labels(Some(name), |_, value, holders| {
+            if all_count {
+                values.push(value.to_owned());
+                return Ok(Continue(()));
+            }
             let first = holders.first()?;
             if !self.certain.contains(first.0) {
                 if self.possible.contains(first.0) {

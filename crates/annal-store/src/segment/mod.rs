@@ -23,6 +23,7 @@
 
 mod directory;
 mod reader;
+mod steady;
 mod summary;
 mod writer;
 

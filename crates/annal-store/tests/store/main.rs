@@ -7,4 +7,5 @@ mod concurrency;
 mod damage;
 mod files;
 mod formats;
+mod listing;
 mod model;

@@ -36,8 +36,8 @@ pub fn routes() -> Router<Arc<Server>> {
         .route("/api/v1/format_query", api(query::format))
         .route("/api/v1/query_exemplars", api(exemplars::query))
         .route("/api/v1/series", api(listing::series))
-        .route("/api/v1/labels", api(listing::label_names))
-        .route("/api/v1/label/{name}/values", api(listing::label_values))
+        .route("/api/v1/labels", look_up(listing::label_names))
+        .route("/api/v1/label/{name}/values", look_up(listing::label_values))
         .route("/api/v1/metadata", api(status::metadata))
         .route("/api/v1/status/tsdb", api(status::cardinality))
         .route("/api/v1/status/buildinfo", get(async || status::build_info()))
@@ -62,14 +62,22 @@ impl Notes {
     }
 }
 
-/// Writes the `data` of a reply, on a thread for reads.
+/// Writes the `data` of a reply. It may block.
 type WriteData = fn(&Server, &Parameters, &mut TextReply) -> Result<Notes, ApiError>;
 
 fn api(write_data: WriteData) -> MethodRouter<Arc<Server>> {
+    route(write_data, false)
+}
+
+fn look_up(write_data: WriteData) -> MethodRouter<Arc<Server>> {
+    route(write_data, true)
+}
+
+fn route(write_data: WriteData, at_once: bool) -> MethodRouter<Arc<Server>> {
     let handle = move |State(server): State<Arc<Server>>, request: Request| async move {
         let encoding = Encoding::accepted(request.headers());
         let parameters = Parameters::receive(&server, request).await?;
-        let reply = streaming::reply(server, move |server, out| {
+        let produce = move |server: &Server, out: &mut streaming::ReplyWriter| {
             let mut reply = TextReply::new(out, "application/json", encoding)?;
             reply.put(SUCCESS);
             let Notes { warnings, infos } = write_data(server, &parameters, &mut reply)?;
@@ -81,8 +89,12 @@ fn api(write_data: WriteData) -> MethodRouter<Arc<Server>> {
             }
             reply.put("}");
             Ok(reply.finish()?)
-        });
-        reply.await
+        };
+        if at_once {
+            streaming::reply_at_once(server, produce).await
+        } else {
+            streaming::reply(server, produce).await
+        }
     };
     on(MethodFilter::GET.or(MethodFilter::POST), handle)
 }

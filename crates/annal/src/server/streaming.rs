@@ -18,6 +18,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
+use tokio::task::block_in_place;
 
 use super::Server;
 use super::error::{ApiError, Reason};
@@ -65,20 +66,8 @@ pub async fn reply(
     server: Arc<Server>,
     produce: impl FnOnce(&Server, &mut ReplyWriter) -> Result<(), ApiError> + Send + 'static,
 ) -> Result<Response, ApiError> {
-    let stall = server.config.stall();
-    let turn = server.reading.wait_for(1, stall).await?;
-    let (sender, parts) = mpsc::channel(PARTS_AHEAD);
-    let mut receiver = Receiver { parts, client_left: Arc::default() };
-    let mut writer = ReplyWriter {
-        headers: HeaderMap::new(),
-        buffer: Vec::new(),
-        full_bytes: HELD_BYTES,
-        has_begun: false,
-        parts: sender,
-        stall,
-        network: Handle::current(),
-        client_left: receiver.client_left.clone(),
-    };
+    let turn = server.reading.wait_for(1, server.config.stall()).await?;
+    let (mut writer, mut receiver) = ReplyWriter::new(&server, HELD_BYTES);
     server.readers.clone().spawn_blocking(move || {
         let end = match produce(&server, &mut writer) {
             Ok(()) => writer.take_part(true),
@@ -106,7 +95,35 @@ pub async fn reply(
     Ok((headers, Body::from_stream(stream::iter([Ok(first)]).chain(rest))).into_response())
 }
 
+/// Like [`reply`], for one that is quick, cannot be cancelled, and holds all that it writes in memory anyway.
+/// It runs on this thread, since waking another takes as long as the work.
+pub async fn reply_at_once(
+    server: Arc<Server>,
+    produce: impl FnOnce(&Server, &mut ReplyWriter) -> Result<(), ApiError>,
+) -> Result<Response, ApiError> {
+    let _turn = server.reading.wait_for(1, server.config.stall()).await?;
+    let (mut writer, _receiver) = ReplyWriter::new(&server, usize::MAX);
+    block_in_place(|| produce(&server, &mut writer))?;
+    Ok((writer.headers, writer.buffer).into_response())
+}
+
 impl ReplyWriter {
+    fn new(server: &Server, held_bytes: usize) -> (Self, Receiver) {
+        let (sender, parts) = mpsc::channel(PARTS_AHEAD);
+        let receiver = Receiver { parts, client_left: Arc::default() };
+        let writer = Self {
+            headers: HeaderMap::new(),
+            buffer: Vec::new(),
+            full_bytes: held_bytes,
+            has_begun: false,
+            parts: sender,
+            stall: server.config.stall(),
+            network: Handle::current(),
+            client_left: receiver.client_left.clone(),
+        };
+        (writer, receiver)
+    }
+
     /// Sets a header, whose name must be in lower case, before the body is written.
     pub fn set_header(&mut self, name: &'static str, value: &'static str) {
         assert!(!self.has_begun, "the headers have been sent");
