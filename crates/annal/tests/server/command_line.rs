@@ -61,6 +61,9 @@ fn a_wrong_setting_is_named() {
         ("token = 'secret", "line 1"),
         ("token = 'secret'\ntoken_file = 'x'", "not both"),
         ("token_file = 'absent'", "absent"),
+        ("max_labels = 0", "max_labels is 0"),
+        ("allowed_hosts = ['a.example.org:8443']", "no scheme or port"),
+        ("allowed_hosts = ['https://a.example.org']", "no scheme or port"),
     ] {
         fs::write(folder.path().join("annal.toml"), settings).unwrap();
         assert!(!assert_fails(&mut serve(&["--config", "annal.toml"]), mentions).contains("secret"));
@@ -70,6 +73,18 @@ fn a_wrong_setting_is_named() {
     assert_fails(&mut serve(&["--storage-groups", "0"]), "--storage-groups");
     assert_fails(serve(&[]).env("ANNAL_TOKEN", ""), "ANNAL_TOKEN");
     assert!(!folder.path().join("annal-data").exists());
+}
+
+#[test]
+fn a_hangup_is_ignored() {
+    let mut annal = start(&[]);
+    rustix::process::kill_process(
+        rustix::process::Pid::from_raw(annal.id() as i32).unwrap(),
+        rustix::process::Signal::HUP,
+    )
+    .unwrap();
+    annal_testkit::wait_for("a word on the signal", || annal.log().contains("ignoring SIGHUP").then_some(()));
+    annal.stop();
 }
 
 #[test]
