@@ -1,10 +1,11 @@
 //! What a query gives.
 
+use std::ops::Range;
 use std::sync::Arc;
 
 use annal_model::Labels;
 
-use crate::column::Column;
+use crate::column::{Column, is_present, overlap};
 use crate::histogram::Histogram;
 use crate::memory::Charge;
 
@@ -58,8 +59,15 @@ impl Series {
         self.column.present_floats()
     }
 
+    /// Like [`Self::floats`], for a part of [`Self::times`]. The indexes count from the start of that part.
+    pub fn floats_in(&self, part: Range<usize>) -> impl Iterator<Item = (usize, f64)> {
+        let inside = overlap(part.clone(), self.column.floats.steps());
+        let values = self.column.floats.slice(inside.clone()).iter().copied();
+        (inside.start - part.start..).zip(values).filter(|&(_, value)| is_present(value))
+    }
+
     /// Its histograms in order of time, each with an index into [`Self::times`].
     pub fn histograms(&self) -> impl Iterator<Item = (usize, &Histogram)> {
-        self.column.histograms.iter().map(|(index, histogram)| (*index, &**histogram))
+        self.column.histograms.iter().map(|(index, histogram)| (*index, &***histogram))
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use annal_model::STALE_MARKER_BITS;
 
-use crate::histogram::Histogram;
+use crate::histogram::{Held, Histogram};
 
 /// Stands for "no float at this step". It is a signalling NaN, which arithmetic never gives.
 pub const ABSENT: f64 = f64::from_bits(STALE_MARKER_BITS);
@@ -114,7 +114,7 @@ impl<T> Strip<T> {
 #[derive(Clone, Debug)]
 pub enum Point {
     Float(f64),
-    Histogram(Arc<Histogram>),
+    Histogram(Arc<Held>),
 }
 
 /// A step has a float, a histogram or neither.
@@ -122,7 +122,7 @@ pub enum Point {
 pub struct Column {
     pub floats: Strip<f64>,
     /// In order of step.
-    pub histograms: Vec<(usize, Arc<Histogram>)>,
+    pub histograms: Vec<(usize, Arc<Held>)>,
 }
 
 impl From<Strip<f64>> for Column {
@@ -192,10 +192,12 @@ impl Column {
     }
 
     /// Turns each histogram into a float.
-    pub fn flatten(&mut self, mut map: impl FnMut(usize, &Histogram) -> f64) {
-        for (step, histogram) in self.histograms.drain(..) {
-            self.floats.cover(step..step + 1, ABSENT)[0] = map(step, &histogram);
+    pub fn flatten(&mut self, map: impl Fn(&Histogram) -> f64) {
+        for same in self.histograms.chunk_by(|a, b| Arc::ptr_eq(&a.1, &b.1)) {
+            let value = map(&same[0].1);
+            same.iter().for_each(|&(step, _)| self.floats.cover(step..step + 1, ABSENT)[0] = value);
         }
+        self.histograms.clear();
     }
 
     pub fn retain(&mut self, keep: impl Fn(usize) -> bool) {
@@ -215,9 +217,9 @@ impl Column {
         true
     }
 
+    /// Without the histograms, which count themselves.
     pub fn bytes(&self) -> usize {
-        let histograms = self.histograms.chunk_by(|a, b| Arc::ptr_eq(&a.1, &b.1));
-        self.floats.bytes() + histograms.map(|same| size_of_val(same) + same[0].1.bytes()).sum::<usize>()
+        self.floats.bytes() + self.histograms.capacity() * size_of::<(usize, Arc<Held>)>()
     }
 }
 

@@ -196,8 +196,8 @@ fn series(stream: Stream, grid: Grid, sorted: bool) -> Result<(Vec<Series>, Char
         Ok(())
     });
     let Rows { mut rows, mut charge } = without_names.collect()?;
-    if !join_fragments(&mut rows) {
-        return Err(Error::same_labels());
+    if let Some(labels) = join_fragments(&mut rows) {
+        return Err(Error::same_labels(&labels));
     }
     if sorted {
         rows.sort_by_cached_key(|row| labels::sort_key(&row.labels));

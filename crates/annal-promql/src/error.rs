@@ -40,9 +40,11 @@ pub enum Error {
     Request(String),
     #[error("{0}")]
     Execution(String),
+    #[error("vector cannot contain metrics with the same labelset")]
+    SameLabels { labels: String },
     #[error(
-        "query processing would take more than the {limit_bytes} bytes of memory that queries may use; \
-         select fewer series, or use a shorter range or a longer step"
+        "query processing would take more than the {limit_bytes} bytes of memory that queries may use \
+         (max_query_memory); select fewer series, or use a shorter range or a longer step, in subqueries too"
     )]
     Memory { limit_bytes: usize },
     #[error("query timed out in expression evaluation")]
@@ -58,10 +60,21 @@ impl Error {
     pub fn error_type(&self) -> &'static str {
         match self {
             Self::Syntax { .. } | Self::Experimental { .. } | Self::Request(_) => "bad_data",
-            Self::Execution(_) | Self::Memory { .. } => "execution",
+            Self::Execution(_) | Self::SameLabels { .. } | Self::Memory { .. } => "execution",
             Self::Timeout => "timeout",
             Self::Cancelled => "canceled",
             Self::Store(_) => "internal",
+        }
+    }
+
+    /// The message, followed by the cause and the remedy where Prometheus's wording gives none.
+    pub fn explained(&self) -> String {
+        match self {
+            Self::SameLabels { labels } => format!(
+                "{self}: several series end up as {labels}; keep a label that tells them apart, or if only \
+                 their names do, copy those with label_replace(..., \"metric\", \"$1\", \"__name__\", \"(.+)\")"
+            ),
+            _ => self.to_string(),
         }
     }
 
@@ -81,7 +94,7 @@ impl Error {
         Self::Experimental { position: Position::of(text, offset), feature: feature.to_string() }
     }
 
-    pub(crate) fn same_labels() -> Self {
-        Self::Execution("vector cannot contain metrics with the same labelset".into())
+    pub(crate) fn same_labels(encoded: &str) -> Self {
+        Self::SameLabels { labels: crate::labels::show(encoded) }
     }
 }

@@ -9,6 +9,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::grid::{Grid, Windows};
 use crate::groups::{Groups, join_fragments};
+use crate::histogram::Held;
 use crate::memory::Charge;
 use crate::operators::Operation;
 use crate::read::Source;
@@ -24,6 +25,8 @@ pub struct Scope<'q> {
     /// Whether a histogram that follows a reset says so. Prometheus finds that out only where just
     /// counts and sums are wanted.
     pub marks_resets: bool,
+    /// Whether a function further out makes a label of the name, even of one that the answer will lack.
+    pub reads_names: bool,
 }
 
 /// A scalar's value at each step.
@@ -42,7 +45,7 @@ impl Deref for Scalars {
 
 impl<'q> Scope<'q> {
     pub fn new(context: &'q Context<'q>, grid: Grid) -> Self {
-        Self { context, grid, marks_resets: false }
+        Self { context, grid, marks_resets: false, reads_names: false }
     }
 
     pub fn scalars(self, value_at: impl FnMut(usize) -> f64) -> Result<Scalars> {
@@ -89,6 +92,11 @@ impl<'q> Scope<'q> {
             Kind::Call(name, arguments) => self.call(name, arguments, expr.offset),
             other => unreachable!("{other:?} is no instant vector"),
         }
+    }
+
+    /// One side of an operator between two vectors.
+    pub fn side(self, binary: &Binary, expr: &'q Expr) -> Result<Stream<'q>> {
+        self.vector(expr).map(|stream| self.settle_names(stream, binary.matching.wanted()))
     }
 
     /// A range vector that is the whole query, and the grid of its rows.
@@ -139,7 +147,7 @@ impl<'q> Scope<'q> {
         // For the row in flight, its times and its windows.
         let mut charge = self.context.account.charge();
         charge.add(grid.len.saturating_mul(8 * size_of::<f64>()))?;
-        let mut stream = Self::new(self.context, grid).vector(&subquery.inner)?;
+        let mut stream = Self { grid, marks_resets: false, ..self }.vector(&subquery.inner)?;
         if stream.fragmented {
             let mut rows = stream.collect()?;
             join_fragments(&mut rows.rows);
@@ -150,11 +158,14 @@ impl<'q> Scope<'q> {
     }
 
     fn negate(self, inner: &'q Expr) -> Result<Stream<'q>> {
-        Ok(self.vector(inner)?.map(inner.offset, |column, _| {
-            let mut histograms = std::mem::take(&mut column.histograms);
-            histograms.iter_mut().for_each(|(_, histogram)| *histogram = histogram.multiplied(-1.0).into());
-            column.map_floats(|_, value| -value);
-            column.histograms = histograms;
+        Ok(self.vector(inner)?.then(inner.offset, move |row, _| {
+            let mut histograms = std::mem::take(&mut row.column.histograms);
+            for (_, histogram) in &mut histograms {
+                *histogram = Held::new(histogram.multiplied(-1.0), self.context)?;
+            }
+            row.column.map_floats(|_, value| -value);
+            (row.column.histograms, row.drops_name) = (histograms, true);
+            Ok(())
         }))
     }
 
@@ -172,7 +183,7 @@ impl<'q> Scope<'q> {
             operation.floats(&mut column.floats.cells, others.get(steps).unwrap_or_default());
             for (step, histogram) in std::mem::take(&mut column.histograms) {
                 let (own, other) = (Point::Histogram(histogram), Point::Float(others[step]));
-                column.set(step, operation.mixed(own, other, &mut scratch.notes));
+                column.set(step, operation.mixed(own, other, self.context, &mut scratch.notes)?);
             }
             Ok(())
         }))

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::eval::{Scalars, Scope};
 use crate::histogram::Histogram;
 use crate::notes::Note;
+use crate::relabel::reads_name;
 use crate::statistics::Ranked;
 use crate::stream::Stream;
 use crate::syntax::ast::{Expr, Grouping, Kind};
@@ -33,7 +34,8 @@ impl<'q> Scope<'q> {
                     "histogram_count" | "histogram_sum" | "histogram_avg" => true,
                     _ => self.marks_resets,
                 };
-                let stream = Self { marks_resets, ..self }.vector(first)?;
+                let reads_names = self.reads_names || reads_name(name, arguments);
+                let stream = Self { marks_resets, reads_names, ..self }.vector(first)?;
                 self.of_vector(name, stream, arguments, offset)
             }
         }
@@ -57,7 +59,7 @@ impl<'q> Scope<'q> {
         if let Some(measure) = measure(name) {
             return Ok(stream.map(0, move |column, _| {
                 column.floats.cells.clear();
-                column.flatten(|_, histogram| measure(histogram));
+                column.flatten(measure);
             }));
         }
         let scalar = |index: usize, default| match arguments.get(index) {
@@ -100,7 +102,7 @@ impl<'q> Scope<'q> {
             return self.instant(select, Function::NewestTime, argument.offset);
         }
         Ok(self.vector(argument)?.map(0, move |column, _| {
-            column.flatten(|_, _| 0.0);
+            column.flatten(|_| 0.0);
             column.map_floats(|step, _| self.seconds(step));
         }))
     }

@@ -20,8 +20,8 @@ pub trait Group: Default + Send {
     /// What all groups of one aggregate need to know.
     type Plan: Sync;
 
-    fn add(&mut self, plan: &Self::Plan, row: &mut Row, place: usize, notes: &mut Notes);
-    fn merge(&mut self, plan: &Self::Plan, later: Self, notes: &mut Notes);
+    fn add(&mut self, plan: &Self::Plan, row: &mut Row, place: usize, notes: &mut Notes) -> Result<()>;
+    fn merge(&mut self, plan: &Self::Plan, later: Self, notes: &mut Notes) -> Result<()>;
     fn bytes(&self) -> usize;
 }
 
@@ -115,7 +115,7 @@ impl<G: Group> Sink for Sorter<'_, G> {
         };
         slot.drops_name |= row.drops_name;
         let before = slot.group.bytes();
-        slot.group.add(self.plan, row, place, &mut self.notes);
+        slot.group.add(self.plan, row, place, &mut self.notes)?;
         self.notes.file(&self.context.notebook, &row.labels, self.offset);
         charge.add(slot.group.bytes().saturating_sub(before))
     }
@@ -131,7 +131,7 @@ impl<G: Group> Sink for Sorter<'_, G> {
                 Entry::Occupied(entry) => {
                     let slot = entry.into_mut();
                     let before = slot.group.bytes();
-                    slot.group.merge(self.plan, later.group, &mut self.notes);
+                    slot.group.merge(self.plan, later.group, &mut self.notes)?;
                     slot.drops_name |= later.drops_name;
                     slot.place = slot.place.min(later.place);
                     bytes += slot.group.bytes().saturating_sub(before);
@@ -148,12 +148,14 @@ impl<G: Group> Sink for Sorter<'_, G> {
 impl Group for Steps {
     type Plan = ();
 
-    fn add(&mut self, (): &(), row: &mut Row, _: usize, _: &mut Notes) {
+    fn add(&mut self, (): &(), row: &mut Row, _: usize, _: &mut Notes) -> Result<()> {
         self.add(&Self::of(&row.column));
+        Ok(())
     }
 
-    fn merge(&mut self, (): &(), later: Self, _: &mut Notes) {
+    fn merge(&mut self, (): &(), later: Self, _: &mut Notes) -> Result<()> {
         self.add(&later);
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
@@ -171,17 +173,19 @@ pub struct Members {
 impl Group for Members {
     type Plan = ();
 
-    fn add(&mut self, (): &(), row: &mut Row, _: usize, _: &mut Notes) {
+    fn add(&mut self, (): &(), row: &mut Row, _: usize, _: &mut Notes) -> Result<()> {
         let row = row.take();
         self.bytes += row.bytes();
         // Most groups of a join have one row.
         self.rows.reserve_exact(usize::from(self.rows.is_empty()));
         self.rows.push(row);
+        Ok(())
     }
 
-    fn merge(&mut self, (): &(), mut later: Self, _: &mut Notes) {
+    fn merge(&mut self, (): &(), mut later: Self, _: &mut Notes) -> Result<()> {
         self.rows.append(&mut later.rows);
         self.bytes += later.bytes;
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
@@ -216,10 +220,10 @@ impl Claims {
 }
 
 /// Joins the rows that the answer would show with the same labels, where they have no step in common.
-/// Returns whether all could be joined. The order of first appearance stays.
-pub fn join_fragments(rows: &mut Vec<Row>) -> bool {
+/// Returns the labels of one that could not be joined. The order of first appearance stays.
+pub fn join_fragments(rows: &mut Vec<Row>) -> Option<String> {
     let mut first_with = foldhash::HashMap::with_capacity_and_hasher(rows.len(), RandomState::default());
-    let (mut all_joined, mut shown) = (true, String::new());
+    let (mut clash, mut shown) = (None, String::new());
     for index in 0..rows.len() {
         let (earlier, [row, ..]) = rows.split_at_mut(index) else { break };
         labels::filter(&row.labels, &mut shown, |name| !(row.drops_name && labels::is_identity(name)));
@@ -228,10 +232,10 @@ pub fn join_fragments(rows: &mut Vec<Row>) -> bool {
             if first.column.absorb(&row.column) {
                 row.column.clear();
             } else {
-                all_joined = false;
+                clash.get_or_insert_with(|| shown.clone());
             }
         }
     }
     rows.retain_mut(|row| row.column.trim());
-    all_joined
+    clash
 }

@@ -4,6 +4,7 @@
 //! past it. Labels are compared once a series, never once a step.
 
 use crate::column::{Steps, overlap};
+use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::eval::Scope;
 use crate::groups::{Claims, Groups, Members};
@@ -13,6 +14,7 @@ use crate::stream::{Row, Scratch, Stream};
 use crate::syntax::ast::{Binary, Cardinality};
 
 struct Join<'q> {
+    context: &'q Context<'q>,
     binary: &'q Binary,
     operation: Operation,
     table: Groups<Members>,
@@ -23,7 +25,7 @@ struct Join<'q> {
 
 impl<'q> Scope<'q> {
     pub fn join(self, binary: &'q Binary) -> Result<Stream<'q>> {
-        let (left, right) = (self.vector(&binary.left)?, self.vector(&binary.right)?);
+        let (left, right) = (self.side(binary, &binary.left)?, self.side(binary, &binary.right)?);
         self.join_streams(binary, left, right)
     }
 
@@ -31,9 +33,20 @@ impl<'q> Scope<'q> {
     fn join_streams(self, binary: &'q Binary, left: Stream<'q>, right: Stream<'q>) -> Result<Stream<'q>> {
         let swapped = matches!(binary.cardinality, Cardinality::OneToMany(_));
         let (mut many, one) = if swapped { (right, left) } else { (left, right) };
+        let one = match &binary.cardinality {
+            Cardinality::OneToOne => one,
+            Cardinality::ManyToOne(copied) | Cardinality::OneToMany(copied) => self.settle_names(one, copied),
+        };
         let table = Groups::of(self.context, one, 0, &(), &|labels, key| binary.matching.key(labels, key))?;
         let (operation, claims) = (Operation::new(binary, swapped), Claims::new(self.context));
-        let join = Join { binary, operation, ambiguous: ambiguous_steps(&table), table, claims };
+        let join = Join {
+            context: self.context,
+            binary,
+            operation,
+            ambiguous: ambiguous_steps(&table),
+            table,
+            claims,
+        };
         many.fragmented = true;
         many.work_each += self.grid.len;
         Ok(many.then(binary.left.offset, move |row, scratch| join.apply(row, scratch)))
@@ -79,7 +92,7 @@ impl Join<'_> {
     fn combine(&self, row: &mut Row, other: &Row, group: usize, scratch: &mut Scratch) -> Result<()> {
         // A match counts even where a comparison then fails.
         let matched = Steps::of(&row.column).shared(&Steps::of(&other.column));
-        self.operation.columns(&mut row.column, &other.column, &mut scratch.notes);
+        self.operation.columns(&mut row.column, &other.column, self.context, &mut scratch.notes)?;
         let Binary { returns_bool, matching, cardinality, .. } = self.binary;
         let one_to_one = matches!(cardinality, Cardinality::OneToOne);
         let loses_name = !self.operation.is_filter() || row.drops_name;

@@ -76,6 +76,11 @@ impl Grouping {
         self.names.iter().any(|listed| listed == name)
     }
 
+    /// The labels that `by` or `on` asks for.
+    pub fn wanted(&self) -> &[String] {
+        if self.keeps { &self.names } else { &[] }
+    }
+
     /// Replaces `out` with the labels that name a series' group.
     #[inline]
     pub fn key(&self, labels: &str, out: &mut String) {

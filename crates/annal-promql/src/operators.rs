@@ -1,8 +1,9 @@
 //! Arithmetic and comparisons, on columns of floats and on single histograms.
 
-use std::sync::Arc;
-
 use crate::column::{ABSENT, Column, Point, is_present, vectorised};
+use crate::context::Context;
+use crate::error::Result;
+use crate::histogram::Held;
 use crate::notes::{Note, Notes};
 use crate::syntax::ast::{Binary, Operator};
 
@@ -80,7 +81,13 @@ impl Operation {
     }
 
     /// For two points of which at least one is a histogram.
-    pub fn mixed(self, own: Point, other: Point, notes: &mut Notes) -> Option<Point> {
+    pub fn mixed(
+        self,
+        own: Point,
+        other: Point,
+        context: &Context,
+        notes: &mut Notes,
+    ) -> Result<Option<Point>> {
         use Point::{Float, Histogram};
         let (left, right) = if self.own_is_right { (other, own) } else { (own, other) };
         let result = match (&left, self.op, &right) {
@@ -101,34 +108,50 @@ impl Operation {
                         "subtraction"
                     }));
                 }
-                result?
+                let Some(result) = result else { return Ok(None) };
+                result
             }
             (Histogram(a), Operator::Equal | Operator::NotEqual, Histogram(b)) => {
+                context.check()?;
                 let holds = a.same_as(b) == (self.op == Operator::Equal);
-                return if self.returns_bool { Some(Float(f64::from(holds))) } else { holds.then_some(left) };
+                return Ok(if self.returns_bool {
+                    Some(Float(f64::from(holds)))
+                } else {
+                    holds.then_some(left)
+                });
             }
             _ => {
                 let kind = |point: &Point| if matches!(point, Float(_)) { "float" } else { "histogram" };
                 notes.raise(Note::IncompatibleTypes([kind(&left), self.op.symbol(), kind(&right)]));
-                return None;
+                return Ok(None);
             }
         };
-        Some(Histogram(Arc::new(result)))
+        Ok(Some(Histogram(Held::new(result, context)?)))
     }
 
     /// Replaces `own` with the result at the steps that both sides have.
-    pub fn columns(self, own: &mut Column, other: &Column, notes: &mut Notes) {
+    pub fn columns(
+        self,
+        own: &mut Column,
+        other: &Column,
+        context: &Context,
+        notes: &mut Notes,
+    ) -> Result<()> {
         let mut steps: Vec<_> = own.histograms.iter().chain(&other.histograms).map(|entry| entry.0).collect();
         steps.sort();
         steps.dedup();
-        let mixed =
-            steps.into_iter().map(|step| Some((step, self.mixed(own.get(step)?, other.get(step)?, notes))));
-        let mixed: Vec<_> = mixed.flatten().collect();
+        let mut mixed = Vec::new();
+        for step in steps {
+            if let (Some(own), Some(other)) = (own.get(step), other.get(step)) {
+                mixed.push((step, self.mixed(own, other, context, notes)?));
+            }
+        }
         own.histograms.clear();
         own.floats.keep(other.floats.steps());
         self.note_floats(own, notes);
         let others = other.floats.slice(own.floats.steps());
         self.floats(&mut own.floats.cells, others);
         mixed.into_iter().for_each(|(step, point)| own.set(step, point));
+        Ok(())
     }
 }

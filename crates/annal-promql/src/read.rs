@@ -9,7 +9,7 @@ use annal_store::{Reader, Run, Selection, SeriesId};
 use crate::column::{ABSENT, Strip, any, has_gaps, is_present};
 use crate::context::Pacer;
 use crate::error::Result;
-use crate::histogram::Histogram;
+use crate::histogram::{Held, Histogram};
 use crate::memory::Charge;
 use crate::stream::{Row, Scratch};
 use crate::window::{Function, Points, Sliding};
@@ -187,7 +187,7 @@ impl Evaluator<'_, '_> {
                 let spans = stored.positive_spans.iter().chain(&stored.negative_spans);
                 let buckets: usize = spans.map(|span| span.length as usize).sum();
                 self.histogram_bytes +=
-                    3 * (size_of::<Histogram>() + 8 * (buckets + stored.custom_bounds.len()));
+                    2 * (size_of::<Histogram>() + 8 * (buckets + stored.custom_bounds.len()));
             }
         }
     }
@@ -207,7 +207,7 @@ impl Evaluator<'_, '_> {
         if self.samples.is_empty() || steps.is_empty() {
             return Ok(());
         }
-        let points = self.seen.points(&self.samples, self.sliding);
+        let points = self.seen.points(&self.samples, self.sliding)?;
         if matches!(self.sliding.function, Function::Raw) {
             points.into_row(row);
             return Ok(());
@@ -229,11 +229,11 @@ struct Seen {
     clock: (Vec<Timestamp>, Option<Arc<[i64]>>),
     times: Arc<[i64]>,
     values: Vec<f64>,
-    histograms: Vec<(i64, Arc<Histogram>)>,
+    histograms: Vec<(i64, Arc<Held>)>,
 }
 
 impl Seen {
-    fn points<'a>(&'a mut self, samples: &'a Samples, sliding: &Sliding) -> Points<'a> {
+    fn points<'a>(&'a mut self, samples: &'a Samples, sliding: &Sliding) -> Result<Points<'a>> {
         let (keeps_stale, range) = (sliding.function.sees_stale_markers(), sliding.windows.span());
         self.histograms.clear();
         let rows = samples.rows_in(range);
@@ -249,21 +249,25 @@ impl Seen {
                 (!any(millis.iter().zip(millis.iter().skip(1)), |(a, b)| a == b)).then_some(millis);
         }
         if let (Some(values), Some(times)) = (plain, &self.clock.1) {
-            return Points { times, values, histograms: &[] };
+            return Ok(Points { times, values, histograms: &[] });
         }
         let mut inside = Samples::default();
         inside.extend_from(samples, rows);
         let (mut view, mut times) = (View::default(), Vec::with_capacity(inside.len()));
         self.values.clear();
+        let mut outcome = Ok(());
         let mut push = |time, point| {
             let value = match point {
                 prometheus_view::Point::Float(value) => value,
                 prometheus_view::Point::Histogram(stored) if stored.is_stale() => ABSENT,
+                prometheus_view::Point::Histogram(_) if outcome.is_err() => return,
                 prometheus_view::Point::Histogram(stored) => {
-                    let previous = self.histograms.last().map(|previous| &*previous.1);
+                    let previous = self.histograms.last().map(|previous| &**previous.1);
                     let histogram = Histogram::read(&stored, previous);
                     let reset_hint = hint(&histogram, previous, sliding.scope.marks_resets);
-                    return self.histograms.push((time, Arc::new(Histogram { reset_hint, ..histogram })));
+                    let held = Held::new(Histogram { reset_hint, ..histogram }, sliding.scope.context);
+                    outcome = held.map(|held| self.histograms.push((time, held)));
+                    return;
                 }
             };
             if keeps_stale || is_present(value) {
@@ -273,10 +277,11 @@ impl Seen {
         };
         view.feed(&inside, &mut push);
         view.finish().into_iter().for_each(|(time, point)| push(time, point));
+        outcome?;
         if *self.times != *times {
             self.times = times.into();
         }
-        Points { times: &self.times, values: &self.values, histograms: &self.histograms }
+        Ok(Points { times: &self.times, values: &self.values, histograms: &self.histograms })
     }
 }
 

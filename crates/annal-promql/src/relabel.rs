@@ -1,4 +1,4 @@
-//! `label_replace` and `label_join`.
+//! Changes the labels of rows: `label_replace`, `label_join`, and dropping a name early.
 
 use annal_model::{METRIC_NAME, Regex};
 
@@ -23,6 +23,16 @@ fn argument<'a>(expr: &'a Expr, what: &str, valid: fn(&str) -> bool) -> Result<&
 
 pub fn label_name<'a>(expr: &'a Expr, what: &str) -> Result<&'a str> {
     argument(expr, what, |name| !name.is_empty())
+}
+
+/// Whether a call makes a label of the metric's name.
+pub fn reads_name(function: &str, arguments: &[Expr]) -> bool {
+    let sources = match function {
+        "label_replace" => &arguments[3..4],
+        "label_join" => &arguments[3..],
+        _ => &[],
+    };
+    sources.iter().any(|source| label_name(source, "name").is_ok_and(labels::is_identity))
 }
 
 fn check_length(bytes: usize) -> Result<()> {
@@ -83,7 +93,23 @@ impl<'q> Scope<'q> {
                 std::mem::swap(&mut row.labels, &mut scratch.text);
                 row.drops_name &= target != METRIC_NAME;
             }
-            claims.claim(Claims::key(row), Steps::of(&row.column), Error::same_labels)
+            claims.claim(Claims::key(row), Steps::of(&row.column), || Error::same_labels(&row.labels))
+        })
+    }
+
+    /// Drops now the names that the answer would lack, if an operator is about to use one among `used`.
+    pub fn settle_names(self, mut stream: Stream<'q>, used: &[String]) -> Stream<'q> {
+        if !used.iter().any(|name| labels::is_identity(name)) {
+            return stream;
+        }
+        let claims = Claims::new(self.context);
+        stream.fragmented = true;
+        stream.then(0, move |row, scratch| {
+            if !std::mem::take(&mut row.drops_name) {
+                return Ok(());
+            }
+            labels::drop_identity(&mut row.labels, &mut scratch.text);
+            claims.claim(Claims::key(row), Steps::of(&row.column), || Error::same_labels(&row.labels))
         })
     }
 }

@@ -9,7 +9,7 @@ use crate::syntax::ast::{Binary, Operator};
 impl<'q> Scope<'q> {
     /// `and` or `unless`.
     pub fn intersect(self, binary: &'q Binary) -> Result<Stream<'q>> {
-        let (left, right) = (self.vector(&binary.left)?, self.vector(&binary.right)?);
+        let (left, right) = (self.side(binary, &binary.left)?, self.side(binary, &binary.right)?);
         let table = self.presence(right, &binary.matching)?;
         let wanted = binary.op == Operator::And;
         Ok(left.then(0, move |row, scratch| {
@@ -24,7 +24,7 @@ impl<'q> Scope<'q> {
     }
 
     pub fn unite(self, binary: &'q Binary) -> Result<Stream<'q>> {
-        let (left, right) = (self.vector(&binary.left)?, self.vector(&binary.right)?);
+        let (left, right) = (self.side(binary, &binary.left)?, self.side(binary, &binary.right)?);
         self.unite_streams(binary, left, right)
     }
 

@@ -15,11 +15,19 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 #[derive(clap::Args)]
 pub struct Connection {
     /// The server
-    #[arg(long, default_value = "http://127.0.0.1:9201")]
+    #[arg(long, default_value = "http://127.0.0.1:9201", value_parser = with_scheme)]
     pub url: String,
     /// A file that holds the server's token [default: the variable ANNAL_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+}
+
+fn with_scheme(url: &str) -> Result<String, String> {
+    if url.contains("://") {
+        Ok(url.to_owned())
+    } else {
+        Err(format!("http:// is missing; try http://{url}"))
+    }
 }
 
 impl Connection {

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use annal_model::METRIC_NAME;
+use annal_promql::parse_duration;
 use anyhow::{Context, Result};
 use chrono::{DateTime, SecondsFormat};
 use comfy_table::{CellAlignment, Table, presets};
@@ -20,7 +21,7 @@ pub struct Args {
     /// The PromQL expression
     #[arg(allow_hyphen_values = true)]
     expression: String,
-    /// When to evaluate it: RFC 3339, Unix seconds, or a time ago such as -1h [default: now]
+    /// When to evaluate it: RFC 3339, Unix seconds, now, or a time ago such as -1h [default: now]
     #[arg(long, value_parser = millis, allow_hyphen_values = true, conflicts_with = "start")]
     time: Option<i64>,
     /// Evaluate it over a range from this time
@@ -35,8 +36,14 @@ pub struct Args {
 }
 
 fn millis(text: &str) -> Result<i64, String> {
-    let ago = text.strip_prefix('-').filter(|ago| ago.ends_with(char::is_alphabetic));
-    ago.and_then(annal_promql::parse_duration).map_or_else(|| parse_time(text), |ago| Ok(now_millis() - ago))
+    match text.strip_prefix('-').and_then(parse_duration) {
+        Some(ago) => Ok(now_millis() - ago),
+        None if text == "now" => Ok(now_millis()),
+        None if parse_duration(text).is_some() => {
+            Err(format!("that is a duration; for {text} ago, write -{text}"))
+        }
+        None => parse_time(text),
+    }
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<()> {

@@ -1,6 +1,7 @@
 //! Groups that keep one [`Fold`] a step.
 
 use crate::column::{ABSENT, Strip, is_present, vectorised};
+use crate::error::Result;
 use crate::groups::Group;
 use crate::notes::Notes;
 use crate::statistics::Fold;
@@ -17,7 +18,7 @@ impl<F> Default for Cells<F> {
 impl<F: Fold> Group for Cells<F> {
     type Plan = ();
 
-    fn add(&mut self, (): &(), row: &mut Row, _: usize, _: &mut Notes) {
+    fn add(&mut self, (): &(), row: &mut Row, _: usize, _: &mut Notes) -> Result<()> {
         let floats = &row.column.floats;
         let cells = self.0.cover(floats.steps(), F::EMPTY).iter_mut().zip(&floats.cells);
         vectorised(
@@ -28,12 +29,14 @@ impl<F: Fold> Group for Cells<F> {
                 });
             },
         );
+        Ok(())
     }
 
-    fn merge(&mut self, (): &(), later: Self, _: &mut Notes) {
+    fn merge(&mut self, (): &(), later: Self, _: &mut Notes) -> Result<()> {
         for (cell, &later) in self.0.cover(later.0.steps(), F::EMPTY).iter_mut().zip(&later.0.cells) {
             *cell = cell.merge(later);
         }
+        Ok(())
     }
 
     fn bytes(&self) -> usize {

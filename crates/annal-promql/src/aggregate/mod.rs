@@ -5,7 +5,7 @@ mod sums;
 mod top;
 
 use self::cells::{Cells, Count, Only};
-use self::sums::Sums;
+use self::sums::{Plan, Sums};
 use crate::column::{ABSENT, Column, Point, Strip, is_present};
 use crate::context::Pacer;
 use crate::error::Result;
@@ -16,7 +16,7 @@ use crate::notes::{Note, Notes};
 use crate::relabel::label_name;
 use crate::statistics::{Extreme, Fold, Ranked, Variance, quantile_of};
 use crate::stream::{Row, Stream};
-use crate::syntax::ast::{Aggregate, Expr, Grouping};
+use crate::syntax::ast::{Aggregate, Expr, Grouping, Kind, Operator};
 use crate::syntax::literal::format_float;
 
 /// The rows of an aggregate, and how to group them.
@@ -36,6 +36,14 @@ impl<'q> Scope<'q> {
 
     #[inline(never)]
     fn aggregate_stream(self, aggregate: &'q Aggregate, stream: Stream<'q>) -> Result<Stream<'q>> {
+        // Prometheus's scripts want the two sides of an `or` in one group even if only one drops its name.
+        let unites = matches!(&aggregate.inner.without_parens().kind, Kind::Binary(it) if it.op == Operator::Or)
+            && !matches!(aggregate.name.as_str(), "topk" | "bottomk");
+        let stream = if self.reads_names || unites {
+            stream
+        } else {
+            self.settle_names(stream, aggregate.grouping.wanted())
+        };
         let input = Input {
             scope: self,
             stream,
@@ -45,8 +53,8 @@ impl<'q> Scope<'q> {
         let parameter = || aggregate.parameter.as_ref().expect("the parser checked the arguments");
         let root = |variance: f64| if is_present(variance) { variance.sqrt() } else { ABSENT };
         match aggregate.name.as_str() {
-            "sum" => input.reduce(&false, |sums: Sums, notes| Ok(sums.finish(false, notes))),
-            "avg" => input.reduce(&true, |sums: Sums, notes| Ok(sums.finish(true, notes))),
+            "sum" => input.sum(false),
+            "avg" => input.sum(true),
             "count" => input.count(),
             "group" => input.flattened().fold(|count: Count| if count.0 > 0.0 { 1.0 } else { ABSENT }),
             "min" => input.floats("min").fold(Extreme::<false>::value),
@@ -90,7 +98,7 @@ impl<'q> Input<'q> {
 
     /// For aggregates that ask only whether there is a point.
     fn flattened(self) -> Self {
-        self.then(|column, _| column.flatten(|_, _| 0.0))
+        self.then(|column, _| column.flatten(|_| 0.0))
     }
 
     fn groups<G: Group>(self, plan: &G::Plan) -> Result<Groups<G>> {
@@ -114,6 +122,11 @@ impl<'q> Input<'q> {
 
     fn fold<F: Fold>(self, result: impl Fn(F) -> f64 + Sync) -> Result<Stream<'q>> {
         self.reduce(&(), |cells: Cells<F>, _| Ok(cells.0.map(|&fold| result(fold)).into()))
+    }
+
+    fn sum(self, as_mean: bool) -> Result<Stream<'q>> {
+        let plan = Plan { context: self.scope.context, as_mean };
+        self.reduce(&plan, |sums: Sums<'q>, notes| sums.finish(&plan, notes))
     }
 
     fn count(self) -> Result<Stream<'q>> {
@@ -150,12 +163,13 @@ impl<'q> Input<'q> {
         let context = self.scope.context;
         let stream = self.stream.then(0, move |row, scratch| {
             let mut charge = context.account.charge();
+            let drops_name = row.drops_name && !labels::is_identity(label);
             let mut cut = |first: usize, len: usize, point: Point| {
                 let text = match point {
                     Point::Float(value) => format_float(value),
-                    Point::Histogram(histogram) => histogram.to_string(),
+                    Point::Histogram(histogram) => context.check().map(|()| histogram.to_string())?,
                 };
-                let mut piece = Row::new(String::new(), false, Strip { first, cells: vec![1.0; len] });
+                let mut piece = Row::new(String::new(), drops_name, Strip { first, cells: vec![1.0; len] });
                 labels::with(&row.labels, label, &text, &mut piece.labels);
                 charge.add(piece.bytes()).map(|()| scratch.offshoots.push(piece))
             };

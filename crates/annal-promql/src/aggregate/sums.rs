@@ -1,28 +1,38 @@
 //! `sum` and `avg`.
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::ops::Range;
 
 use crate::column::{ABSENT, Column, Point, Strip, any, is_present, vectorised};
+use crate::context::{Context, Pacer};
+use crate::error::Result;
 use crate::groups::Group;
-use crate::histogram::HistogramSum;
+use crate::histogram::{Held, HistogramSum};
+use crate::memory::Charge;
 use crate::notes::{Note, Notes};
 use crate::statistics::{Fold, Sum, WideSum};
 use crate::stream::Row;
 
 /// The parts of each step's sum lie in strips of their own, so that many steps are added at once.
 #[derive(Default)]
-pub struct Sums {
+pub struct Sums<'q> {
     rounded: Strip<f64>,
     errors: Strip<f64>,
     counts: Strip<f64>,
     /// The terms that could make the sum for a mean overflow.
     huge: Strip<WideSum>,
-    histograms: BTreeMap<usize, HistogramSum>,
-    histogram_bytes: usize,
+    /// Each is counted as it grows, since one row can make thousands.
+    histograms: BTreeMap<usize, (HistogramSum, Charge)>,
+    plan: PhantomData<Plan<'q>>,
 }
 
-impl Sums {
+pub struct Plan<'q> {
+    pub context: &'q Context<'q>,
+    pub as_mean: bool,
+}
+
+impl Sums<'_> {
     #[inline(always)]
     fn cover(&mut self, steps: Range<usize>) -> impl Iterator<Item = ((&mut f64, &mut f64), &mut f64)> {
         let rounded = self.rounded.cover(steps.clone(), 0.0).iter_mut();
@@ -55,7 +65,7 @@ impl Sums {
         );
     }
 
-    pub fn finish(self, as_mean: bool, notes: &mut Notes) -> Column {
+    pub fn finish(self, &Plan { context, as_mean }: &Plan, notes: &mut Notes) -> Result<Column> {
         let result = |(sum, count): (Sum, f64)| match count {
             0.0 => ABSENT,
             _ if as_mean => sum.over(count),
@@ -70,34 +80,36 @@ impl Sums {
                 }
             }
         }
-        for (step, sum) in self.histograms {
+        for (step, (sum, _charge)) in self.histograms {
             if column.float(step).is_some() {
                 notes.raise(Note::FloatsAndHistogramsInAggregation);
                 column.set(step, None);
             } else {
-                column.set(step, sum.finish(as_mean).map(|histogram| Point::Histogram(histogram.into())));
+                let result = sum.finish(as_mean).map(|histogram| Held::new(histogram, context));
+                column.set(step, result.transpose()?.map(Point::Histogram));
             }
         }
-        column
+        Ok(column)
     }
 
-    fn include_histograms(
-        &mut self,
-        step: usize,
-        new: impl FnOnce() -> HistogramSum,
-        add: impl FnOnce(&mut HistogramSum),
-    ) {
-        let before = self.histograms.get(&step).map_or(0, HistogramSum::bytes);
-        let after = self.histograms.entry(step).and_modify(add).or_insert_with(new).bytes();
-        self.histogram_bytes += after.saturating_sub(before);
+    fn start_histogram(&mut self, step: usize, sum: HistogramSum, context: &Context) -> Result<()> {
+        let mut charge = context.account.charge();
+        charge.add(sum.bytes())?;
+        self.histograms.insert(step, (sum, charge));
+        Ok(())
     }
 }
 
-impl Group for Sums {
-    /// Whether a mean is wanted.
-    type Plan = bool;
+impl<'q> Group for Sums<'q> {
+    type Plan = Plan<'q>;
 
-    fn add(&mut self, &as_mean: &bool, row: &mut Row, _: usize, notes: &mut Notes) {
+    fn add(
+        &mut self,
+        &Plan { context, as_mean }: &Plan,
+        row: &mut Row,
+        _: usize,
+        notes: &mut Notes,
+    ) -> Result<()> {
         let Column { floats, histograms } = &mut row.column;
         if as_mean && any(floats.cells.iter(), |&value| WideSum::is_huge(value)) {
             for (huge, value) in
@@ -109,12 +121,20 @@ impl Group for Sums {
             }
         }
         self.add_floats(floats);
+        let mut pacer = Pacer::default();
         for (step, histogram) in histograms {
-            self.include_histograms(*step, || HistogramSum::new(histogram), |sum| sum.add(histogram, notes));
+            pacer.worked(histogram.work(), context)?;
+            if let Some((sum, charge)) = self.histograms.get_mut(step) {
+                sum.add(histogram, notes);
+                charge.raise_to(sum.bytes())?;
+            } else {
+                self.start_histogram(*step, HistogramSum::new(histogram), context)?;
+            }
         }
+        Ok(())
     }
 
-    fn merge(&mut self, _: &bool, later: Self, notes: &mut Notes) {
+    fn merge(&mut self, plan: &Plan, later: Self, notes: &mut Notes) -> Result<()> {
         let cells = self.cover(later.counts.steps()).zip(later.steps());
         vectorised(
             #[inline(always)]
@@ -131,12 +151,21 @@ impl Group for Sums {
         {
             *huge = huge.merge(later);
         }
-        for (step, later) in &later.histograms {
-            self.include_histograms(*step, || later.clone(), |sum| sum.merge(later, notes));
+        for (step, later) in later.histograms {
+            plan.context.check()?;
+            if let Some((sum, charge)) = self.histograms.get_mut(&step) {
+                sum.merge(&later.0, notes);
+                charge.raise_to(sum.bytes())?;
+            } else {
+                self.histograms.insert(step, later);
+            }
         }
+        Ok(())
     }
 
     fn bytes(&self) -> usize {
-        3 * self.counts.bytes() + self.huge.bytes() + self.histogram_bytes
+        3 * self.counts.bytes()
+            + self.huge.bytes()
+            + self.histograms.len() * size_of::<(HistogramSum, Charge)>()
     }
 }

@@ -80,12 +80,12 @@ impl Group for Leaders {
     const COMMUTES: bool = true;
     type Plan = Plan;
 
-    fn add(&mut self, plan: &Plan, row: &mut Row, place: usize, _: &mut Notes) {
+    fn add(&mut self, plan: &Plan, row: &mut Row, place: usize, _: &mut Notes) -> Result<()> {
         let floats = &row.column.floats;
         let may_lead = |value: f64, bar: f64| is_present(value) & (bar.is_nan() | (plan.sign * value > bar));
         let bars = self.bars.cover(floats.steps(), f64::NAN);
         if !any(floats.cells.iter().zip(bars), |(&value, bar)| may_lead(value, *bar)) {
-            return;
+            return Ok(());
         }
         self.heaps.cover(floats.steps(), BinaryHeap::new());
         for (step, &value) in floats.iter() {
@@ -96,9 +96,10 @@ impl Group for Leaders {
         }
         self.bytes += size_of::<Row>() + row.labels.len();
         self.rows.push(Row::new(row.labels.clone(), row.drops_name, Strip::default()));
+        Ok(())
     }
 
-    fn merge(&mut self, plan: &Plan, mut later: Self, _: &mut Notes) {
+    fn merge(&mut self, plan: &Plan, mut later: Self, _: &mut Notes) -> Result<()> {
         self.heaps.cover(later.heaps.steps(), BinaryHeap::new());
         self.bars.cover(later.heaps.steps(), f64::NAN);
         for (step, heap) in later.heaps.iter() {
@@ -108,6 +109,7 @@ impl Group for Leaders {
         }
         self.bytes += later.rows.iter().map(Row::bytes).sum::<usize>();
         self.rows.append(&mut later.rows);
+        Ok(())
     }
 
     fn bytes(&self) -> usize {

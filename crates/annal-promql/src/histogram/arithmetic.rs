@@ -21,7 +21,8 @@ impl<C: Fold> Histogram<C> {
             count: map(self.count),
             sum: map(self.sum),
             zero_threshold: self.zero_threshold,
-            zero_count: map(self.zero_count),
+            // Custom buckets have no zero bucket, and a NaN must not make one.
+            zero_count: if self.layout.is_custom() { D::EMPTY } else { map(self.zero_count) },
             positive: side(&self.positive),
             negative: side(&self.negative),
         }
@@ -195,7 +196,9 @@ impl Histogram {
         match self.reset_hint {
             ResetHint::Yes => true,
             ResetHint::No => false,
-            ResetHint::Unknown | ResetHint::Gauge => self.fell_since(previous),
+            ResetHint::Unknown | ResetHint::Gauge => {
+                !std::ptr::eq(self, previous) && self.fell_since(previous)
+            }
         }
     }
 

@@ -74,8 +74,9 @@ impl<'q> Scope<'q> {
         bounded.sort_by(|a, b| a.0.total_cmp(&b.0));
         let mut classic = self.estimate_classic(estimate, &bounded, notes)?;
         for row in rows.into_iter().filter(|row| !row.column.histograms.is_empty()) {
-            let mut native = Column::default();
+            let (mut native, mut pacer) = (Column::default(), Pacer::default());
             for (step, histogram) in &row.column.histograms {
+                pacer.worked(histogram.work(), self.context)?;
                 if row.labels == key && classic.float(*step).is_some() {
                     notes.raise(Note::ClassicAndNative);
                     classic.set(*step, None);

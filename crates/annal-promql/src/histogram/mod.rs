@@ -3,6 +3,7 @@
 mod arithmetic;
 mod classic;
 mod estimate;
+mod held;
 mod sum;
 
 use std::fmt;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 use annal_histogram::Schema;
 use annal_model::{Buckets, Counts, NativeHistogram, ResetHint, Span};
 
+pub(crate) use self::held::Held;
 pub(crate) use self::sum::HistogramSum;
 use crate::syntax::literal::format_general;
 
@@ -162,6 +164,9 @@ impl Histogram {
     pub(crate) fn same_as(&self, other: &Self) -> bool {
         let totals = |it: &Self| [it.count, it.sum, it.zero_count].map(f64::to_bits);
         let bits = |bucket: &(i32, f64)| (bucket.0, bucket.1.to_bits());
+        if std::ptr::eq(self, other) {
+            return true;
+        }
         (&self.layout, self.zero_threshold, totals(self))
             == (&other.layout, other.zero_threshold, totals(other))
             && self.positive.iter().map(bits).eq(other.positive.iter().map(bits))
@@ -171,7 +176,17 @@ impl Histogram {
 
 impl<Count> Histogram<Count> {
     pub(crate) fn bytes(&self) -> usize {
-        size_of::<Self>() + (self.positive.capacity() + self.negative.capacity()) * size_of::<(i32, Count)>()
+        let own_bounds = match &self.layout {
+            Layout::Custom(bounds) if Arc::strong_count(bounds) == 1 => size_of_val(&**bounds),
+            _ => 0,
+        };
+        let buckets = self.positive.capacity() + self.negative.capacity();
+        size_of::<Self>() + own_bounds + buckets * size_of::<(i32, Count)>()
+    }
+
+    /// About how many floats take as long to compute with.
+    pub(crate) fn work(&self) -> usize {
+        100 + 4 * (self.positive.len() + self.negative.len())
     }
 }
 

@@ -8,7 +8,6 @@ use super::Histogram;
 use crate::notes::{Note, Notes};
 use crate::statistics::{Fold, WideSum};
 
-#[derive(Clone)]
 pub struct HistogramSum {
     /// `None` once exponential and custom buckets have met.
     total: Option<Histogram<WideSum>>,

@@ -3,7 +3,7 @@
 use annal_model::{METRIC_NAME, MatchOp, Matcher};
 
 use super::ast::{Condition, MATCH_OPS, Number};
-use super::literal::{parse_number, quote, unquote};
+use super::literal::{TOO_LONG, parse_number, quote, unbounded_duration, unquote};
 use crate::error::{Error, Result};
 
 /// Never rests on a space or a comment.
@@ -102,8 +102,10 @@ impl<'a> Cursor<'a> {
             byte => byte.is_ascii_alphanumeric() || b"._".contains(&byte),
         };
         let written = self.take((0..bytes.len()).take_while(belongs).count());
-        let invalid =
-            || Error::syntax(self.text, start, format!("bad number or duration syntax: {written:?}"));
+        let invalid = || match unbounded_duration(written) {
+            Some(_) => Error::syntax(self.text, start, TOO_LONG),
+            None => Error::syntax(self.text, start, format!("bad number or duration syntax: {written:?}")),
+        };
         parse_number(written).map(Some).ok_or_else(invalid)
     }
 

@@ -6,6 +6,7 @@ use super::ast::Number;
 
 /// What Go's durations can hold: 292 years.
 pub const MAX_DURATION_MILLIS: i64 = i64::MAX / 1_000_000;
+pub const TOO_LONG: &str = "duration out of range: the limit is 292 years";
 
 const DAY: i64 = 86_400_000;
 const UNITS: [(&str, i64); 7] =
@@ -28,15 +29,20 @@ const ESCAPES: [(u8, u8); 8] = [
 /// assert_eq!(annal_promql::parse_duration("1s1m"), None);
 /// ```
 pub fn parse_duration(text: &str) -> Option<i64> {
+    unbounded_duration(text).filter(|&millis| millis <= MAX_DURATION_MILLIS)
+}
+
+/// Like [`parse_duration`], but it may be too long.
+pub fn unbounded_duration(text: &str) -> Option<i64> {
     let (mut rest, mut total, mut units) = (text, 0i64, UNITS.iter());
     loop {
         let (count, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_digit())?);
         let unit;
         (unit, rest) = after.split_at(after.find(|c: char| c.is_ascii_digit()).unwrap_or(after.len()));
         let (_, millis) = units.find(|known| known.0 == unit)?;
-        total = total.checked_add(count.parse::<i64>().ok()?.checked_mul(*millis)?)?;
+        total = total.saturating_add(count.parse::<i64>().ok()?.saturating_mul(*millis));
         if rest.is_empty() {
-            return (total <= MAX_DURATION_MILLIS).then_some(total);
+            return Some(total);
         }
     }
 }

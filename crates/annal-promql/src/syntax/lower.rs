@@ -7,7 +7,7 @@ use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{self as parsed, AtModifier, LabelModifier, Offset, VectorMatchCardinality};
 
 use super::ast::{Aggregate, At, Binary, Cardinality, Expr, Grouping, Kind, Number, Select, Shift, Subquery};
-use super::literal::MAX_DURATION_MILLIS;
+use super::literal::{MAX_DURATION_MILLIS, TOO_LONG};
 use super::outline::Outline;
 use crate::error::{Error, Result};
 use crate::grid::MAX_TIME;
@@ -83,7 +83,7 @@ impl Lowering<'_> {
         let (number, offset) = self.number(placeholder.as_secs_f64());
         let millis = (number.value * 1000.0).round();
         if millis.is_nan() || millis > MAX_DURATION_MILLIS as f64 {
-            Err(Error::syntax(self.query, offset, "duration out of range"))
+            Err(Error::syntax(self.query, offset, TOO_LONG))
         } else if millis < least as f64 {
             Err(Error::syntax(self.query, offset, "duration must be greater than 0"))
         } else {

@@ -1,4 +1,4 @@
-//! Window functions of floats. But for the regressions, a series costs no more for long windows than for short.
+//! Window functions of floats. But for regressions and huge sums, a series costs no more for long windows than for short.
 
 use std::ops::Range;
 
@@ -23,6 +23,12 @@ impl Sliding<'_> {
             Function::First => layout.fill(1, out, |window| values[window.start]),
             Function::Present => layout.fill(1, out, |_| 1.0),
             Function::Count => layout.fill(1, out, |window| window.len() as f64),
+            Function::Sum if layout.may_overflow_by_order(values) => {
+                for (window, out) in layout.windows().zip(out) {
+                    slider.pacer.worked(window.len(), self.scope.context)?;
+                    *out = if window.is_empty() { ABSENT } else { Sum::of(&values[window]).value() };
+                }
+            }
             Function::Sum => layout.slide(values, out, |sum: Sum, _| sum.value()),
             Function::Mean if any(values.iter(), |&value| WideSum::is_huge(value)) => {
                 layout.slide(values, out, |sum: WideSum, count| sum.over(count as f64));
@@ -72,9 +78,10 @@ impl Sliding<'_> {
 
     fn variances(&self, values: &[f64], slider: &mut Slider, out: &mut [f64]) -> Result<()> {
         slider.layout.slide(values, out, |variance: Variance<Sum>, _| variance.value());
+        let may_overflow = slider.layout.may_overflow_by_order(values);
         for (window, out) in slider.layout.windows().zip(out).filter(|(window, _)| !window.is_empty()) {
             // Where values differ only in their last digits, the order of rounding shows.
-            if *out != 0.0 && *out < 1e-8 * values[window.start].powi(2) {
+            if may_overflow || (*out != 0.0 && *out < 1e-8 * values[window.start].powi(2)) {
                 slider.pacer.worked(10 * window.len(), self.scope.context)?;
                 *out = Variance::<Sum>::of(&values[window]).value();
             }
@@ -112,10 +119,19 @@ impl Layout {
         }
     }
 
+    fn overlaps_much(&self, values: &[f64]) -> bool {
+        self.total > 3 * values.len()
+    }
+
+    /// Whether [`Self::slide`] could overflow where adding in order of time does not, or the reverse.
+    fn may_overflow_by_order(&self, values: &[f64]) -> bool {
+        self.overlaps_much(values) && any(values.iter(), |&value| WideSum::is_huge(value) & value.is_finite())
+    }
+
     /// Folds each window. Where they overlap much, a window is the tail of an earlier one, all of whose
     /// tails were folded from the back, and a head that grows. Nothing is ever subtracted.
     fn slide<F: Fold>(&self, values: &[f64], out: &mut [f64], result: impl Fn(F, usize) -> f64) {
-        if self.total <= 3 * values.len() {
+        if !self.overlaps_much(values) {
             return self.fill(1, out, |window| result(F::of(&values[window.clone()]), window.len()));
         }
         let (mut tails, mut head, mut head_span) = (Vec::new(), F::EMPTY, 0..0);

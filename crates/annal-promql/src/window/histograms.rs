@@ -11,10 +11,10 @@ use super::{Function, Points, Sliding};
 use crate::column::{Column, Point};
 use crate::context::Pacer;
 use crate::error::Result;
-use crate::histogram::{Histogram, HistogramSum};
+use crate::histogram::{Held, Histogram, HistogramSum};
 use crate::notes::{Note, Notes};
 
-type Timed = (i64, Arc<Histogram>);
+type Timed = (i64, Arc<Held>);
 
 pub fn interleave(times: &[i64], values: &[f64], histograms: &[Timed]) -> Vec<(i64, Point)> {
     let floats = times.iter().zip(values).map(|(&time, &value)| (time, Point::Float(value)));
@@ -44,7 +44,6 @@ impl Sliding<'_> {
         out: &mut Column,
         notes: &mut Notes,
     ) -> Result<()> {
-        let mut charge = self.scope.context.account.charge();
         for step in steps {
             let (first, last) = (self.windows.first(step), self.windows.ends.time(step));
             let (times, all) = (points.times, points.histograms);
@@ -55,29 +54,25 @@ impl Sliding<'_> {
             }
             let floats =
                 times.partition_point(|&time| time < first)..times.partition_point(|&time| time <= last);
-            pacer.worked(floats.len() + 100 * histograms.len(), self.scope.context)?;
+            pacer.worked(floats.len() + histograms[0].1.work() * histograms.len(), self.scope.context)?;
             let (times, values) = (&times[floats.clone()], &points.values[floats]);
-            let result =
-                self.mixed(Window { step, times, values, histograms, of_floats: out.get(step) }, notes);
-            if let Some(Point::Histogram(histogram)) = &result
-                && Arc::strong_count(histogram) == 1
-            {
-                charge.add(histogram.bytes())?;
-            }
-            out.set(step, result);
+            let window = Window { step, times, values, histograms, of_floats: out.get(step) };
+            out.set(step, self.mixed(window, pacer, notes)?);
         }
         Ok(())
     }
 
-    fn mixed(&self, window: Window, notes: &mut Notes) -> Option<Point> {
+    fn mixed(&self, window: Window, pacer: &mut Pacer, notes: &mut Notes) -> Result<Option<Point>> {
         let Window { step, times, values, histograms, of_floats } = window;
         let (oldest, newest) = (&histograms[0], &histograms[histograms.len() - 1]);
         let count_neighbours = |counts: fn(&Point, &Point) -> bool| {
             let all = interleave(times, values, histograms);
             Some(Point::Float(all.windows(2).filter(|pair| counts(&pair[0].1, &pair[1].1)).count() as f64))
         };
-        let made = |histogram: Histogram| Point::Histogram(histogram.into());
-        match &self.function {
+        let made = |histogram: Option<Histogram>| {
+            histogram.map(|it| Held::new(it, self.scope.context).map(Point::Histogram)).transpose()
+        };
+        Ok(match &self.function {
             Function::Newest | Function::NewestTime | Function::Last if times.last() > Some(&newest.0) => {
                 of_floats
             }
@@ -103,7 +98,7 @@ impl Sliding<'_> {
                 match &interleave(&times[recent..], &values[recent..], histograms)[..] {
                     [.., (_, Point::Float(_)), (_, Point::Float(_))] => of_floats,
                     [.., (_, Point::Histogram(_)), (_, Point::Histogram(_))] => {
-                        self.instant_change(&histograms[0], newest, notes).map(made)
+                        made(self.instant_change(&histograms[0], newest, notes))?
                     }
                     [_] => None,
                     _ => refuse(Note::FloatsAndHistograms, notes),
@@ -116,22 +111,27 @@ impl Sliding<'_> {
             }
             Function::Sum | Function::Mean => {
                 let mut sum = HistogramSum::new(&oldest.1);
-                histograms[1..].iter().for_each(|(_, histogram)| sum.add(histogram, notes));
-                sum.finish(matches!(self.function, Function::Mean)).map(made)
+                for (_, histogram) in &histograms[1..] {
+                    pacer.worked(histogram.work(), self.scope.context)?;
+                    sum.add(histogram, notes);
+                }
+                made(sum.finish(matches!(self.function, Function::Mean)))?
             }
             Function::Rate | Function::Increase | Function::Delta if histograms.len() < 2 => None,
             Function::Rate | Function::Increase | Function::Delta => {
                 let change = change(histograms, !matches!(self.function, Function::Delta), notes);
-                let change = change.or_else(|| refuse(Note::ExponentialAndCustom, notes))?;
+                let change = change.or_else(|| refuse(Note::ExponentialAndCustom, notes));
                 let reach = self.reach(step, oldest.0, newest.0, histograms.len());
-                Some(made(change.multiplied(self.factor(reach, oldest.1.count, change.count))))
+                made(
+                    change.map(|change| change.multiplied(self.factor(reach, oldest.1.count, change.count))),
+                )?
             }
             _ if times.is_empty() => None,
             _ => {
                 notes.raise(Note::IgnoredInRange);
                 of_floats
             }
-        }
+        })
     }
 
     fn instant_change(&self, earlier: &Timed, later: &Timed, notes: &mut Notes) -> Option<Histogram> {
@@ -170,9 +170,9 @@ fn change(histograms: &[Timed], is_counter: bool, notes: &mut Notes) -> Option<H
     let start = if second.1.was_reset_since(&first.1) {
         Cow::Owned(Histogram::empty(second.1.layout.clone()))
     } else {
-        Cow::Borrowed(&*first.1)
+        Cow::Borrowed(&**first.1)
     };
-    let mut coarsest = Cow::Borrowed(&*last.1);
+    let mut coarsest = Cow::Borrowed(&**last.1);
     for (_, histogram) in &histograms[1..] {
         if histogram.layout.is_custom() != start.layout.is_custom() {
             return None;

@@ -15,7 +15,7 @@ use crate::context::Pacer;
 use crate::error::Result;
 use crate::eval::{Scalars, Scope};
 use crate::grid::{Grid, Windows};
-use crate::histogram::Histogram;
+use crate::histogram::{Held, Histogram};
 use crate::labels;
 use crate::notes::{Note, Notes};
 use crate::stream::{Row, Scratch};
@@ -110,7 +110,7 @@ pub struct Points<'a> {
     /// The times of the floats. While it is the same allocation, what was worked out from it is reused.
     pub times: &'a Arc<[i64]>,
     pub values: &'a [f64],
-    pub histograms: &'a [(i64, Arc<Histogram>)],
+    pub histograms: &'a [(i64, Arc<Held>)],
 }
 
 impl Points<'_> {
@@ -223,13 +223,20 @@ impl Sliding<'_> {
             slider.gapless.1.clone()
         };
         // The steps skip and repeat samples, so what those said of resets no longer holds.
-        let histograms = inner.histograms.drain(..).map(|(step, mut histogram)| {
-            if matches!(histogram.reset_hint, ResetHint::Yes | ResetHint::No) {
-                Arc::make_mut(&mut histogram).reset_hint = ResetHint::Unknown;
+        let mut histograms = Vec::with_capacity(inner.histograms.len());
+        for same in inner.histograms.chunk_by_mut(|a, b| Arc::ptr_eq(&a.1, &b.1)) {
+            let mut shared = same[0].1.clone();
+            if matches!(shared.reset_hint, ResetHint::Yes | ResetHint::No) {
+                let unmarked = Histogram { reset_hint: ResetHint::Unknown, ..Histogram::clone(&shared) };
+                shared = Held::new(unmarked, self.scope.context)?;
             }
-            (grid.time(step), histogram)
-        });
-        let histograms: Vec<_> = histograms.collect();
+            for (step, original) in same {
+                // This frees the original at once.
+                *original = shared.clone();
+                histograms.push((grid.time(*step), shared.clone()));
+            }
+        }
+        inner.histograms.clear();
         let points = Points { times: &times, values: &inner.floats.cells, histograms: &histograms };
         self.evaluate(points, 0..self.windows.ends.len, slider, &mut row.column, notes)?;
         row.column.trim();

@@ -78,3 +78,59 @@ fn notes_say_where_and_are_few() {
     );
     assert!(answer.warnings.is_empty());
 }
+
+#[test]
+fn operators_do_not_see_a_name_that_was_dropped() {
+    let site = Site::new();
+    let series_of = [("a", 1, 2.0), ("b", 1, 4.0), ("c", 2, 8.0)];
+    site.write(series_of.map(|(name, i, value)| (named(name, "i", i), [(0, value)])));
+    let cases: [(&str, &[f64]); 9] = [
+        ("abs(a) and on (__name__) abs(b)", &[2.0]),
+        ("abs(a) unless on (__name__) abs(b)", &[]),
+        ("abs(a) or on (__name__) abs(c)", &[2.0]),
+        ("abs(a) and on (__name__) a", &[]),
+        ("abs(b) / on (__name__, i) abs(a)", &[2.0]),
+        ("topk by (__name__) (1, abs({__name__=~'a|c'}))", &[8.0]),
+        ("topk by (__name__) (1, {__name__=~'a|c'})", &[2.0, 8.0]),
+        ("sum by (__name__) (abs({__name__=~'a|c'}))", &[10.0]),
+        ("label_join(sum by (__name__) (abs({__name__=~'a|c'})), 'n', '', '__name__')", &[2.0, 8.0]),
+    ];
+    for (query, expected) in cases {
+        assert_eq!(site.values(query, 0), expected, "{query}");
+    }
+    for query in ["a * on (i) group_left (__name__) abs(b)", "count_values without () ('v', abs(a))"] {
+        let answer = site.run(query, Request::instant(0)).unwrap();
+        assert_eq!(series(&answer)[0].labels().get("__name__"), None, "{query}");
+    }
+    let message = site.run("abs({i='1'})", Request::instant(0)).unwrap_err().explained();
+    assert!(message.contains(r#"same labelset: several series end up as {i="1"}; keep"#), "{message}");
+}
+
+#[test]
+fn a_huge_sum_is_the_same_at_a_step_as_at_an_instant() {
+    let site = Site::new();
+    for (name, huge) in [("fits", [-1e308, 1e308, 1e308]), ("overflows", [1e308, 1e308, -1e308])] {
+        let values = [1.0; 20].into_iter().chain(huge).chain([2.0; 20]);
+        site.write([(named(name, "z", ""), (0..).zip(values))]);
+        let query = format!("sum_over_time({name}[10s])");
+        let answer = site.run(&query, Request::range(0, 42_000, 1000)).unwrap();
+        for (step, value) in series(&answer)[0].floats() {
+            assert_eq!(site.values(&query, step as i64), [value], "{query} at {step}");
+        }
+    }
+    assert_eq!(site.values("sum_over_time(fits[10s])", 25), [1e308]);
+}
+
+#[test]
+fn limits_of_syntax_are_named_and_spare_lists_of_literals() {
+    let site = Site::new();
+    for query in ["m[293y]", "m offset 99999999999y", "m[1e10]"] {
+        assert!(
+            site.run(query, Request::instant(0)).unwrap_err().to_string().contains("292 years"),
+            "{query}"
+        );
+    }
+    site.write([(named("m", "host", "39999.example.com"), [(0, 1.0)])]);
+    let hosts: Vec<_> = (0..40_000).map(|host| format!(r"{host}\.example\.com")).collect();
+    assert_eq!(site.values(&format!("m{{host=~`({})`}}", hosts.join("|")), 0), [1.0]);
+}

@@ -1,6 +1,7 @@
 //! What Prometheus's scripts leave out: much data, annal's own kinds of samples, limits and syntax.
 
 mod cases;
+mod histograms;
 mod limits;
 mod many_series;
 mod syntax;

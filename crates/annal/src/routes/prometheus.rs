@@ -10,7 +10,9 @@ mod query;
 mod status;
 
 use std::io;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use annal_wire::json;
 use axum::Router;
@@ -20,7 +22,7 @@ use axum::routing::{MethodFilter, MethodRouter, get, on, post};
 use self::parameters::Parameters;
 pub use self::parameters::{now_millis, parse_time};
 use super::admin;
-use crate::server::error::ApiError;
+use crate::server::error::{ApiError, Reason};
 use crate::server::text_reply::{Encoding, TextReply};
 use crate::server::{Server, streaming};
 
@@ -31,8 +33,8 @@ const TRUNCATED: &str = "results truncated due to limit";
 
 pub fn routes() -> Router<Arc<Server>> {
     Router::new()
-        .route(QUERY, api(query::instant))
-        .route(QUERY_RANGE, api(query::range))
+        .route(QUERY, route(query::instant, Kind::Query))
+        .route(QUERY_RANGE, route(query::range, Kind::Query))
         .route("/api/v1/format_query", api(query::format))
         .route("/api/v1/query_exemplars", api(exemplars::query))
         .route("/api/v1/series", api(listing::series))
@@ -65,19 +67,32 @@ impl Notes {
 /// Writes the `data` of a reply. It may block.
 type WriteData = fn(&Server, &Parameters, &mut TextReply) -> Result<Notes, ApiError>;
 
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// Its `timeout` also bounds its wait for a turn.
+    Query,
+    /// Too quick to be worth a thread.
+    LookUp,
+    Other,
+}
+
 fn api(write_data: WriteData) -> MethodRouter<Arc<Server>> {
-    route(write_data, false)
+    route(write_data, Kind::Other)
 }
 
 fn look_up(write_data: WriteData) -> MethodRouter<Arc<Server>> {
-    route(write_data, true)
+    route(write_data, Kind::LookUp)
 }
 
-fn route(write_data: WriteData, at_once: bool) -> MethodRouter<Arc<Server>> {
+fn route(write_data: WriteData, kind: Kind) -> MethodRouter<Arc<Server>> {
     let handle = move |State(server): State<Arc<Server>>, request: Request| async move {
         let encoding = Encoding::accepted(request.headers());
         let parameters = Parameters::receive(&server, request).await?;
+        let patience = if kind == Kind::Query { parameters.time_left()? } else { None };
+        let has_turn = Arc::new(AtomicBool::new(false));
+        let mark = has_turn.clone();
         let produce = move |server: &Server, out: &mut streaming::ReplyWriter| {
+            mark.store(true, Relaxed);
             let mut reply = TextReply::new(out, "application/json", encoding)?;
             reply.put(SUCCESS);
             let Notes { warnings, infos } = write_data(server, &parameters, &mut reply)?;
@@ -90,10 +105,16 @@ fn route(write_data: WriteData, at_once: bool) -> MethodRouter<Arc<Server>> {
             reply.put("}");
             Ok(reply.finish()?)
         };
-        if at_once {
-            streaming::reply_at_once(server, produce).await
-        } else {
-            streaming::reply(server, produce).await
+        if kind == Kind::LookUp {
+            return streaming::reply_at_once(server, produce).await;
+        }
+        let mut reply = pin!(streaming::reply(server, produce));
+        let Some(patience) = patience else { return reply.await };
+        match tokio::time::timeout(patience, &mut reply).await {
+            Ok(reply) => reply,
+            // From there on, the engine keeps the time.
+            Err(_) if has_turn.load(Relaxed) => reply.await,
+            Err(_) => Err(ApiError::new(Reason::TimedOut, "query timed out in query queue")),
         }
     };
     on(MethodFilter::GET.or(MethodFilter::POST), handle)

@@ -14,6 +14,11 @@ use crate::server::text_reply::{Encoding, PIECE_BYTES, Piece, TextReply};
 const PART_POINTS: usize = 8_000;
 /// A series' labels take as long to write as this many points.
 const LABELS_POINTS: usize = 12;
+/// A longer series is written this many floats at a time.
+const STRETCH_POINTS: usize = 1 << 15;
+
+/// Sends the text on, and empties it, if there is a piece's worth.
+type Spill<'a> = &'a mut dyn FnMut(&mut Vec<u8>) -> io::Result<()>;
 
 pub fn write(value: &Value, reply: &mut TextReply) -> io::Result<()> {
     match value {
@@ -48,37 +53,43 @@ fn write_series(
     result_type: &str,
     all: &[Series],
     reply: &mut TextReply,
-    put_points: fn(&mut SeriesWriter, &mut Vec<u8>, &Series),
+    put_points: fn(&mut SeriesWriter, &mut Vec<u8>, &Series, Spill) -> io::Result<()>,
 ) -> io::Result<()> {
     open(result_type, reply);
-    let put = |writer: &mut SeriesWriter, out: &mut Vec<u8>, series: &Series| {
+    let put = |writer: &mut SeriesWriter, out: &mut Vec<u8>, series: &Series, spill: Spill| {
         out.extend((!std::ptr::eq(series, &all[0])).then_some(b','));
         out.extend_from_slice(br#"{"metric":"#);
         json::put_labels(out, series.labels().encoded());
-        put_points(writer, out, series);
+        put_points(writer, out, series, spill)?;
         out.push(b'}');
+        spill(out)
     };
     let parts = cut(all);
-    // Deflating takes several times as long as formatting, so threads pay sooner.
-    if parts.len() <= if reply.encoding == Encoding::Gzip { 1 } else { 4 } {
-        let mut writer = SeriesWriter::default();
-        reply.text.reserve(all.iter().map(|series| 24 * weight(series)).sum::<usize>().min(2 * PIECE_BYTES));
-        return all.iter().try_for_each(|series| {
-            put(&mut writer, &mut reply.text, series);
-            reply.send_if_full()
-        });
-    }
     let encoding = reply.encoding;
+    // Deflating takes several times as long as formatting, so threads pay sooner.
+    if parts.len() <= if encoding == Encoding::Gzip { 1 } else { 4 } {
+        let (mut writer, mut text) = (SeriesWriter::default(), std::mem::take(&mut reply.text));
+        text.reserve(all.iter().map(|series| 24 * weight(series)).sum::<usize>().min(2 * PIECE_BYTES));
+        let mut spill = |text: &mut _| spill_if_full(text, encoding, &mut |piece| reply.send_piece(piece));
+        all.iter().try_for_each(|series| put(&mut writer, &mut text, series, &mut spill))?;
+        reply.text = text;
+        return Ok(());
+    }
     let new_producer = || {
         let (mut writer, mut text) = (SeriesWriter::default(), Vec::with_capacity(PIECE_BYTES));
         move |part: &&[Series], emit: Emit<Piece>| {
-            part.iter().for_each(|series| put(&mut writer, &mut text, series));
-            emit(encoding.piece(&mut text))
+            let mut spill = |text: &mut _| spill_if_full(text, encoding, emit);
+            part.iter().try_for_each(|series| put(&mut writer, &mut text, series, &mut spill))?;
+            if text.is_empty() { Ok(()) } else { emit(encoding.piece(&mut text)) }
         }
     };
     // Nothing can fail any more, so the client need not wait for a whole megabyte.
     reply.out.begin();
     in_order::pieces(&parts, machine::cores(), new_producer, |piece| reply.send_piece(piece))
+}
+
+fn spill_if_full(text: &mut Vec<u8>, encoding: Encoding, emit: Emit<Piece>) -> io::Result<()> {
+    if text.len() >= PIECE_BYTES { emit(encoding.piece(text)) } else { Ok(()) }
 }
 
 fn weight(series: &Series) -> usize {
@@ -100,12 +111,12 @@ fn cut(all: &[Series]) -> Vec<&[Series]> {
 #[derive(Default)]
 struct SeriesWriter {
     points: PointWriter,
-    /// The times that `points` has spelled.
-    times: Option<Arc<[i64]>>,
+    /// The times of which `points` has spelled a stretch, and where that starts.
+    times: Option<(Arc<[i64]>, usize)>,
 }
 
 impl SeriesWriter {
-    fn put_sample(&mut self, out: &mut Vec<u8>, series: &Series) {
+    fn put_sample(&mut self, out: &mut Vec<u8>, series: &Series, _: Spill) -> io::Result<()> {
         if let Some((index, value)) = series.floats().next() {
             out.extend_from_slice(br#","value":"#);
             json::put_point(out, series.times()[index], value);
@@ -113,24 +124,48 @@ impl SeriesWriter {
             out.extend_from_slice(br#","histogram":"#);
             put_histogram(out, series.times()[index], histogram);
         }
+        Ok(())
     }
 
-    fn put_samples(&mut self, out: &mut Vec<u8>, series: &Series) {
-        let times = series.times();
-        if series.floats().next().is_some() {
-            if !self.times.as_ref().is_some_and(|known| Arc::ptr_eq(known, times) || known == times) {
-                self.points.set_times(times);
-                self.times = Some(times.clone());
+    fn put_samples(&mut self, out: &mut Vec<u8>, series: &Series, spill: Spill) -> io::Result<()> {
+        self.put_floats(out, series, spill)?;
+        for (nth, (index, histogram)) in series.histograms().enumerate() {
+            spill(out)?;
+            out.extend_from_slice(if nth == 0 { br#","histograms":["# } else { b"," });
+            put_histogram(out, series.times()[index], histogram);
+        }
+        out.extend(series.histograms().next().map(|_| b']'));
+        Ok(())
+    }
+
+    fn put_floats(&mut self, out: &mut Vec<u8>, series: &Series, spill: Spill) -> io::Result<()> {
+        let (times, mut is_open) = (series.times(), false);
+        for start in (0..times.len()).step_by(STRETCH_POINTS) {
+            let stretch = start..times.len().min(start + STRETCH_POINTS);
+            if series.floats_in(stretch.clone()).next().is_none() {
+                continue;
             }
-            out.extend_from_slice(br#","values":"#);
-            self.points.put_points(out, series.floats());
+            let is_spelled = |(known, from): &(Arc<[i64]>, usize)| {
+                *from == start && (Arc::ptr_eq(known, times) || known == times)
+            };
+            if !self.times.as_ref().is_some_and(is_spelled) {
+                self.points.set_times(&times[stretch.clone()]);
+                self.times = Some((times.clone(), start));
+            }
+            if is_open {
+                spill(out)?;
+            } else {
+                out.extend_from_slice(br#","values":"#);
+            }
+            // Each stretch comes as a list of its own, whose brackets are undone to make one of all.
+            let bracket = out.len();
+            self.points.put_points(out, series.floats_in(stretch));
+            out[bracket] = if is_open { b',' } else { b'[' };
+            out.pop();
+            is_open = true;
         }
-        if series.histograms().next().is_some() {
-            out.extend_from_slice(br#","histograms":"#);
-            json::put_list(out, *b"[]", series.histograms(), |out, (index, histogram)| {
-                put_histogram(out, times[index], histogram);
-            });
-        }
+        out.extend(is_open.then_some(b']'));
+        Ok(())
     }
 }
 

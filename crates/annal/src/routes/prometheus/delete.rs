@@ -22,6 +22,9 @@ pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Resu
             _ => return Err(invalid(bound, "it is given twice")),
         }
     }
+    if parameters.time_or("start", i64::MIN)? > parameters.time_or("end", i64::MAX)? {
+        return Err(invalid("end", "end timestamp must not be before start time"));
+    }
     let delete = move || {
         let selection = server.store.select(&parameters.required_selectors()?, parameters.time_range()?)?;
         server.store.delete(selection.ids(), selection.range())?;

@@ -23,7 +23,7 @@ pub struct Parameters {
     /// The form's come first, and so win.
     pairs: Vec<(String, String)>,
     pub uri: Uri,
-    pub arrived: Instant,
+    arrived: Instant,
     _memory: Share,
 }
 
@@ -113,20 +113,30 @@ impl Parameters {
     }
 
     /// A duration, given in seconds or like `1h30m`.
-    pub fn millis(&self, name: &str) -> Result<i64, ApiError> {
+    fn nanos(&self, name: &str) -> Result<i64, ApiError> {
         let text = self.text(name);
-        let millis = match text.parse::<f64>() {
+        let nanos = match text.parse::<f64>() {
             Ok(seconds) => Some(seconds * 1e9)
                 .filter(|nanos| nanos.abs() < 2f64.powi(63))
-                .map(|nanos| nanos.round() as i64 / 1_000_000),
-            Err(_) => parse_duration(text),
+                .map(|nanos| nanos.round() as i64),
+            Err(_) => parse_duration(text).map(|millis| millis * 1_000_000),
         };
-        millis.ok_or_else(|| invalid(name, format!("cannot parse {text:?} to a valid duration")))
+        nanos.ok_or_else(|| invalid(name, format!("cannot parse {text:?} to a valid duration")))
+    }
+
+    pub fn millis(&self, name: &str) -> Result<i64, ApiError> {
+        Ok(self.nanos(name)? / 1_000_000)
     }
 
     /// A negative one is zero.
     pub fn duration(&self, name: &str) -> Result<Duration, ApiError> {
-        Ok(Duration::from_millis(self.millis(name)?.max(0) as u64))
+        Ok(Duration::from_nanos(self.nanos(name)?.max(0) as u64))
+    }
+
+    /// What is left of `timeout`, if there is one.
+    pub fn time_left(&self) -> Result<Option<Duration>, ApiError> {
+        let timeout = self.optional("timeout", Self::duration)?;
+        Ok(timeout.map(|timeout| timeout.saturating_sub(self.arrived.elapsed())))
     }
 
     pub fn integer(&self, name: &str) -> Result<i64, ApiError> {

@@ -34,11 +34,11 @@ fn run(
     when: Request,
     reply: &mut TextReply,
 ) -> Result<Notes, ApiError> {
-    let (limit, timeout) = (parameters.limit()?, parameters.optional("timeout", Parameters::duration)?);
+    let (limit, timeout) = (parameters.limit()?, parameters.time_left()?);
     let request = Request {
         times: when.times,
         lookback: parameters.optional("lookback_delta", Parameters::duration)?,
-        timeout: timeout.map(|timeout| timeout.saturating_sub(parameters.arrived.elapsed())),
+        timeout,
         cancelled: Some(reply.out.client_left()),
     };
     let mut result = server.engine.run(&server.store, &parse(parameters)?, &request)?;
@@ -57,12 +57,12 @@ impl From<Error> for ApiError {
     fn from(error: Error) -> Self {
         let reason = match error {
             Error::Syntax { .. } | Error::Experimental { .. } | Error::Request(_) => Reason::Malformed,
-            Error::Execution(_) => Reason::QueryFailed,
+            Error::Execution(_) | Error::SameLabels { .. } => Reason::QueryFailed,
             Error::Memory { .. } => Reason::ReplyTooLarge,
             Error::Timeout => Reason::TimedOut,
             Error::Cancelled => Reason::Cancelled,
             Error::Store(error) => return error.into(),
         };
-        Self::new(reason, error)
+        Self::new(reason, error.explained())
     }
 }

@@ -103,6 +103,7 @@ fn a_deleted_series_is_gone_from_every_list() {
     assert_error(&delete(&annal, &[]), 400, "match[]");
     assert_error(&delete(&annal, &[("match[]", r#"{job=~".*"}"#)]), 400, "non-empty matcher");
     assert_error(&delete(&annal, &[("match[]", "m"), ("ned", "0")]), 400, "ned");
+    assert_error(&delete(&annal, &[("match[]", "m"), ("start", "2"), ("end", "1")]), 400, "before start");
     assert_error(&delete(&annal, &[("match[]", "m"), ("end", "")]), 400, "end");
     assert_eq!(values(&annal, "m", "1"), ["1"]);
 

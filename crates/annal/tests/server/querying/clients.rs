@@ -108,6 +108,16 @@ fn annal_query_prints_a_table() {
     assert_eq!(lines(&["-sum(flow)", "--start", "9.5", "--end", "10.5", "--step", "500ms"]), range);
     assert_eq!(lines(&["1", "--start", "-1h"]).len(), 22);
 
-    let failed = command(&["sum("]).output().unwrap();
-    assert!(!failed.status.success() && String::from_utf8_lossy(&failed.stderr).contains("parse error"));
+    assert_eq!(lines(&["1", "--time", "now"]).len(), 2);
+
+    let mut without_scheme = Command::new(BINARY);
+    without_scheme.args(["query", "1", "--url", annal.address()]);
+    for (mut wrong, hint) in [
+        (command(&["sum("]), "parse error"),
+        (command(&["1", "--start", "1h"]), "write -1h"),
+        (without_scheme, "http:// is missing"),
+    ] {
+        let failed = wrong.output().unwrap();
+        assert!(!failed.status.success() && String::from_utf8_lossy(&failed.stderr).contains(hint), "{hint}");
+    }
 }

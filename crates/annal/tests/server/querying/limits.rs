@@ -3,9 +3,10 @@
 use std::io::Write;
 use std::net::TcpStream;
 
+use annal_model::{Buckets, Counts, NativeHistogram, ResetHint, Span, Value};
 use annal_testkit::{Annal, form, wait_for};
 
-use super::{get, values};
+use super::{data, get, labelled, values};
 use crate::{assert_error, series, start, status_of, write_noise};
 
 /// Takes minutes on the noise of [`start_with_noise`], but little memory.
@@ -41,7 +42,7 @@ fn time_and_memory_are_limited() {
 
     let annal = start_with_noise(&["--max-query-memory=1MiB"]);
     let wide = [("query", r#"{__name__=~".+"}"#), ("start", "0"), ("end", "400"), ("step", "0.1")];
-    assert_error(&get(&annal, "query_range", &wide), 422, "memory");
+    assert_error(&get(&annal, "query_range", &wide), 422, "max_query_memory");
     assert_eq!(values(&annal, r#"count({__name__=~".+"})"#, "300"), ["200"]);
 }
 
@@ -76,4 +77,48 @@ fn oversized_and_odd_requests_are_refused() {
     let as_json = annal.post("/api/v1/query", &[("Content-Type", "application/json")], br#"{"query": "1"}"#);
     assert_error(&as_json, 415, "x-www-form-urlencoded");
     assert_error(&annal.get("/api/v1/label/%ff/values"), 400, "label name");
+}
+
+#[test]
+fn a_timeout_bounds_the_wait_for_a_turn() {
+    let annal = start_with_noise(&["--max-concurrent-reads=1"]);
+    let _client = begin_slow_query(&annal);
+    wait_for_reads(&annal, 1.0);
+    assert_error(&get(&annal, "query", &[("query", "1"), ("timeout", "50ms")]), 503, "in query queue");
+}
+
+#[test]
+fn a_long_series_is_sent_in_pieces() {
+    let annal = start(&[]);
+    let query = "(vector(time()) < 10 or vector(time()) > 70)[140s:1ms]";
+    let mut found = data(&annal, "query", &[("query", query), ("time", "140")]);
+    let points: Vec<(f64, String)> = serde_json::from_value(found["result"][0]["values"].take()).unwrap();
+    let seconds = (1..10_000).chain(70_001..=140_000).map(|millis| f64::from(millis) / 1000.0);
+    assert!(points.into_iter().eq(seconds.map(|time| (time, time.to_string()))));
+
+    let wide = NativeHistogram {
+        schema: 8,
+        zero_threshold: 0.0,
+        sum: 1.0,
+        reset_hint: ResetHint::Unknown,
+        positive_spans: vec![Span { offset: 0, length: 1000 }],
+        negative_spans: vec![],
+        custom_bounds: vec![],
+        counts: Counts::Int(Buckets { total: 1000, positive: vec![1; 1000], ..Buckets::default() }),
+    };
+    let samples = [(0, Value::Histogram(wide.into()))].into();
+    annal.write(&[(labelled("wide", &[]), samples)].into()).expect_success();
+    let before = annal.peak_memory_bytes();
+    let mut stream = TcpStream::connect(annal.address()).unwrap();
+    write!(stream, "GET /api/v1/query_range?query=wide&start=0&end=250&step=0.1 HTTP/1.0\r\n\r\n").unwrap();
+    let sent = std::io::copy(&mut stream, &mut std::io::sink()).unwrap();
+    assert!(sent > 100 << 20 && annal.peak_memory_bytes() - before < sent / 2);
+}
+
+#[test]
+fn a_lookback_below_a_millisecond_is_not_the_default() {
+    let annal = start(&[]);
+    annal.write(&series("flow", [(0, 7.0)])).expect_success();
+    let fields = [("query", "flow"), ("time", "1"), ("lookback_delta", "0.0001")];
+    assert_eq!(data(&annal, "query", &fields)["result"], serde_json::json!([]));
 }
