@@ -13,6 +13,8 @@ use crate::prepared::Prepared;
 
 const RETRY_FOR: Duration = Duration::from_secs(60);
 
+const SETTLING: Duration = Duration::from_secs(20);
+
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Product {
     Annal,
@@ -118,8 +120,13 @@ impl Server {
             }
             Self::VictoriaMetrics(peer) => {
                 let rows = |kind| peer.metric(&format!(r#"vm_rows{{type="storage/{kind}"}}"#)) as u64;
-                let stored = ["inmemory", "small", "big"].map(rows).iter().sum();
-                (stored, sent.samples() - sent.ordinary_nans(), "by count")
+                let stored = || ["inmemory", "small", "big"].map(rows).iter().sum();
+                let expected = sent.samples() - sent.ordinary_nans();
+                // Its flush can return while rows are still on their way. That work is not counted against it.
+                while stored() < expected && start.elapsed() < SETTLING {
+                    std::thread::sleep(SETTLING / 100);
+                }
+                (stored(), expected, "by count")
             }
         };
         ensure!(stored == expected, "{expected} samples should be stored, but {stored} are");
