@@ -28,6 +28,8 @@ struct Model {
 enum Change {
     Write(Vec<(Labels, Sample)>),
     Delete(Selector, TimeRange),
+    /// A delete as it is logged. It spares a series that only a failed write has, which no selection finds.
+    DeleteFound(Vec<Labels>, TimeRange),
 }
 
 impl Model {
@@ -38,6 +40,10 @@ impl Model {
                     let key = (labels.clone(), sample.value.kind() == Kind::Exemplar, sample.time);
                     self.samples.insert(key, sample.clone());
                 }
+            }
+            Change::DeleteFound(found, range) => {
+                self.samples
+                    .retain(|(labels, _, time), _| !(found.contains(labels) && range.contains(*time)));
             }
             Change::Delete(selector, range) => {
                 self.samples
@@ -202,7 +208,7 @@ impl Run {
     }
 
     fn attempt(&mut self, change: Change) {
-        let store = &self.store;
+        let (store, mut logged) = (&self.store, change.clone());
         let result = match &change {
             Change::Write(rows) => {
                 let mut batch = Batch::default();
@@ -213,9 +219,15 @@ impl Run {
                 };
                 rows.iter().try_for_each(push).and_then(|()| store.write(&batch))
             }
-            Change::Delete(selector, range) => store
-                .select(std::slice::from_ref(selector), *range)
-                .and_then(|selection| store.delete(selection.ids(), *range)),
+            Change::Delete(selector, range) => {
+                store.select(std::slice::from_ref(selector), *range).and_then(|selection| {
+                    let mut reader = selection.reader();
+                    let found = selection.ids().iter().map(|&id| reader.labels(id)).collect::<Result<_>>()?;
+                    logged = Change::DeleteFound(found, *range);
+                    store.delete(selection.ids(), *range)
+                })
+            }
+            Change::DeleteFound(..) => unreachable!("it is only recorded"),
         };
         let acknowledged = succeeded(result);
         if !acknowledged {
@@ -224,7 +236,7 @@ impl Run {
             self.model.apply(&change);
         }
         if let Some((_, changes)) = &mut self.history {
-            changes.push((change, acknowledged));
+            changes.push((logged, acknowledged));
         }
     }
 
