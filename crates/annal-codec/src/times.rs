@@ -56,7 +56,7 @@ pub(crate) fn decode(
 ) -> Result<(), Malformed> {
     let (first, start) = (span.first.0 as u64, out.len());
     if bytes.is_empty() {
-        let (length, steps) = (span.last.0.abs_diff(span.first.0), count as u64 - 1);
+        let (length, steps) = (span.length_nanos(), count as u64 - 1);
         let step = length.checked_div(steps).unwrap_or(0);
         if span.is_empty() || step * steps != length || length < steps {
             return Err(DISORDERED);

@@ -70,6 +70,12 @@ impl TimeRange {
         self.first > self.last
     }
 
+    /// The time from its first instant to its last.
+    #[inline]
+    pub fn length_nanos(self) -> u64 {
+        self.last.0.abs_diff(self.first.0)
+    }
+
     /// Whether `time` is inside.
     #[inline]
     pub fn contains(self, time: Timestamp) -> bool {

@@ -116,7 +116,7 @@ impl Shared {
 
 /// The segments in which these deletes may hide samples, each with an estimate of the share that is hidden.
 fn reached_by<'a>(deletes: &Segment, manifest: &'a Manifest) -> Result<Vec<(&'a Arc<Segment>, f64)>> {
-    let length = |span: TimeRange| span.last.0.abs_diff(span.first.0) as f64 + 1.0;
+    let length = |span: TimeRange| span.length_nanos() as f64 + 1.0;
     let (header, mut reached) = (deletes.header()?, Vec::new());
     for segment in &manifest.segments {
         let mut share = 0.0;

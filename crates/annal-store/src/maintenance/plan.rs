@@ -141,7 +141,7 @@ fn merge_limit_bytes(members: &[&Arc<Segment>], level: u32, cold: bool, merged_b
 
 /// Whether the merged file would have samples over a fair part of its span.
 fn is_dense(run: &[&Arc<Segment>]) -> bool {
-    let length = |span: TimeRange| u128::from(span.last.0.abs_diff(span.first.0)).max(BASE_NANOS as u128);
+    let length = |span: TimeRange| u128::from(span.length_nanos()).max(BASE_NANOS as u128);
     let spans = run.iter().map(|segment| segment.meta.span);
     length(spans.clone().fold(TimeRange::EMPTY, TimeRange::hull)) <= 8 * spans.map(length).sum::<u128>()
 }

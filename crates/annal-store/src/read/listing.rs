@@ -276,8 +276,8 @@ impl Listing<'_> {
 
 /// Whether `count` samples, of which two are at the ends of `span`, are taken to have one in `range`.
 fn reaches_into(span: TimeRange, count: u64, range: TimeRange) -> bool {
-    let nanos = |range: TimeRange| range.last.0.abs_diff(range.first.0);
     range.contains(span.first)
         || range.contains(span.last)
-        || (span.covers(range) && nanos(span) / count.saturating_sub(1).max(1) <= nanos(range))
+        || (span.covers(range)
+            && span.length_nanos() / count.saturating_sub(1).max(1) <= range.length_nanos())
 }

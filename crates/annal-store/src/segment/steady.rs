@@ -14,16 +14,12 @@ use crate::ids::IdSet;
 /// A steady track pauses for no more than this part of the segment's span.
 const PAUSES_A_SPAN: u64 = 16;
 
-fn nanos(range: TimeRange) -> u64 {
-    range.last.0.abs_diff(range.first.0)
-}
-
 impl Segment {
     /// Tracks that have samples in `range`, judging a slice by its average step. Others may have some too.
     pub fn steady_tracks(&self, header: &Header, range: TimeRange) -> Result<Option<Arc<IdSet>>> {
         let (span, inside) = (self.meta.span, range.intersection(self.meta.span));
-        let longest_pause = nanos(span) / PAUSES_A_SPAN;
-        if inside.is_empty() || nanos(inside) < longest_pause {
+        let longest_pause = span.length_nanos() / PAUSES_A_SPAN;
+        if inside.is_empty() || inside.length_nanos() < longest_pause {
             return Ok(None);
         }
         let find = || {
@@ -45,7 +41,7 @@ impl Segment {
                             span.first
                         }
                     };
-                    let step = nanos(entry.clock.span) / u64::from(entry.clock.count - 1).max(1);
+                    let step = entry.clock.span.length_nanos() / u64::from(entry.clock.count - 1).max(1);
                     check(entry, entry.clock.span.first.0.abs_diff(since.0).max(step));
                 }
             }
