@@ -8,6 +8,8 @@
 //! assert_eq!(pump.to_string(), r#"flow{site="north"}"#);
 //! ```
 
+mod attribute;
+mod condition;
 mod histogram;
 mod labels;
 mod metadata;
@@ -21,6 +23,7 @@ mod selector;
 mod time;
 mod value;
 
+pub use condition::{Comparison, Condition, InvalidCondition};
 pub use histogram::{Buckets, Counts, InvalidHistogram, NativeHistogram, ResetHint, Span};
 pub use labels::{DuplicateLabel, Labels, METRIC_NAME};
 pub use metadata::{DeclaredType, MetricMetadata, MetricType, Settings};
