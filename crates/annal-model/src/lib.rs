@@ -28,9 +28,9 @@ pub use histogram::{Buckets, Counts, InvalidHistogram, NativeHistogram, ResetHin
 pub use labels::{DuplicateLabel, Labels, METRIC_NAME};
 pub use metadata::{DeclaredType, MetricMetadata, MetricType, Settings};
 pub use object::{Attribute, Object, ObjectBody};
-pub use quality::Quality;
+pub use quality::{InvalidQuality, Quality};
 pub use re2::{InvalidRegex, Regex};
 pub use samples::{Sample, Samples, Tag};
 pub use selector::{MatchOp, Matcher, Selector};
-pub use time::{TimeRange, Timestamp};
+pub use time::{InvalidTime, TimePrinter, TimeRange, Timestamp};
 pub use value::{Exemplar, Kind, STALE_MARKER_BITS, Value};

@@ -1,6 +1,11 @@
 //! Instants and ranges of them.
 
+mod text;
+
+use std::time::{SystemTime, UNIX_EPOCH};
+
 use bytemuck::{Pod, Zeroable};
+pub use text::{InvalidTime, TimePrinter};
 
 const NANOS_PER_MILLI: i64 = 1_000_000;
 
@@ -14,6 +19,11 @@ impl Timestamp {
     pub const MIN: Self = Self(i64::MIN);
     /// The latest instant.
     pub const MAX: Self = Self(i64::MAX);
+
+    /// The system's time.
+    pub fn now() -> Self {
+        Self(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_nanos() as i64)
+    }
 
     /// The start of a Unix millisecond, or `None` outside the years that a timestamp covers.
     #[inline]

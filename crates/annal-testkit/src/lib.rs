@@ -19,10 +19,12 @@ pub mod corpus;
 mod folders;
 pub mod peers;
 mod process;
+mod python;
 pub mod remote;
 
 pub use annal::Annal;
 pub use client::{Client, Reply, form};
 pub use folders::{folder_bytes, peer_binary, shared_data};
 pub use process::{ANY_PORT, Process, wait_for};
+pub use python::run_python;
 pub use remote::{Data, floats};

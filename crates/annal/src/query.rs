@@ -3,10 +3,10 @@
 use std::collections::BTreeSet;
 use std::io::{self, Write};
 
-use annal_model::METRIC_NAME;
+use annal_model::{METRIC_NAME, Timestamp};
 use annal_promql::parse_duration;
 use anyhow::{Context, Result};
-use chrono::{DateTime, SecondsFormat};
+
 use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Value, json};
 
@@ -89,9 +89,8 @@ fn table(all: &[Value]) -> Table {
             points.map(|point| (point[0].as_f64().unwrap_or_default(), &point[1])).collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (seconds, value) in points {
-            let time = DateTime::from_timestamp_millis((seconds * 1000.0).round() as i64);
-            let time =
-                time.map_or(seconds.to_string(), |time| time.to_rfc3339_opts(SecondsFormat::AutoSi, true));
+            let time = Timestamp::from_millis((seconds * 1000.0).round() as i64);
+            let time = time.map_or(seconds.to_string(), |time| time.to_string());
             let value = match value {
                 Value::Object(_) => format!("count {}, sum {}", text(&value["count"]), text(&value["sum"])),
                 _ => text(value),

@@ -1,9 +1,9 @@
 //! A request's parameters, from its form and its URL, read as Prometheus reads them.
 
 use std::fmt::Display;
-use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant};
 
-use annal_model::{Selector, TimeRange};
+use annal_model::{Selector, TimeRange, Timestamp};
 use annal_promql::{parse_duration, parse_selector};
 use axum::extract::Request;
 use axum::http::{Uri, header};
@@ -32,7 +32,7 @@ pub fn invalid(name: &str, cause: impl Display) -> ApiError {
 }
 
 pub fn now_millis() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default().as_millis() as i64
+    Timestamp::now().millis()
 }
 
 /// Unix milliseconds, from Unix seconds or RFC 3339.
