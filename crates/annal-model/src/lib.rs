@@ -21,6 +21,7 @@ mod re2;
 mod samples;
 mod selector;
 mod time;
+mod tree;
 mod value;
 
 pub use condition::{Comparison, Condition, InvalidCondition};
@@ -33,4 +34,5 @@ pub use re2::{InvalidRegex, Regex};
 pub use samples::{Sample, Samples, Tag};
 pub use selector::{MatchOp, Matcher, Selector};
 pub use time::{InvalidTime, TimePrinter, TimeRange, Timestamp};
+pub use tree::{InvalidPath, Node, PATH_LABEL, PathPattern, Step, TreePath, Unwritable};
 pub use value::{Exemplar, Kind, STALE_MARKER_BITS, Value};

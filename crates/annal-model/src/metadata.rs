@@ -13,6 +13,26 @@ pub struct Settings {
     pub stepped: Option<bool>,
     /// Whether it is reported on change, so that its last value stays in force.
     pub hold: Option<bool>,
+    /// What a protocol mapped to its name. Any other source that maps to the same name is refused.
+    pub source: Option<String>,
+}
+
+impl Settings {
+    /// Takes over the fields that `changes` has. Empty text clears a field.
+    pub fn update(&mut self, changes: &Self) {
+        for (text, change) in [
+            (&mut self.unit, &changes.unit),
+            (&mut self.description, &changes.description),
+            (&mut self.source, &changes.source),
+        ] {
+            if let Some(change) = change {
+                *text = (!change.is_empty()).then(|| change.clone());
+            }
+        }
+        self.declared_type = changes.declared_type.or(self.declared_type);
+        self.stepped = changes.stepped.or(self.stepped);
+        self.hold = changes.hold.or(self.hold);
+    }
 }
 
 /// A type that a client can declare, which may be narrower than the stored one. The numbers are stored on disk.

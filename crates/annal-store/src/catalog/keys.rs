@@ -101,7 +101,7 @@ pub(super) fn read_positions(bytes: &[u8]) -> Result<Vec<String>, Malformed> {
     std::iter::from_fn(|| (!reader.is_empty()).then(|| reader.text().map(str::to_owned))).collect()
 }
 
-/// Fields: 1 unit, 2 description, 3 declared type, 4 stepped, 5 hold.
+/// Fields: 1 unit, 2 description, 3 declared type, 4 stepped, 5 hold, 6 source.
 pub(super) fn encode_settings(settings: &Settings) -> Vec<u8> {
     let fields = [
         settings.unit.clone().map(String::into_bytes),
@@ -109,6 +109,7 @@ pub(super) fn encode_settings(settings: &Settings) -> Vec<u8> {
         settings.declared_type.map(|declared| vec![declared as u8]),
         settings.stepped.map(|stepped| vec![stepped.into()]),
         settings.hold.map(|hold| vec![hold.into()]),
+        settings.source.clone().map(String::into_bytes),
     ];
     let mut out = Vec::new();
     for (number, bytes) in (1..).zip(fields).filter_map(|(number, bytes)| Some((number, bytes?))) {
@@ -129,6 +130,7 @@ pub(super) fn read_settings(bytes: &[u8]) -> Result<Settings, Malformed> {
             }
             (4, &[stepped]) => settings.stepped = Some(stepped != 0),
             (5, &[hold]) => settings.hold = Some(hold != 0),
+            (6, source) => settings.source = Some(text(source)?.to_owned()),
             _ => return Err(Malformed("a series has an unknown setting")),
         }
     }

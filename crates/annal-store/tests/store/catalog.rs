@@ -94,6 +94,7 @@ fn settings_and_metadata_last() {
         declared_type: Some(DeclaredType::Float32),
         stepped: Some(false),
         hold: Some(true),
+        source: Some("boiler t".into()),
     };
     let help = |metric, help| MetricMetadata { metric, metric_type: MetricType::Gauge, help, unit: "" };
     store.set_settings(&[(id, Settings { hold: Some(false), ..Settings::default() })]).unwrap();
