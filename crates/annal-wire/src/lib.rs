@@ -17,6 +17,7 @@
 pub mod compression;
 pub mod in_order;
 pub mod json;
+pub mod native;
 pub mod prompb;
 pub mod refusals;
 pub mod remote_read;
