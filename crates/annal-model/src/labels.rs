@@ -42,10 +42,22 @@ impl Labels {
         }
         out.reserve(pairs.iter().map(|(name, value)| name.len() + value.len() + 2).sum());
         for (name, value) in pairs.iter().filter(|(_, value)| !value.is_empty()) {
-            push_text(name, out);
-            push_text(value, out);
+            Self::encode_text(name, out);
+            Self::encode_text(value, out);
         }
         Ok(())
+    }
+
+    /// Appends one name or value in its encoded form.
+    #[inline]
+    pub fn encode_text(text: &str, out: &mut String) {
+        let mut length = text.len();
+        while length >= usize::from(LENGTH_CONTINUES) {
+            out.push(char::from(length as u8 & 0x3f | LENGTH_CONTINUES));
+            length >>= 6;
+        }
+        out.push(char::from(length as u8 & 0x3f));
+        out.push_str(text);
     }
 
     /// Takes what [`Self::encoded`] or [`Self::encode`] gave. Other text makes a set that ends early.
@@ -86,17 +98,6 @@ impl Labels {
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()
     }
-}
-
-#[inline]
-fn push_text(text: &str, out: &mut String) {
-    let mut length = text.len();
-    while length >= usize::from(LENGTH_CONTINUES) {
-        out.push(char::from(length as u8 & 0x3f | LENGTH_CONTINUES));
-        length >>= 6;
-    }
-    out.push(char::from(length as u8 & 0x3f));
-    out.push_str(text);
 }
 
 #[inline]

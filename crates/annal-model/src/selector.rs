@@ -38,6 +38,16 @@ impl Matcher {
         })
     }
 
+    /// Passes the series whose label `name` is `value`.
+    pub fn equal(name: &str, value: &str) -> Self {
+        Self { name: name.to_owned(), negated: false, pattern: Pattern::OneOf(vec![value.to_owned()]) }
+    }
+
+    /// Passes the series that have the label `name`.
+    pub fn present(name: &str) -> Self {
+        Self { name: name.to_owned(), negated: false, pattern: Pattern::NotEmpty }
+    }
+
     /// The label that it tests.
     pub fn name(&self) -> &str {
         &self.name
@@ -85,8 +95,7 @@ pub struct Selector(pub Vec<Matcher>);
 impl Selector {
     /// The series whose label `name` is `value`.
     pub fn equal(name: &str, value: &str) -> Self {
-        let pattern = Pattern::OneOf(vec![value.to_owned()]);
-        Self(vec![Matcher { name: name.to_owned(), negated: false, pattern }])
+        Self(vec![Matcher::equal(name, value)])
     }
 
     /// Whether the series with these labels passes.

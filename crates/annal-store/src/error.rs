@@ -32,6 +32,8 @@ pub enum Error {
     Locked { path: PathBuf },
     #[error("this store was created with {created} storage groups, which cannot change to {asked}")]
     StorageGroups { created: u32, asked: u32 },
+    #[error("there is already a series at {0}; nothing was changed")]
+    Taken(annal_model::TreePath),
     #[error("{0}")]
     Invalid(String),
     #[error("writes come faster than the disk takes them; retry shortly")]
@@ -55,7 +57,7 @@ impl Error {
     /// What the caller should do.
     pub fn remedy(&self) -> Remedy {
         match self {
-            Self::Invalid(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
+            Self::Invalid(_) | Self::Taken(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
             Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => Remedy::Retry,
             Self::Damaged { .. }
             | Self::UnknownVersion { .. }

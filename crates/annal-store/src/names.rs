@@ -11,7 +11,7 @@ use hashbrown::HashTable;
 use parking_lot::RwLock;
 use xxhash_rust::xxh3;
 
-use crate::ids::{SERIES_ID_BITS, SeriesId};
+use crate::ids::{IdSet, SERIES_ID_BITS, SeriesId};
 
 /// Under a small limit, a few busy series must not make all others seem quiet.
 const MIN_HITS_A_ROUND: usize = 20_000;
@@ -61,6 +61,8 @@ struct Table {
     entries: Vec<Entry>,
     by_hash: HashTable<u32>,
     round: u16,
+    /// How often names have been taken away from their series.
+    revisions: u64,
     /// How many names were found in this round.
     hits: AtomicUsize,
 }
@@ -76,6 +78,16 @@ impl Table {
 
     fn state(&self, id: SeriesId) -> u64 {
         u64::from(self.round) << SERIES_ID_BITS | id.0
+    }
+
+    fn retain(&mut self, keep: impl Fn(u64) -> bool) {
+        let len = self.entries.len();
+        self.entries.retain(|entry| keep(entry.state.load(Relaxed)));
+        if self.entries.len() < len {
+            (1..).zip(&mut self.entries).for_each(|(next, entry)| entry.next = next.into());
+            self.entries.shrink_to(2 * self.entries.len());
+            self.reindex(self.entries.len());
+        }
     }
 
     /// Indexes every entry anew, which reads them in order where growing the table would not.
@@ -115,9 +127,26 @@ impl Names {
         table.hits.fetch_add(hits, Relaxed);
     }
 
-    /// Caches names until there are `limit`.
-    pub fn insert(&self, names: &[(NameHash, SeriesId)], limit: usize) {
+    /// Changes whenever what the catalog said earlier may no longer be true.
+    pub fn revision(&self) -> u64 {
+        self.0.read().revisions
+    }
+
+    /// Forgets the names of these series.
+    pub fn forget(&self, series: &IdSet) {
+        if !series.is_empty() {
+            let table = &mut self.0.write();
+            table.revisions += 1;
+            table.retain(|state| !series.contains(state & ((1 << SERIES_ID_BITS) - 1)));
+        }
+    }
+
+    /// Caches names that were looked up at `revision`, until there are `limit`.
+    pub fn insert(&self, names: &[(NameHash, SeriesId)], revision: u64, limit: usize) {
         let table = &mut *self.0.write();
+        if table.revisions != revision {
+            return;
+        }
         let room = limit.min(u32::MAX as usize).saturating_sub(table.entries.len());
         let names = &names[..names.len().min(room)];
         let len = table.entries.len() + names.len();
@@ -160,15 +189,8 @@ impl Names {
 
     fn end_round(table: &mut Table) {
         table.hits = 0.into();
-        let (round, len) = (table.round, table.entries.len());
+        let round = table.round;
         table.round = round.wrapping_add(1);
-        table
-            .entries
-            .retain(|entry| round.wrapping_sub((entry.state.load(Relaxed) >> SERIES_ID_BITS) as u16) <= 1);
-        if table.entries.len() < len {
-            (1..).zip(&mut table.entries).for_each(|(next, entry)| entry.next = next.into());
-            table.entries.shrink_to(2 * table.entries.len());
-            table.reindex(table.entries.len());
-        }
+        table.retain(|state| round.wrapping_sub((state >> SERIES_ID_BITS) as u16) <= 1);
     }
 }

@@ -79,6 +79,11 @@ impl Options {
         self.max_active_series.unwrap_or(self.memory_bytes / 512)
     }
 
+    /// How many series one call may list by path.
+    pub(crate) fn listed_series_limit(&self) -> usize {
+        self.memory_bytes / 512
+    }
+
     pub(crate) fn cache_bytes(&self) -> usize {
         self.memory_bytes / 8
     }

@@ -16,6 +16,7 @@ use crate::log::{self, LogWriter, RecordKind};
 use crate::manifest::{self, Manifest};
 use crate::names::NameHasher;
 use crate::options::Options;
+use crate::segment::Segments;
 use crate::shared::{Manifests, Shared, View};
 
 const DEFAULT_STORAGE_GROUPS: u32 = 5;
@@ -55,8 +56,11 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     }
     let catalog = Catalog::new(manifest.identity, manifest.tables.clone(), options.filter_bytes());
     let head = Head::new(manifest.flushed_sequence, catalog.next_id());
-    let view =
-        View { segments: manifest.segments.clone(), tombstones, heads: vec![Arc::new(RwLock::new(head))] };
+    let view = View {
+        segments: Segments::new(manifest.segments.clone()),
+        tombstones,
+        heads: vec![Arc::new(RwLock::new(head))],
+    };
     let next_log = logs.last().map_or(manifest.first_log, |last| last + 1);
     let shared = Shared {
         hasher: NameHasher::new(options.seed),

@@ -18,7 +18,7 @@ use crate::maintenance::Maintenance;
 use crate::manifest::Manifest;
 use crate::names::{NameHasher, Names};
 use crate::options::Options;
-use crate::segment::Segment;
+use crate::segment::Segments;
 use crate::stats::Meters;
 use crate::tombstone::Tombstone;
 
@@ -39,8 +39,7 @@ pub(crate) struct Shared {
 /// Where the samples are at one moment.
 #[derive(Clone)]
 pub(crate) struct View {
-    /// By last sequence number.
-    pub segments: Vec<Arc<Segment>>,
+    pub segments: Arc<Segments>,
     /// Those of the segments.
     pub tombstones: Vec<Arc<Tombstone>>,
     /// The head that is being flushed, if any, and then the one that takes commits.
@@ -101,7 +100,7 @@ impl Shared {
         // Held so that files and heads are freed after the locks are.
         let replaced = view.clone();
         let shown = Arc::make_mut(&mut view);
-        shown.segments.clone_from(&manifests.current.segments);
+        shown.segments = Segments::new(manifests.current.segments.clone());
         show(shown);
         drop((view, manifests));
         drop((replaced, earlier));

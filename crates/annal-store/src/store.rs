@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 
-use annal_model::{Labels, MetricMetadata, Selector, Settings, TimeRange};
+use annal_model::{Labels, MetricMetadata, Selector, TimeRange};
 use parking_lot::Mutex;
 
 use crate::batch::Batch;
@@ -15,9 +15,9 @@ use crate::log::RecordKind;
 use crate::maintenance::Diligence;
 use crate::names::{NameHash, NameHasher};
 use crate::options::Options;
-use crate::read::Selection;
+use crate::read::{Selection, Timeline};
 use crate::recovery;
-use crate::resolve::{Naming, Unnamed};
+use crate::resolve::{Name, Naming, Unnamed};
 use crate::shared::Shared;
 use crate::stats::Stats;
 use crate::tombstone::Tombstone;
@@ -29,7 +29,7 @@ const LABELS_PROTOCOL: u8 = 0;
 ///
 /// Dropping it loses nothing, but leaves the log for the next start to replay; see [`Store::close`].
 pub struct Store {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
 }
@@ -54,9 +54,9 @@ impl Store {
             hash: NameHash,
             refusal: Option<Unnamed>,
         }
-        impl<'a> Naming<'a> for One<'a> {
-            fn labels(&mut self, _: usize, labels: &mut Vec<(&'a str, &'a str)>) -> Option<NameHash> {
-                labels.extend(self.labels.iter());
+        impl Naming for One<'_> {
+            fn labels(&mut self, _: usize, name: &mut Name) -> Option<NameHash> {
+                name.extend(self.labels.iter());
                 Some(self.hash)
             }
 
@@ -79,10 +79,10 @@ impl Store {
 
     /// Replaces `ids` with the id of each name, and creates the series that are new.
     /// They become durable with the next [`Self::write`].
-    pub fn resolve<'a>(
+    pub fn resolve(
         &self,
         names: &[NameHash],
-        naming: &mut impl Naming<'a>,
+        naming: &mut impl Naming,
         ids: &mut Vec<Option<SeriesId>>,
     ) -> Result<()> {
         self.shared.resolve(names, naming, ids)
@@ -110,24 +110,25 @@ impl Store {
 
     /// Finds the series that pass any of the selectors, to read their samples in `range`.
     pub fn select(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
-        self.shared.select(selectors, range)
+        self.shared.select(selectors, range, false)
     }
 
-    /// Replaces the settings of these series. They become durable with the next [`Self::write`],
-    /// which may be of an empty batch.
-    pub fn set_settings(&self, settings: &[(SeriesId, Settings)]) -> Result<()> {
-        self.shared.wait_for_room_in_catalog().map(|()| self.shared.catalog.set_settings(settings))
+    /// Like [`Self::select`], but also finds the series that hold, which may have been quiet since long before `range`.
+    pub fn select_in_force(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
+        self.shared.select(selectors, range, true)
     }
 
-    /// A series' settings.
-    pub fn settings(&self, series: SeriesId) -> Result<Settings> {
-        self.shared.catalog.view().settings(series)
+    /// For reading series whose ids are known, at times that are not known in advance.
+    pub fn timeline(&self) -> Timeline {
+        self.shared.timeline(|_, _| {})
     }
 
     /// Adds the descriptions that are new. They become durable with the next [`Self::write`],
     /// which may be of an empty batch.
     pub fn describe_metrics(&self, descriptions: &[MetricMetadata<&str>]) -> Result<()> {
-        self.shared.wait_for_room_in_catalog().and_then(|()| self.shared.catalog.describe(descriptions))
+        self.shared
+            .wait_for_room_in_catalog()
+            .and_then(|()| self.shared.catalog.writer().describe(descriptions))
     }
 
     /// Every description given of one metric family, or of all, sorted.
@@ -137,7 +138,24 @@ impl Store {
 
     /// The names of a metric's labels in order of first appearance, which gives its series their paths.
     pub fn label_positions(&self, metric: &str) -> Result<Vec<String>> {
-        self.shared.catalog.view().label_positions(metric)
+        Ok(self.shared.catalog.view().entry_reader().label_positions(metric)?.unwrap_or_default())
+    }
+
+    /// Every metric that has had a series under `root.sgN`, in order, with its [label positions](Self::label_positions).
+    pub fn position_tables(&self) -> Result<Vec<(String, Vec<String>)>> {
+        self.shared.catalog.view().position_tables("")
+    }
+
+    /// Durably sets or removes a small note that a protocol keeps, such as a declared database.
+    pub fn set_property(&self, name: &str, value: Option<&str>) -> Result<()> {
+        self.shared.wait_for_room_in_catalog()?;
+        self.shared.catalog.writer().set_property(name, value);
+        self.shared.commit(None)
+    }
+
+    /// The properties whose names begin with `prefix`, in order.
+    pub fn properties(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+        self.shared.catalog.view().properties(prefix)
     }
 
     /// How many `root.sgN` branches the tree has.

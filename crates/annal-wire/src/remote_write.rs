@@ -12,7 +12,7 @@ use annal_codec::Malformed;
 use annal_model::{
     DuplicateLabel, Exemplar, Labels, METRIC_NAME, NativeHistogram, Quality, Timestamp, Value,
 };
-use annal_store::{Batch, NameHash, Naming, SeriesId, Store, Unnamed};
+use annal_store::{Batch, Name, NameHash, Naming, SeriesId, Store, Unnamed};
 use prost::Message;
 
 use self::dialect::{Content, Dialect, Pairs, SAMPLES, V1, V2};
@@ -163,8 +163,14 @@ impl Receiver {
         limits: &Limits,
     ) -> Result<Outcome, Error> {
         let series = Vec::with_capacity((request.len() / 32).min(SERIES_AT_ONCE));
-        let mut intake =
-            Intake { dialect, limits, series, outcome: Outcome::default(), uncommitted_bytes: 0 };
+        let mut intake = Intake {
+            dialect,
+            limits,
+            series,
+            labels: Vec::new(),
+            outcome: Outcome::default(),
+            uncommitted_bytes: 0,
+        };
         let mut fields = Fields::new(request);
         let mut unchecked = None;
         self.batch.clear();
@@ -196,6 +202,8 @@ struct Intake<'a, 'l, D> {
     dialect: D,
     limits: &'l Limits,
     series: Vec<Series<'a>>,
+    /// Scratch for the labels of a new series.
+    labels: Pairs<'a>,
     outcome: Outcome,
     uncommitted_bytes: usize,
 }
@@ -338,15 +346,18 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
     }
 }
 
-impl<'a, D: Dialect<'a>> Naming<'a> for Intake<'a, '_, D> {
-    fn labels(&mut self, index: usize, labels: &mut Pairs<'a>) -> Option<NameHash> {
+impl<'a, D: Dialect<'a>> Naming for Intake<'a, '_, D> {
+    fn labels(&mut self, index: usize, name: &mut Name) -> Option<NameHash> {
         let message = self.series[index].message;
         // The outline may have been a guess.
         let outline =
             self.dialect.outline(message).inspect_err(|fault| self.refuse(message, 1, fault)).ok()?;
         let series = Series { message, content: outline.content };
         self.series[index] = series;
+        let labels = &mut self.labels;
+        labels.clear();
         let checked = self.dialect.labels(series.message, self.limits, labels).and_then(|()| {
+            name.extend(labels.iter().copied());
             let named = labels.iter().any(|&(name, value)| name == METRIC_NAME && !value.is_empty());
             if named { Ok(()) } else { Err(Fault::NoMetricName) }
         });

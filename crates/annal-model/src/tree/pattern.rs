@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use super::path::{Node, TreePath};
 use super::spelling::{self, InvalidPath, PLACEHOLDER, ROOT};
+use crate::{MatchOp, Matcher};
 
 /// Chooses paths. `*` matches one node or part of one, and `**` one node or more.
 ///
@@ -59,6 +60,19 @@ impl Step {
         }
     }
 
+    /// A condition on `label` that holds wherever this step matches that label's node, unless there is none.
+    pub fn matcher(&self, label: &str) -> Option<Matcher> {
+        match self {
+            Self::Name(value) => Some(Matcher::equal(label, value)),
+            Self::Placeholder => Some(Matcher::equal(label, "")),
+            Self::Glob(parts) => {
+                let parts: Vec<_> = parts.iter().map(|part| regex_syntax::escape(part)).collect();
+                Matcher::new(label, MatchOp::Regex, &parts.join(".*")).ok()
+            }
+            Self::Any | Self::Many => None,
+        }
+    }
+
     /// What every name that it matches starts with.
     pub fn prefix(&self) -> &str {
         match self {
@@ -102,7 +116,7 @@ impl PathPattern {
     }
 
     /// The steps that can match the next node once `done` have matched, each with how many have matched then.
-    pub fn moves(&self, done: usize) -> impl Iterator<Item = (&Step, usize)> {
+    fn moves(&self, done: usize) -> impl Iterator<Item = (&Step, usize)> {
         let repeat = self.0[..done].last().filter(|&step| *step == Step::Many).map(|step| (step, done));
         repeat.into_iter().chain(self.0.get(done).map(|step| (step, done + 1)))
     }

@@ -16,7 +16,7 @@ pub(super) struct Filter(Vec<u64>);
 impl Filter {
     /// Gives a table's filter if it fits `budget_bytes`, which it then lessens. If not, the table loses it.
     pub fn of(table: &Table, budget_bytes: &mut u64) -> Result<Option<Arc<Self>>> {
-        let words = (table.meta.series.end - table.meta.series.start).div_ceil(SERIES_A_WORD).max(1);
+        let words = table.header()?.roster.defined.len().div_ceil(SERIES_A_WORD).max(1);
         let mut kept = table.filter.lock();
         let Some(left) = budget_bytes.checked_sub(words * 8) else {
             *kept = None;

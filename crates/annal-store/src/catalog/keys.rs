@@ -5,29 +5,38 @@
 //! | `D` metric `FF` help `FF` unit `FF` type | none: one description of a metric family               |
 //! | `H` hash (4 bytes, big-endian)        | the [set](crate::ids) of series whose labels have this hash |
 //! | `L` id (6 bytes, big-endian)          | the series' [labels](annal_model::Labels::encoded)        |
+//! | `N` name                              | a property: 1 and its text, or nothing if it was removed  |
 //! | `O` metric                            | its label names by position, each after its length        |
 //! | `P` name `FF` value                   | the set of series that have this label                    |
+//! | `R`                                   | the rules for settings: a pattern and settings in turn, each after its length |
 //! | `S` id                                | settings: each a field number (1 byte), a length and bytes |
+//! | `T` nodes                             | the set of the one point that has this path               |
+//!
+//! A node is its name with 1 added to each byte, and then a 0, so that keys sort as paths do.
 //!
 //! The hash is the top of XXH3-64, with the store's seed, of the encoded labels. Where tables share a
 //! key, sets are united; of other values the newest counts.
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_bytes};
-use annal_model::{DeclaredType, MetricMetadata, MetricType, Settings};
+use annal_model::{DeclaredType, MetricMetadata, MetricType, PathPattern, Settings, TreePath};
 
 use crate::ids::SeriesId;
 
 pub(super) const SEPARATOR: u8 = 0xff;
 const METADATA: u8 = b'D';
 pub(super) const HASH: u8 = b'H';
-const LABELS: u8 = b'L';
+pub(super) const LABELS: u8 = b'L';
+const PROPERTY: u8 = b'N';
 const POSITIONS: u8 = b'O';
 pub(super) const POSTINGS: u8 = b'P';
-const SETTINGS: u8 = b'S';
+pub(super) const RULES: &[u8] = b"R";
+pub(super) const SETTINGS: u8 = b'S';
+const POINT: u8 = b'T';
+pub(super) const NODE_END: u8 = 0;
 
 pub(super) fn holds_ids(key: &[u8]) -> bool {
-    matches!(key.first(), Some(&HASH | &POSTINGS))
+    matches!(key.first(), Some(&HASH | &POSTINGS | &POINT))
 }
 
 pub(super) fn hash(labels_hash: u64) -> [u8; 5] {
@@ -51,6 +60,53 @@ pub(super) fn labels(id: SeriesId) -> [u8; 7] {
 
 pub(super) fn settings(id: SeriesId) -> [u8; 7] {
     of_series(SETTINGS, id)
+}
+
+/// The kind and the series of a key that names one.
+pub(super) fn read_series(key: &[u8]) -> Option<(u8, SeriesId)> {
+    let &[kind @ (LABELS | SETTINGS), a, b, c, d, e, f] = key else { return None };
+    Some((kind, SeriesId(u64::from_be_bytes([0, 0, a, b, c, d, e, f]))))
+}
+
+pub(super) fn point(path: &TreePath) -> Vec<u8> {
+    let mut key = Vec::with_capacity(path.as_str().len());
+    key.push(POINT);
+    path.nodes().for_each(|node| put_node(&mut key, node.name()));
+    key
+}
+
+pub(super) fn put_node(key: &mut Vec<u8>, name: &str) {
+    put_node_start(key, name);
+    key.push(NODE_END);
+}
+
+pub(super) fn put_node_start(key: &mut Vec<u8>, name_start: &str) {
+    key.extend(name_start.bytes().map(|byte| byte + 1));
+}
+
+pub(super) fn read_node(node: &[u8]) -> Result<String, Malformed> {
+    let name = node.iter().map(|byte| byte.wrapping_sub(1)).collect();
+    String::from_utf8(name).map_err(|_| Malformed("a point's path is not UTF-8"))
+}
+
+/// The path of a point under `branch`, given the rest of its key.
+pub(super) fn read_nodes(branch: &TreePath, nodes: &[u8]) -> Result<TreePath, Malformed> {
+    let mut path = branch.clone();
+    for node in nodes[..nodes.len().saturating_sub(1)].split(|&byte| byte == NODE_END) {
+        path.push(&*read_node(node)?);
+    }
+    Ok(path)
+}
+
+pub(super) fn property(name: &str, value: Option<&str>) -> (Vec<u8>, Vec<u8>) {
+    (
+        [&[PROPERTY], name.as_bytes()].concat(),
+        value.map_or(Vec::new(), |text| [&[1], text.as_bytes()].concat()),
+    )
+}
+
+pub(super) fn read_property(key: &[u8], value: &[u8]) -> Result<Option<(String, String)>, Malformed> {
+    value.get(1..).map(|value| Ok((text(&key[1..])?.to_owned(), text(value)?.to_owned()))).transpose()
 }
 
 pub(super) fn positions(metric: &str) -> Vec<u8> {
@@ -99,6 +155,30 @@ pub(super) fn encode_positions<'a>(names: impl Iterator<Item = &'a String>) -> V
 pub(super) fn read_positions(bytes: &[u8]) -> Result<Vec<String>, Malformed> {
     let mut reader = Reader::new(bytes);
     std::iter::from_fn(|| (!reader.is_empty()).then(|| reader.text().map(str::to_owned))).collect()
+}
+
+pub(super) fn encode_rules(rules: &[(PathPattern, Settings)]) -> Vec<u8> {
+    let mut out = Vec::new();
+    for (pattern, settings) in rules {
+        put_bytes(&mut out, pattern.to_string().as_bytes());
+        put_bytes(&mut out, &encode_settings(settings));
+    }
+    out
+}
+
+pub(super) fn read_rules(bytes: &[u8]) -> Result<Vec<(PathPattern, Settings)>, Malformed> {
+    let (mut reader, mut rules) = (Reader::new(bytes), Vec::new());
+    while !reader.is_empty() {
+        let pattern = reader.text()?.parse().map_err(|_| Malformed("a rule's pattern is invalid"))?;
+        rules.push((pattern, read_settings(reader.bytes()?)?));
+    }
+    Ok(rules)
+}
+
+/// If the entry is a series' settings: that series, and whether they say that it holds.
+pub(super) fn read_hold(key: &[u8], value: &[u8]) -> Option<(SeriesId, Option<bool>)> {
+    let (_, id) = read_series(key).filter(|(kind, _)| *kind == SETTINGS)?;
+    Some((id, read_settings(value).ok()?.hold))
 }
 
 /// Fields: 1 unit, 2 description, 3 declared type, 4 stepped, 5 hold, 6 source.

@@ -8,7 +8,7 @@ use annal_model::Labels;
 
 use super::keys::{self, POSTINGS, SEPARATOR};
 use super::table::Cursor;
-use super::view::CatalogView;
+use super::view::{CatalogView, Part};
 use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::ids::{IdSet, SeriesId, put_sorted_ids, stored_ids};
@@ -16,20 +16,24 @@ use crate::ids::{IdSet, SeriesId, put_sorted_ids, stored_ids};
 /// Series that have one label, decoded only as far as they are asked for.
 pub(crate) struct Holders<'a> {
     stored: &'a [u8],
+    voided: &'a IdSet,
     cursor: Option<&'a Cursor<'a>>,
 }
 
 impl Holders<'_> {
     pub fn all(&self) -> Result<IdSet> {
-        stored_ids(self.stored).map_err(|cause| self.damage(cause))
+        stored_ids(self.stored).map(|ids| ids - self.voided).map_err(|cause| self.damage(cause))
     }
 
-    pub fn first(&self) -> Result<SeriesId> {
-        let id = match self.stored {
-            [0, ..] => self.all()?.min().ok_or(Malformed("a label has no series")),
-            listed => Reader::new(listed).varint(),
-        };
-        id.map(SeriesId).map_err(|cause| self.damage(cause))
+    /// One of them, unless all have been renamed or dropped.
+    pub fn first(&self) -> Result<Option<SeriesId>> {
+        if self.stored.first() != Some(&0) {
+            let id = Reader::new(self.stored).varint().map_err(|cause| self.damage(cause))?;
+            if !self.voided.contains(id) {
+                return Ok(Some(SeriesId(id)));
+            }
+        }
+        Ok(self.all()?.min().map(SeriesId))
     }
 
     fn damage(&self, cause: Malformed) -> Error {
@@ -46,12 +50,36 @@ impl CatalogView {
         mut visit: impl FnMut(&str, &str, &Holders) -> Result<ControlFlow<()>>,
     ) -> Result<()> {
         let prefix = only.map_or(vec![POSTINGS], |name| keys::postings(name, ""));
-        for table in self.tables.iter().filter(|table| !table.meta.series.is_empty()) {
+        // Copied, since `visit` may read files, and writers wait for the lock on the recent parts.
+        let mut recent_labels = Vec::new();
+        let mut tables = Vec::new();
+        self.each_part(|part, roster, voided| {
+            match part {
+                Part::Table(_) => tables.push((!roster.defined.is_empty()).then(|| voided.clone())),
+                Part::Recent(recent) => {
+                    let mut labels = foldhash::HashMap::<(&str, &str), Vec<u64>>::default();
+                    for (id, encoded) in recent.series().filter(|(id, _)| !voided.contains(id.0)) {
+                        for label in
+                            Labels::decode(encoded).filter(|label| only.is_none_or(|name| name == label.0))
+                        {
+                            labels.entry(label).or_default().push(id.0);
+                        }
+                    }
+                    let owned = labels
+                        .into_iter()
+                        .map(|((name, value), ids)| (name.to_owned(), value.to_owned(), ids));
+                    recent_labels.extend(owned);
+                }
+            }
+            Ok(())
+        })?;
+        for (table, voided) in self.tables.iter().zip(tables.iter().rev()) {
+            let Some(voided) = voided else { continue };
             let mut cursor = table.cursor(Access::Cached)?;
             cursor.seek(&prefix)?;
             while let Some((key, stored)) = cursor.entry().filter(|entry| entry.0.starts_with(&prefix)) {
                 let (name, value) = label_of(key).map_err(|cause| cursor.damage(cause))?;
-                if visit(name, value, &Holders { stored, cursor: Some(&cursor) })?.is_break() {
+                if visit(name, value, &Holders { stored, voided, cursor: Some(&cursor) })?.is_break() {
                     let past_its_values = [keys::postings(name, ""), vec![SEPARATOR]].concat();
                     cursor.seek(&past_its_values)?;
                 } else {
@@ -59,24 +87,11 @@ impl CatalogView {
                 }
             }
         }
-        for recent in &self.recent {
-            // Copied, since `visit` may read files, and writers wait for this lock.
-            let mut labels = foldhash::HashMap::<(&str, &str), Vec<u64>>::default();
-            let recent = recent.read();
-            for (id, encoded) in recent.series() {
-                for label in Labels::decode(encoded).filter(|label| only.is_none_or(|name| name == label.0)) {
-                    labels.entry(label).or_default().push(id.0);
-                }
-            }
-            let owned =
-                labels.into_iter().map(|((name, value), ids)| (name.to_owned(), value.to_owned(), ids));
-            let owned: Vec<_> = owned.collect();
-            drop(recent);
-            for (name, value, ids) in owned {
-                let mut stored = Vec::new();
-                put_sorted_ids(&mut stored, ids.into_iter());
-                visit(&name, &value, &Holders { stored: &stored, cursor: None }).map(drop)?;
-            }
+        for (name, value, ids) in recent_labels {
+            let mut stored = Vec::new();
+            put_sorted_ids(&mut stored, ids.into_iter());
+            visit(&name, &value, &Holders { stored: &stored, voided: &IdSet::new(), cursor: None })
+                .map(drop)?;
         }
         Ok(())
     }

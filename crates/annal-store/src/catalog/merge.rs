@@ -1,13 +1,14 @@
-//! Merges consecutive catalog tables into one.
+//! Merges consecutive catalog tables into one, without the entries of series that they void.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use super::roster::Roster;
 use super::table::{Table, TableMeta, TableWriter};
 use super::{Identity, keys};
 use crate::error::{Error, Result};
 use crate::file::Access;
-use crate::ids::{IdSet, add_stored_ids, put_id_set};
+use crate::ids::{IdSet, put_id_set, stored_ids};
 
 /// `tables` are oldest first.
 pub(crate) fn merge_tables(
@@ -21,6 +22,18 @@ pub(crate) fn merge_tables(
     let mut cursors =
         tables.iter().map(|table| table.cursor(Access::Sequential)).collect::<Result<Vec<_>>>()?;
     cursors.iter_mut().try_for_each(|cursor| cursor.seek(&[]))?;
+    // For each table: those of its series that a newer one voids.
+    let (mut roster, mut dead) = (Roster::default(), vec![IdSet::new(); tables.len()]);
+    for (table, dead) in tables.iter().zip(&mut dead).rev() {
+        let newer = std::mem::replace(&mut roster, table.header()?.roster.clone());
+        *dead = &roster.defined & &newer.voided;
+        roster.absorb(&newer);
+    }
+    let dropped = &roster.voided - &roster.defined;
+    roster.holding -= &dropped;
+    roster.released -= &dropped;
+    // No older table knows of a series that was created in these.
+    roster.voided.remove_range(oldest.meta.series.start..);
     // The cursors that have keys left, by key and then by age.
     let mut order: Vec<usize> = (0..cursors.len()).filter(|&at| cursors[at].entry().is_some()).collect();
     order.sort_by_key(|&at| cursors[at].entry().map(|entry| entry.0));
@@ -31,22 +44,34 @@ pub(crate) fn merge_tables(
         }
         let same_key =
             order.iter().map_while(|&at| Some((at, cursors[at].entry().filter(|entry| entry.0 == key)?.1)));
-        let (sharing, newest_value) =
-            same_key.clone().fold((0, &[][..]), |(count, _), (_, value)| (count + 1, value));
+        let (sharing, (newest_at, newest_value)) =
+            same_key.clone().fold((0, (0, &[][..])), |(count, _), it| (count + 1, it));
+        let is_clean = dead[order[0]].is_empty();
         // New series follow old ones, so most leaves of labels overlap nothing.
         let next_key = order.get(1).and_then(|&next| cursors[next].entry()).map(|entry| entry.0);
-        if cursors[order[0]].whole_leaf().is_some_and(|last| next_key.is_none_or(|next| last < next)) {
+        if is_clean
+            && cursors[order[0]].whole_leaf().is_some_and(|last| next_key.is_none_or(|next| last < next))
+        {
             cursors[order[0]].copy_leaf(&mut writer)?;
-        } else if sharing > 1 && keys::holds_ids(key) {
+        } else if (sharing > 1 || !is_clean) && keys::holds_ids(key) {
             let mut ids = IdSet::new();
             for (at, stored) in same_key {
-                add_stored_ids(stored, &mut ids).map_err(|cause| cursors[at].damage(cause))?;
+                ids |= stored_ids(stored).map_err(|cause| cursors[at].damage(cause))? - &dead[at];
             }
-            united.clear();
-            put_id_set(&mut united, ids);
-            writer.add(key, &united)?;
+            if !ids.is_empty() {
+                united.clear();
+                put_id_set(&mut united, ids);
+                writer.add(key, &united)?;
+            }
         } else {
-            writer.add(key, newest_value)?;
+            let is_dead = match keys::read_series(key) {
+                Some((keys::LABELS, id)) => dead[newest_at].contains(id.0),
+                Some((_, id)) => dropped.contains(id.0),
+                None => false,
+            };
+            if !is_dead {
+                writer.add(key, newest_value)?;
+            }
         }
         for place in (0..sharing).rev() {
             let at = order.remove(place);
@@ -62,5 +87,5 @@ pub(crate) fn merge_tables(
         series: oldest.meta.series.start..newest.meta.series.end,
         changes: oldest.meta.changes.start..newest.meta.changes.end,
     };
-    writer.finish(meta, identity)
+    writer.finish(meta, identity, &roster)
 }

@@ -4,42 +4,45 @@
 //! Invariants:
 //! - A change is readable before it is queued for the log, and is logged no later than any sample
 //!   that depends on it.
-//! - Tables hold consecutive ranges of ids and of change numbers. A replay skips the changes in them.
+//! - Tables hold consecutive ranges of new ids and of change numbers. A replay skips the changes in them.
+//! - A series keeps its id through a rename; see [`roster`].
 
+mod change;
 mod filter;
 mod keys;
+mod labelled;
 mod labels;
+mod lookup;
 mod merge;
+mod points;
 mod positions;
 mod recent;
+mod roster;
 mod table;
 mod view;
+mod writer;
 
 use std::sync::Arc;
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
-use annal_model::{MetricMetadata, Settings};
-use foldhash::HashSet;
-use hashbrown::HashTable;
 use parking_lot::{Mutex, RwLock};
 use xxhash_rust::xxh3;
 
+use self::change::Change;
 pub(crate) use self::labels::Holders;
+pub(crate) use self::lookup::LabelReader;
 pub(crate) use self::merge::merge_tables;
+pub(crate) use self::points::{Found, Role};
 pub(crate) use self::positions::MAX_NAMES_A_METRIC;
-use self::positions::Positions;
-use self::recent::{Change, Recent};
+use self::recent::Recent;
 pub(crate) use self::table::{Table, TableMeta};
-pub(crate) use self::view::{CatalogView, LabelReader};
+pub(crate) use self::view::CatalogView;
+pub(crate) use self::writer::Candidate;
 use crate::batch::Batch;
 use crate::error::Result;
 use crate::file::Files;
 use crate::ids::SeriesId;
-use crate::resolve::Unnamed;
-
-/// How many descriptions the writer remembers, to spare itself look-ups.
-const REMEMBERED_DESCRIPTIONS: usize = 1 << 17;
 
 /// What is fixed when a store is created. Stored as two varints.
 #[derive(Clone, Copy, Debug)]
@@ -68,29 +71,14 @@ fn compression_level(plain_bytes: u64) -> i32 {
     if plain_bytes < 1 << 19 { 9 } else { 1 }
 }
 
-/// A series to be found or created.
-pub(crate) struct Candidate<'a> {
-    /// As [`annal_model::Labels::encoded`] gives them.
-    pub labels: &'a str,
-    pub metric: &'a str,
-    /// Its other labels' names, in the order in which they were sent.
-    pub names: &'a [&'a str],
-}
-
 pub(crate) struct Catalog {
     pub identity: Identity,
     /// For the filters of the newest tables.
     filter_bytes: u64,
     view: RwLock<Arc<CatalogView>>,
-    writer: Mutex<Writer>,
+    writer: Mutex<writer::Memory>,
     /// Encoded changes that the next commit must log.
     pub unlogged: Mutex<Vec<u8>>,
-}
-
-#[derive(Default)]
-struct Writer {
-    positions: Positions,
-    described: HashSet<u128>,
 }
 
 impl Catalog {
@@ -122,101 +110,6 @@ impl Catalog {
         (recent.bytes(), recent.series_count())
     }
 
-    /// Gives each candidate's id. `room` more series may be created before `limit` are active.
-    pub fn find_or_create(
-        &self,
-        candidates: &[Candidate<'_>],
-        room: usize,
-        limit: usize,
-    ) -> Result<Vec<Result<SeriesId, Unnamed>>> {
-        let sets: Vec<_> = candidates.iter().map(|it| (self.identity.hash(it.labels), it.labels)).collect();
-        let mut ids = vec![None; sets.len()];
-        // The tables are searched outside the lock, so that writers do this on all cores.
-        let mut view = self.view();
-        view.find_in_tables(&sets, &mut ids, self.filter_bytes)?;
-        if ids.iter().all(Option::is_some) {
-            return Ok(ids.into_iter().flatten().map(Ok).collect());
-        }
-        let mut writer = self.writer.lock();
-        if !Arc::ptr_eq(view.growing(), self.view().growing()) {
-            view = self.view();
-            view.find_in_tables(&sets, &mut ids, self.filter_bytes)?;
-        }
-        for recent in &view.recent {
-            let recent = recent.read();
-            for (id, &(hash, labels)) in ids.iter_mut().zip(&sets) {
-                *id = id.or_else(|| recent.find(hash, labels));
-            }
-        }
-        let mut change = Change { first_id: view.growing().read().meta.series.end, ..Change::default() };
-        let mut created = HashTable::<(usize, SeriesId)>::with_capacity(candidates.len().min(room));
-        let mut outcomes = Vec::with_capacity(ids.len());
-        for (index, candidate) in candidates.iter().enumerate() {
-            let hash = sets[index].0;
-            let twin = || created.find(hash, |&(other, _)| sets[other] == sets[index]).map(|it| it.1);
-            if let Some(id) = ids[index].or_else(twin) {
-                outcomes.push(Ok(id));
-            } else if change.series.len() == room {
-                outcomes.push(Err(Unnamed::ActiveSeries(limit)));
-            } else {
-                // A failure drops the change, so the positions that it gave must go too.
-                let admitted = writer.positions.admit(&view, candidate);
-                if !admitted.inspect_err(|_| writer.positions = Positions::default())? {
-                    outcomes.push(Err(Unnamed::LabelNames));
-                    continue;
-                }
-                let id = SeriesId(change.first_id + change.series.len() as u64);
-                created.insert_unique(hash, (index, id), |&(other, _)| sets[other].0);
-                change.series.push(candidate.labels);
-                outcomes.push(Ok(id));
-            }
-        }
-        change.entries = writer.positions.take_changes();
-        self.publish(&writer, change);
-        Ok(outcomes)
-    }
-
-    pub fn set_settings(&self, settings: &[(SeriesId, Settings)]) {
-        let entry =
-            |(series, settings): &(_, _)| (keys::settings(*series).to_vec(), keys::encode_settings(settings));
-        self.publish(
-            &self.writer.lock(),
-            Change { entries: settings.iter().map(entry).collect(), ..Change::default() },
-        );
-    }
-
-    pub fn describe(&self, descriptions: &[MetricMetadata<&str>]) -> Result<()> {
-        let mut writer = self.writer.lock();
-        let (view, mut key) = (self.view(), Vec::new());
-        let (mut change, mut seen) = (Change::default(), HashSet::default());
-        for description in descriptions {
-            key.clear();
-            keys::put_metadata(&mut key, description);
-            let hash = xxh3::xxh3_128_with_seed(&key, self.identity.seed);
-            if !writer.described.contains(&hash) && seen.insert(hash) && view.get(&key, |_| Ok(()))?.is_none()
-            {
-                change.entries.push((key.clone(), Vec::new()));
-            }
-        }
-        if writer.described.len() > REMEMBERED_DESCRIPTIONS {
-            writer.described.clear();
-        }
-        writer.described.extend(seen);
-        self.publish(&writer, change);
-        Ok(())
-    }
-
-    fn publish(&self, _exclusive: &Writer, mut change: Change<'_>) {
-        if change.series.is_empty() && change.entries.is_empty() {
-            return;
-        }
-        let view = self.view();
-        let mut recent = view.growing().write();
-        change.number = recent.meta.changes.end;
-        change.encode(&mut self.unlogged.lock());
-        recent.apply(change, self.identity);
-    }
-
     /// Applies the changes in a log record that are not known yet.
     pub fn replay(&self, record: &[u8]) -> Result<(), Malformed> {
         let (view, mut reader) = (self.view(), Reader::new(record));
@@ -230,16 +123,13 @@ impl Catalog {
         Ok(())
     }
 
-    /// Takes out the replayed samples of series whose definition was lost.
+    /// Takes out the replayed samples of series whose definition was lost or dropped.
     /// Their ids are never given out, since the log still names them.
     pub fn sift_replayed(&self, batch: &mut Batch) {
         let view = self.view();
         let mut recent = view.growing().write();
         batch.retain(|id| {
-            let series = &recent.meta.series;
-            let gapless = series.end - series.start == recent.series_count() as u64;
-            let defined =
-                id.0 < series.start || (gapless && id.0 < series.end) || recent.labels(id).is_some();
+            let defined = id.0 < recent.meta.series.start || recent.roster.defined.contains(id.0);
             recent.meta.series.end = recent.meta.series.end.max(id.0 + 1);
             defined
         });

@@ -1,72 +1,41 @@
-//! The catalog's changes since its last table, and their form in the log.
+//! The catalog's changes since its last table.
 //!
-//! They have no label index: a selection scans them, and the store seals them into a table before
-//! that gets slow. A log record holds one or more changes, each of these varints and bytes:
-//!
-//! | field   | encoding                                                                |
-//! |---------|-------------------------------------------------------------------------|
-//! | number  | one more than that of the change before                                 |
-//! | series  | count and first id; then each one's encoded labels, after their length  |
-//! | entries | count; then each [key and value](super::keys), each after its length    |
+//! They have no label index: a selection scans them, and the store seals them into a table before that gets slow.
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
 use std::sync::Arc;
 
-use annal_codec::Malformed;
-use annal_codec::raw::{Reader, put_bytes, put_varint};
-use annal_model::Labels;
+use annal_codec::raw::put_varint;
+use annal_model::{Labels, TreePath};
 use hashbrown::HashTable;
 
+use super::change::Change;
+use super::roster::Roster;
 use super::table::{Table, TableMeta, TableWriter};
 use super::{Identity, keys};
 use crate::error::Result;
 use crate::file::Files;
 use crate::ids::{SeriesId, put_sorted_ids};
 
-/// New series with consecutive ids, and entries that replace any with their keys.
-#[derive(Default)]
-pub(super) struct Change<'a> {
-    pub number: u64,
-    pub first_id: u64,
-    pub series: Vec<&'a str>,
-    pub entries: Vec<(Vec<u8>, Vec<u8>)>,
-}
-
-impl<'a> Change<'a> {
-    pub fn encode(&self, out: &mut Vec<u8>) {
-        for field in [self.number, self.series.len() as u64, self.first_id] {
-            put_varint(out, field);
-        }
-        self.series.iter().for_each(|labels| put_bytes(out, labels.as_bytes()));
-        put_varint(out, self.entries.len() as u64);
-        for (key, value) in &self.entries {
-            put_bytes(out, key);
-            put_bytes(out, value);
-        }
-    }
-
-    pub fn decode(reader: &mut Reader<'a>) -> Result<Self, Malformed> {
-        let (number, series, first_id) = (reader.varint()?, reader.count()?, reader.varint()?);
-        let series = (0..series).map(|_| reader.text()).collect::<Result<_, _>>()?;
-        let entries = (0..reader.count()?).map(|_| Ok((reader.bytes()?.to_vec(), reader.bytes()?.to_vec())));
-        Ok(Self { number, first_id, series, entries: entries.collect::<Result<_, _>>()? })
-    }
-}
+const BYTES_AN_ENTRY: usize = 96;
 
 pub(super) struct Recent {
     pub meta: TableMeta,
-    /// Ascending by id.
-    series: Vec<Defined>,
-    /// The labels of each change's series. One string for all would be copied each time that it grew.
+    pub roster: Roster,
+    /// Every label set that was given here, in order of arrival.
+    definitions: Vec<Definition>,
+    /// The labels of each change's definitions. One string for all would be copied each time that it grew.
     texts: Vec<String>,
-    /// Indexes into `series`.
+    /// Each series with the index of its last definition, in order of id.
+    by_id: Vec<(SeriesId, u32)>,
+    /// Indexes of the definitions that count.
     by_hash: HashTable<u32>,
     entries: BTreeMap<Vec<u8>, Vec<u8>>,
     bytes: usize,
 }
 
-struct Defined {
+struct Definition {
     id: SeriesId,
     hash: u64,
     text: u32,
@@ -78,8 +47,10 @@ impl Recent {
         let (id, change) = (previous.series.end, previous.changes.end);
         Self {
             meta: TableMeta { series: id..id, changes: change..change },
-            series: Vec::new(),
+            roster: Roster::default(),
+            definitions: Vec::new(),
             texts: Vec::new(),
+            by_id: Vec::new(),
             by_hash: HashTable::new(),
             entries: BTreeMap::new(),
             bytes: 0,
@@ -90,8 +61,9 @@ impl Recent {
         self.meta.series.is_empty() && self.meta.changes.is_empty()
     }
 
+    /// How many series a selection must scan.
     pub fn series_count(&self) -> usize {
-        self.series.len()
+        self.by_id.len()
     }
 
     pub fn bytes(&self) -> usize {
@@ -99,45 +71,106 @@ impl Recent {
     }
 
     pub fn apply(&mut self, change: Change<'_>, identity: Identity) {
-        let (text, mut text_end) = (self.texts.len() as u32, 0);
-        self.texts.push(change.series.concat());
+        self.texts.push(String::with_capacity(change.series.iter().map(|labels| labels.len()).sum()));
         self.bytes += size_of::<String>();
-        for (id, labels) in (change.first_id..).zip(change.series) {
-            let (hash, index) = (identity.hash(labels), self.series.len() as u32);
-            text_end += labels.len() as u32;
-            self.bytes += labels.len() + size_of::<Defined>() + 8;
-            self.series.push(Defined { id: SeriesId(id), hash, text, text_end });
-            self.by_hash.insert_unique(hash, index, |&other| self.series[other as usize].hash);
-            self.meta.series.end = self.meta.series.end.max(id + 1);
+        let new_ids = change.first_id..change.first_id + change.series.len() as u64;
+        for (id, labels) in new_ids.clone().map(SeriesId).zip(change.series) {
+            self.define(id, labels, identity);
+            self.meta.series.end = self.meta.series.end.max(id.0 + 1);
+        }
+        self.roster.defined.insert_range(new_ids);
+        if !change.renames.is_empty() {
+            self.rename(&change.renames, identity);
         }
         for (key, value) in change.entries {
-            self.bytes += key.len() + value.len() + 96;
-            self.entries.insert(key, value);
+            if let Some((id, Some(holds))) = keys::read_hold(&key, &value) {
+                let Roster { holding, released, .. } = &mut self.roster;
+                let (now, before) = if holds { (holding, released) } else { (released, holding) };
+                now.insert(id.0);
+                before.remove(id.0);
+            }
+            self.insert(key, value);
         }
         self.meta.changes.end = change.number + 1;
     }
 
-    fn labels_at(&self, index: usize) -> &str {
-        let Defined { text, text_end, .. } = self.series[index];
-        let start =
-            self.series[..index].last().filter(|previous| previous.text == text).map_or(0, |it| it.text_end);
-        &self.texts[text as usize][start as usize..text_end as usize]
+    fn insert(&mut self, key: Vec<u8>, value: Vec<u8>) {
+        self.bytes += key.len() + value.len() + BYTES_AN_ENTRY;
+        self.entries.insert(key, value);
     }
 
+    fn define(&mut self, id: SeriesId, labels: &str, identity: Identity) {
+        let (hash, index, text) =
+            (identity.hash(labels), self.definitions.len() as u32, self.texts.len() - 1);
+        self.texts[text].push_str(labels);
+        self.bytes += labels.len() + size_of::<Definition>() + 24;
+        let text_end = self.texts[text].len() as u32;
+        self.definitions.push(Definition { id, hash, text: text as u32, text_end });
+        self.by_id.push((id, index));
+        self.by_hash.insert_unique(hash, index, |&other| self.definitions[other as usize].hash);
+        if let Some(path) = TreePath::of_point(labels) {
+            let mut value = Vec::new();
+            put_varint(&mut value, id.0);
+            self.insert(keys::point(&path), value);
+            self.roster.points.insert(id.0);
+        }
+    }
+
+    fn rename(&mut self, renames: &[(SeriesId, &str)], identity: Identity) {
+        // All old names go first, since one series may take another's.
+        for &(id, _) in renames {
+            if let Some(index) = self.index_of(id).filter(|_| self.roster.defined.remove(id.0)) {
+                let hash = self.definitions[index as usize].hash;
+                self.by_hash.find_entry(hash, |&other| other == index).map(|entry| entry.remove()).ok();
+                if let Some(path) = TreePath::of_point(self.labels_at(index)) {
+                    self.entries.remove(&keys::point(&path));
+                }
+                self.roster.points.remove(id.0);
+            }
+            self.roster.voided.insert(id.0);
+            self.bytes += size_of::<SeriesId>();
+        }
+        for &(id, labels) in renames.iter().filter(|(_, labels)| !labels.is_empty()) {
+            self.define(id, labels, identity);
+            self.roster.defined.insert(id.0);
+        }
+        self.by_id.sort_by_key(|&(id, index)| (id, std::cmp::Reverse(index)));
+        self.by_id.dedup_by_key(|(id, _)| *id);
+    }
+
+    fn index_of(&self, id: SeriesId) -> Option<u32> {
+        self.by_id.binary_search_by_key(&id, |it| it.0).ok().map(|place| self.by_id[place].1)
+    }
+
+    fn labels_at(&self, index: u32) -> &str {
+        let Definition { text, text_end, .. } = self.definitions[index as usize];
+        let previous = self.definitions[..index as usize].last().filter(|previous| previous.text == text);
+        &self.texts[text as usize][previous.map_or(0, |it| it.text_end) as usize..text_end as usize]
+    }
+
+    /// The series that it defines, in order of id.
     pub fn series(&self) -> impl Iterator<Item = (SeriesId, &str)> {
-        self.series.iter().enumerate().map(|(index, defined)| (defined.id, self.labels_at(index)))
+        let all_count = self.roster.voided.is_empty();
+        let defined =
+            self.by_id.iter().filter(move |(id, _)| all_count || self.roster.defined.contains(id.0));
+        defined.map(|&(id, index)| (id, self.labels_at(index)))
     }
 
+    /// The last labels that it gave a series, even if that has been dropped since.
     pub fn labels(&self, id: SeriesId) -> Option<&str> {
-        Some(self.labels_at(self.series.binary_search_by_key(&id, |defined| defined.id).ok()?))
+        self.index_of(id).map(|index| self.labels_at(index))
     }
 
     pub fn find(&self, hash: u64, labels: &str) -> Option<SeriesId> {
-        let index = self.by_hash.find(hash, |&index| self.labels_at(index as usize) == labels)?;
-        Some(self.series[*index as usize].id)
+        let index = self.by_hash.find(hash, |&index| self.labels_at(index) == labels)?;
+        Some(self.definitions[*index as usize].id)
     }
 
-    pub fn entries_from(&self, key: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> {
+    pub fn entry(&self, key: &[u8]) -> Option<&[u8]> {
+        self.entries.get(key).map(Vec::as_slice)
+    }
+
+    pub fn entries_from(&self, key: &[u8]) -> impl Iterator<Item = (&[u8], &[u8])> + use<'_> {
         let entries = self.entries.range::<[u8], _>((Bound::Included(key), Bound::Unbounded));
         entries.map(|(key, value)| (key.as_slice(), value.as_slice()))
     }
@@ -155,16 +188,18 @@ impl Recent {
         self.series().try_for_each(|(id, labels)| add(&keys::labels(id), labels.as_bytes()))?;
         self.add_postings(&mut add)?;
         entries.try_for_each(|(key, value)| writer.add(key, value))?;
-        writer.finish(self.meta.clone(), identity)
+        writer.finish(self.meta.clone(), identity, &self.roster)
     }
 
     fn add_hashes(&self, add: &mut impl FnMut(&[u8], &[u8]) -> Result<()>) -> Result<()> {
-        let pairs = self.series.iter().zip(0..).map(|(defined, index)| defined.hash >> 32 << 32 | index);
+        let counting = self.by_id.iter().zip(0..).filter(|((id, _), _)| self.roster.defined.contains(id.0));
+        let pairs =
+            counting.map(|(&(_, index), place)| self.definitions[index as usize].hash >> 32 << 32 | place);
         let (mut pairs, mut ids) = (pairs.collect::<Vec<u64>>(), Vec::new());
         pairs.sort_unstable();
         pairs.chunk_by(|a, b| a >> 32 == b >> 32).try_for_each(|same_hash| {
             ids.clear();
-            put_sorted_ids(&mut ids, same_hash.iter().map(|&pair| self.series[pair as u32 as usize].id.0));
+            put_sorted_ids(&mut ids, same_hash.iter().map(|&pair| self.by_id[pair as u32 as usize].0.0));
             add(&keys::hash(same_hash[0]), &ids)
         })
     }
@@ -173,7 +208,8 @@ impl Recent {
         // Most labels are shared, so they are numbered first, and only the distinct ones sorted.
         let mut numbers = foldhash::HashMap::<(&str, &str), u32>::default();
         let (mut uses, mut ends) = (Vec::<(u32, u32)>::new(), Vec::<u32>::new());
-        for ((_, labels), index) in self.series().zip(0..) {
+        let series: Vec<_> = self.series().collect();
+        for ((_, labels), index) in series.iter().zip(0..) {
             for label in Labels::decode(labels) {
                 let number = *numbers.entry(label).or_insert_with(|| {
                     ends.push(0);
@@ -200,7 +236,7 @@ impl Recent {
             let start = number.checked_sub(1).map_or(0, |previous| ends[previous]);
             let users = &users[start as usize..ends[number] as usize];
             ids.clear();
-            put_sorted_ids(&mut ids, users.iter().map(|&index| self.series[index as usize].id.0));
+            put_sorted_ids(&mut ids, users.iter().map(|&index| series[index as usize].0.0));
             add(&key, &ids)
         })
     }

@@ -10,7 +10,7 @@
 //!
 //! In a node above the leaves, a key is the last one under a child, and its value is that child's
 //! offset and length (varints). The header is varints too: the [`TableMeta`], the store's
-//! [`Identity`], the number of levels, and the root's offset and length.
+//! [`Identity`], the number of levels, and the root's offset and length. The [`Roster`] follows.
 
 use std::ops::Range;
 use std::sync::Arc;
@@ -20,6 +20,7 @@ use annal_codec::raw::{Reader, put_varint};
 use parking_lot::Mutex;
 
 use super::filter::Filter;
+use super::roster::Roster;
 use super::{Identity, keys};
 use crate::error::Result;
 use crate::file::{Access, BlockWriter, Extent, Files, Part, ReadBuffer, StoredFile};
@@ -32,7 +33,7 @@ const MAX_LEVELS: u64 = 32;
 /// Which part of the catalog's history a table holds.
 #[derive(Clone, Debug)]
 pub(crate) struct TableMeta {
-    /// The ids of the series that it defines.
+    /// The ids of the series that were created in it.
     pub series: Range<u64>,
     /// The numbers of its changes.
     pub changes: Range<u64>,
@@ -57,9 +58,10 @@ pub(crate) struct Table {
     pub(super) filter: Mutex<Option<Arc<Filter>>>,
 }
 
-struct Header {
+pub(super) struct Header {
     levels: usize,
     root: Extent,
+    pub roster: Roster,
 }
 
 impl Header {
@@ -68,7 +70,7 @@ impl Header {
         TableMeta::decode(&mut reader)?;
         Identity::decode(&mut reader)?;
         let levels = reader.varint()?.clamp(1, MAX_LEVELS) as usize;
-        Ok(Self { levels, root: Extent::decode(&mut reader)? })
+        Ok(Self { levels, root: Extent::decode(&mut reader)?, roster: Roster::decode(&mut reader)? })
     }
 }
 
@@ -152,7 +154,7 @@ impl TableWriter {
         self.add_at(level + 1, &last_key, &child)
     }
 
-    pub fn finish(mut self, meta: TableMeta, identity: Identity) -> Result<Table> {
+    pub fn finish(mut self, meta: TableMeta, identity: Identity, roster: &Roster) -> Result<Table> {
         let mut level = 0;
         while level + 1 < self.levels.len() {
             if self.levels[level].count > 0 {
@@ -165,6 +167,7 @@ impl TableWriter {
         identity.encode(&mut header);
         put_varint(&mut header, self.levels.len() as u64);
         self.write_node(level)?.encode(&mut header);
+        roster.encode(&mut header);
         let (file, bytes) = self.blocks.finish(&header)?;
         Ok(Table::new(file, bytes, meta))
     }
@@ -257,13 +260,22 @@ impl Table {
         Self { file, bytes, meta, filter: Mutex::default() }
     }
 
+    pub(super) fn header(&self) -> Result<Arc<Header>> {
+        self.file.cached(Part::Header, || {
+            let (bytes, offset) = self.file.read_header()?;
+            Ok((Header::decode(&bytes).map_err(|cause| self.file.damage(offset, cause))?, bytes.len()))
+        })
+    }
+
     /// A cursor that stands nowhere until it seeks.
     pub(super) fn cursor(&self, access: Access) -> Result<Cursor<'_>> {
-        let header = self.file.cached(Part::Header, || {
-            let (bytes, offset) = self.file.read_header()?;
-            Ok((Header::decode(&bytes).map_err(|cause| self.file.damage(offset, cause))?, 0))
-        })?;
-        Ok(Cursor { table: self, access, header, path: Vec::new(), buffer: ReadBuffer::default() })
+        Ok(Cursor {
+            table: self,
+            access,
+            header: self.header()?,
+            path: Vec::new(),
+            buffer: ReadBuffer::default(),
+        })
     }
 }
 

@@ -1,16 +1,17 @@
 //! Reading the catalog: its tables, and the recent changes on top of them.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use annal_codec::Malformed;
-use annal_model::{Matcher, MetricMetadata, Selector, Settings};
+use annal_model::{Labels, Matcher, MetricMetadata, PathPattern, Selector, Settings};
 use parking_lot::RwLock;
 
 use super::filter::Filter;
-use super::keys;
 use super::recent::Recent;
+use super::roster::Roster;
 use super::table::{Cursor, Table};
+use super::{Identity, keys};
 use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::ids::{IdSet, SeriesId, add_stored_ids, stored_ids};
@@ -25,28 +26,9 @@ pub(crate) struct CatalogView {
     pub(super) recent: Vec<Arc<RwLock<Recent>>>,
 }
 
-/// Finds labels by id, quickest in order of id.
-pub(crate) struct LabelReader<'a> {
-    view: &'a CatalogView,
-    access: Access,
-    cursor: Option<(&'a Table, Cursor<'a>)>,
-}
-
-impl LabelReader<'_> {
-    pub fn read<T>(&mut self, id: SeriesId, read: impl FnOnce(&str) -> T) -> Result<Option<T>> {
-        if !self.cursor.as_ref().is_some_and(|(table, _)| table.meta.series.contains(&id.0)) {
-            let tables = &self.view.tables;
-            let Some(table) = tables.get(tables.partition_point(|table| table.meta.series.end <= id.0))
-            else {
-                let mut parts = self.view.recent.iter().map(|recent| recent.read());
-                let recent = parts.find(|recent| recent.meta.series.contains(&id.0));
-                return Ok(recent.and_then(|recent| recent.labels(id).map(read)));
-            };
-            self.cursor = Some((table, table.cursor(self.access)?));
-        }
-        let (_, cursor) = self.cursor.as_mut().expect("a cursor was just made");
-        cursor.get(&keys::labels(id), |labels| keys::text(labels).map(read))
-    }
+pub(super) enum Part<'a> {
+    Table(&'a Table),
+    Recent(&'a Recent),
 }
 
 impl CatalogView {
@@ -59,25 +41,106 @@ impl CatalogView {
         self.growing().read().meta.series.end - SeriesId::FIRST.0
     }
 
-    pub fn label_reader(&self) -> LabelReader<'_> {
-        LabelReader { view: self, access: Access::Cached, cursor: None }
+    /// Visits each part, newest first, with its roster and the series that newer parts have voided.
+    pub(super) fn each_part(
+        &self,
+        mut visit: impl FnMut(Part<'_>, &Roster, &IdSet) -> Result<()>,
+    ) -> Result<()> {
+        let mut voided = IdSet::new();
+        let mut step =
+            |part: Part<'_>, roster: &Roster| visit(part, roster, &voided).map(|()| voided |= &roster.voided);
+        for recent in self.recent.iter().rev().map(|recent| recent.read()) {
+            step(Part::Recent(&recent), &recent.roster)?;
+        }
+        self.tables.iter().rev().try_for_each(|table| step(Part::Table(table), &table.header()?.roster))
+    }
+
+    /// The series that have been renamed or dropped, as far as older parts still know them.
+    pub fn voided(&self) -> Result<IdSet> {
+        let mut all = IdSet::new();
+        self.each_part(|_, roster, _| {
+            all |= &roster.voided;
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// What all parts together say of these series.
+    pub fn roster(&self, series: &IdSet) -> Result<Roster> {
+        let mut all = Roster::default();
+        self.each_part(|_, roster, _| {
+            let newer = std::mem::replace(&mut all, roster.within(series));
+            all.absorb(&newer);
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// Those of `series` whose last value stays in force.
+    pub fn holding(&self, series: &IdSet) -> Result<IdSet> {
+        let mut any = false;
+        self.each_part(|_, roster, _| {
+            any |= !roster.points.is_empty() || !roster.holding.is_empty();
+            Ok(())
+        })?;
+        if any { self.roster(series).map(Roster::holds) } else { Ok(IdSet::new()) }
     }
 
     /// The series that pass any of the selectors.
     pub fn select(&self, selectors: &[Selector]) -> Result<IdSet> {
         let mut ids = IdSet::new();
-        for table in self.tables.iter().filter(|table| !table.meta.series.is_empty()) {
-            for selector in selectors {
-                ids |= select_in(table, selector)?;
+        self.each_part(|part, roster, voided| {
+            match part {
+                Part::Table(_) if roster.defined.is_empty() => {}
+                Part::Table(table) => {
+                    for selector in selectors {
+                        ids |= select_in(table, roster, selector)? - voided;
+                    }
+                }
+                Part::Recent(recent) => {
+                    let passes = |labels| selectors.iter().any(|selector| selector.matches_encoded(labels));
+                    let passing =
+                        recent.series().filter(|(id, labels)| passes(labels) && !voided.contains(id.0));
+                    ids.extend(passing.map(|(id, _)| id.0));
+                }
+            }
+            Ok(())
+        })?;
+        Ok(ids)
+    }
+
+    /// The id of the series with these labels.
+    pub fn find(&self, labels: &Labels, identity: Identity) -> Result<Option<SeriesId>> {
+        let (hash, mut candidates) = (identity.hash(labels.encoded()), IdSet::new());
+        self.each_part(|part, _, voided| {
+            candidates |= match part {
+                Part::Table(table) => {
+                    table.cursor(Access::Cached)?.get(&keys::hash(hash), stored_ids)?.unwrap_or_default()
+                }
+                Part::Recent(recent) => {
+                    recent.find(hash, labels.encoded()).map(|id| id.0).into_iter().collect()
+                }
+            } - voided;
+            Ok(())
+        })?;
+        let mut reader = self.label_reader(Access::Cached);
+        for id in candidates.iter().map(SeriesId) {
+            if reader.is_named(id, labels.encoded())? {
+                return Ok(Some(id));
             }
         }
-        for recent in &self.recent {
-            let passes = |labels| selectors.iter().any(|selector| selector.matches_encoded(labels));
-            let recent = recent.read();
-            let passing = recent.series().filter(|(_, labels)| passes(labels));
-            ids.extend(passing.map(|(id, _)| id.0));
+        Ok(None)
+    }
+
+    /// Brings what [`Self::find_in_tables`] found up to date with the recent changes.
+    pub(super) fn find_in_recent(&self, sets: &[(u64, &str)], ids: &mut [Option<SeriesId>]) {
+        for recent in self.recent.iter().map(|recent| recent.read()) {
+            for (id, &(hash, labels)) in ids.iter_mut().zip(sets) {
+                *id = id
+                    .filter(|id| !recent.roster.voided.contains(id.0))
+                    .or_else(|| recent.find(hash, labels));
+            }
         }
-        Ok(ids)
     }
 
     /// Sets the id of each of the label sets, given with their hashes, that is in a table.
@@ -88,7 +151,8 @@ impl CatalogView {
         mut filter_bytes: u64,
     ) -> Result<()> {
         let mut candidates = Vec::new();
-        for table in self.tables.iter().rev().filter(|table| !table.meta.series.is_empty()) {
+        ids.fill(None);
+        for table in self.tables.iter().rev() {
             let filter = Filter::of(table, &mut filter_bytes)?;
             let mut suspects: Vec<(u64, usize)> = sets.iter().map(|set| set.0).zip(0..).collect();
             suspects.retain(|&(hash, _)| filter.as_ref().is_none_or(|filter| filter.may_have(hash)));
@@ -103,70 +167,63 @@ impl CatalogView {
             }
         }
         candidates.sort_unstable();
-        let mut labels = LabelReader { access: Access::Once, ..self.label_reader() };
+        let mut labels = self.label_reader(Access::Once);
         for (id, index) in candidates {
-            if labels.read(id, |labels| labels == sets[index].1)? == Some(true) {
+            if labels.is_named(id, sets[index].1)? {
                 ids[index] = Some(id);
             }
         }
         Ok(())
     }
 
-    /// The newest value of an entry.
-    pub(super) fn get<T>(
+    /// Decodes the newest value of each key that begins with `prefix`, in order.
+    pub(super) fn entries<T>(
         &self,
-        key: &[u8],
-        decode: impl Fn(&[u8]) -> Result<T, Malformed>,
-    ) -> Result<Option<T>> {
-        for recent in self.recent.iter().rev() {
-            if let Some((_, value)) = recent.read().entries_from(key).next().filter(|entry| entry.0 == key) {
-                return decode(value).map(Some).map_err(logged_entry_invalid);
+        prefix: &[u8],
+        decode: impl Fn(&[u8], &[u8]) -> Result<Option<T>, Malformed>,
+    ) -> Result<Vec<T>> {
+        let mut all = BTreeMap::new();
+        let mut add = |key: &[u8], value: &[u8]| {
+            if !all.contains_key(key) {
+                all.insert(key.to_vec(), decode(key, value)?);
             }
-        }
-        let mut tables = self.tables.iter().rev();
-        tables
-            .find_map(|table| {
-                table.cursor(Access::Cached).and_then(|mut at| at.get(key, &decode)).transpose()
-            })
-            .transpose()
-    }
-
-    pub fn settings(&self, series: SeriesId) -> Result<Settings> {
-        Ok(self.get(&keys::settings(series), keys::read_settings)?.unwrap_or_default())
-    }
-
-    pub fn label_positions(&self, metric: &str) -> Result<Vec<String>> {
-        Ok(self.get(&keys::positions(metric), keys::read_positions)?.unwrap_or_default())
+            Ok(())
+        };
+        self.each_part(|part, _, _| match part {
+            Part::Table(table) => table.cursor(Access::Cached)?.scan(prefix, &mut add),
+            Part::Recent(recent) => {
+                let mut entries = recent.entries_from(prefix).take_while(|entry| entry.0.starts_with(prefix));
+                entries.try_for_each(|(key, value)| add(key, value)).map_err(logged_entry_invalid)
+            }
+        })?;
+        Ok(all.into_values().flatten().collect())
     }
 
     pub fn metadata(&self, metric: Option<&str>) -> Result<Vec<MetricMetadata>> {
-        let (prefix, mut all) = (keys::metadata_prefix(metric), BTreeSet::new());
-        let mut add = |key: &[u8], _: &[u8]| keys::read_metadata(key).map(|metadata| all.extend([metadata]));
-        for table in &self.tables {
-            table.cursor(Access::Cached)?.scan(&prefix, &mut add)?;
-        }
-        for recent in &self.recent {
-            let recent = recent.read();
-            let mut entries = recent.entries_from(&prefix).take_while(|entry| entry.0.starts_with(&prefix));
-            entries.try_for_each(|(key, value)| add(key, value)).map_err(logged_entry_invalid)?;
-        }
-        Ok(all.into_iter().collect())
+        let mut all =
+            self.entries(&keys::metadata_prefix(metric), |key, _| keys::read_metadata(key).map(Some))?;
+        all.sort();
+        Ok(all)
+    }
+
+    pub fn properties(&self, prefix: &str) -> Result<Vec<(String, String)>> {
+        self.entries(&keys::property(prefix, None).0, keys::read_property)
+    }
+
+    pub fn settings_rules(&self) -> Result<Vec<(PathPattern, Settings)>> {
+        Ok(self.entry_reader().get(keys::RULES, keys::read_rules)?.unwrap_or_default())
     }
 }
 
-fn logged_entry_invalid(Malformed(cause): Malformed) -> Error {
+pub(super) fn logged_entry_invalid(Malformed(cause): Malformed) -> Error {
     Error::Damaged { path: crate::file::LOG.into(), offset: 0, cause }
 }
 
-fn select_in(table: &Table, selector: &Selector) -> Result<IdSet> {
+fn select_in(table: &Table, roster: &Roster, selector: &Selector) -> Result<IdSet> {
     let mut cursor = table.cursor(Access::Cached)?;
     let mut matchers: Vec<&Matcher> = selector.0.iter().collect();
     matchers.sort_by_key(|matcher| (matcher.exceptions().is_none(), matcher.matches("")));
-    let every_series = || {
-        let mut ids = IdSet::new();
-        ids.insert_range(table.meta.series.clone());
-        ids
-    };
+    let every_series = || roster.defined.clone();
     let mut passing: Option<IdSet> = None;
     for matcher in matchers {
         passing = Some(match passing {

@@ -15,7 +15,7 @@ use std::cell::RefCell;
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_nanos, put_value};
-use annal_model::{Kind, Quality, Samples, Tag, Timestamp, Value};
+use annal_model::{Kind, Quality, Sample, Samples, Tag, Timestamp, Value};
 
 use super::arena::{Arena, Chain};
 
@@ -99,6 +99,21 @@ impl Chunk {
         let has_repeats = change.after_repeats > 0;
         let word = std::hint::select_unpredictable(has_repeats, word << 8 | repeat, word);
         tokens.arena.push_word(&mut self.tokens, word, 1 + changed_bytes + usize::from(has_repeats));
+    }
+
+    /// Whether `time` is not before the last, and even steps from there cannot wrap around before the chunk is full.
+    #[inline]
+    pub(super) fn stays_in_order_with(&self, time: Timestamp) -> bool {
+        let step = i128::from(time.0) - i128::from(self.time);
+        self.is_empty()
+            || (step >= 0 && i128::from(time.0) + step * i128::from(MAX_SAMPLES) <= i128::from(i64::MAX))
+    }
+
+    /// The sample that came last, if that is a scalar.
+    #[inline]
+    pub(super) fn last_scalar(&self) -> Option<Sample> {
+        let value = Value::from_scalar_bits(self.kind, self.bits).filter(|_| !self.is_empty())?;
+        Some(Sample { time: Timestamp(self.time), value, quality: self.quality })
     }
 
     /// Takes any sample.

@@ -29,6 +29,8 @@ pub(crate) struct Head {
     closed: foldhash::HashMap<Track, Vec<ClosedChunk>>,
     /// The tracks that may have samples.
     pub tracks: IdSet,
+    /// The tracks whose samples may have come out of order.
+    disordered: IdSet,
     pub tombstones: Vec<Arc<Tombstone>>,
     pub census: Census,
     pub first_sequence: Sequence,
@@ -60,6 +62,7 @@ impl Head {
             tokens: Tokens::default(),
             closed: Default::default(),
             tracks: IdSet::new(),
+            disordered: IdSet::new(),
             tombstones: Vec::new(),
             census: Census::default(),
             first_sequence: after.next(),
@@ -92,6 +95,9 @@ impl Head {
                 self.returning_tracks += 1;
             }
             let (time, bits) = (samples.times()[row], samples.bits()[row]);
+            if !chunk.stays_in_order_with(time) {
+                self.disordered.insert(track.0);
+            }
             chunk.push(&mut self.tokens, time, samples.tag(row), bits, samples.compound(row));
             if chunk.is_full() {
                 self.close(track, slot);
@@ -169,12 +175,29 @@ impl Head {
         self.slots.chunk(self.slots.find(track)?).ends(&self.tokens.arena)
     }
 
+    /// Spans that cover the samples after the closed chunks. The last sample gets its own if it can be read alone.
+    pub fn open_chunk_spans(&self, track: Track) -> [Option<TimeRange>; 2] {
+        match self.open_chunk_ends(track) {
+            Some(_) if self.disordered.contains(track.0) => [Some(self.census.span), None],
+            Some(([first, last], _)) => [first, last].map(|first| Some(TimeRange { first, last })),
+            None => [None, None],
+        }
+    }
+
     /// Replaces `out` with the samples that came after the closed chunks, in order of time.
-    pub fn read_open_chunk(&self, track: Track, out: &mut Samples) {
+    /// Those outside `range` may be left out.
+    pub fn read_open_chunk(&self, track: Track, range: TimeRange, out: &mut Samples) {
         out.clear();
-        if let Some(slot) = self.slots.find(track) {
-            self.slots.chunk(slot).decode(&self.tokens.arena, out);
-            out.sort_keeping_last();
+        let Some(slot) = self.slots.find(track).filter(|_| self.census.span.overlaps(range)) else { return };
+        let chunk = self.slots.chunk(slot);
+        match chunk.last_scalar() {
+            Some(last) if last.time <= range.first && !self.disordered.contains(track.0) => {
+                out.push(last.time, last.value, last.quality);
+            }
+            _ => {
+                chunk.decode(&self.tokens.arena, out);
+                out.sort_keeping_last();
+            }
         }
     }
 }

@@ -16,7 +16,7 @@ use crate::error::Result;
 use crate::ids::IdSet;
 use crate::manifest::Manifest;
 use crate::read::Sources;
-use crate::segment::{Segment, SegmentMeta};
+use crate::segment::{Segment, SegmentMeta, Segments};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
 
@@ -70,13 +70,12 @@ impl Shared {
 
     fn merge_segments(&self, Plan { inputs, effort }: &Plan, manifest: &Manifest) -> Result<()> {
         let started = Instant::now();
-        let (mut sources, mut tracks) = (Sources::default(), IdSet::new());
+        let (mut sources, mut tracks) =
+            (Sources { segments: Segments::new(inputs.clone()), ..Sources::default() }, IdSet::new());
         let mut meta =
             SegmentMeta { clean_through: manifest.flushed_sequence, effort: *effort, ..inputs[0].meta };
         for input in inputs {
-            let header = input.header()?;
-            tracks |= &header.tracks;
-            sources.segments.push((input.clone(), header));
+            tracks |= &input.header()?.tracks;
             meta.first_sequence = meta.first_sequence.min(input.meta.first_sequence);
             meta.last_sequence = meta.last_sequence.max(input.meta.last_sequence);
         }

@@ -108,7 +108,7 @@ impl Shared {
         let rewrite = Rewrite {
             files: &self.files,
             sources: Sources {
-                segments: Vec::new(),
+                segments: Arc::default(),
                 heads: vec![frozen.clone()],
                 tombstones: head.tombstones.clone(),
             },

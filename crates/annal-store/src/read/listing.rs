@@ -3,6 +3,8 @@
 use std::collections::BTreeSet;
 use std::ops::ControlFlow::{Break, Continue};
 
+use std::sync::Arc;
+
 use annal_model::{Labels, TimeRange};
 
 use super::{Reader, Selection};
@@ -10,17 +12,18 @@ use crate::catalog::Holders;
 use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::ids::{IdSet, SeriesId, Track};
-use crate::segment::SliceReader;
+use crate::segment::{Header, Segment, SliceReader};
 
 /// Up to this many series, reading their labels is quicker than walking the index.
 const FEW_SERIES: u64 = 2048;
 
 /// The series of a [`Selection`] that have samples in its range, and their labels.
 ///
-/// Deletes count exactly. A series also counts if the range lies in a pause inside one slice whose samples
+/// One that [holds](Reader::holds) counts from its first sample on. Deletes count exactly. A series also counts if the range lies in a pause inside one slice whose samples
 /// are, on average, closer together than the range is long.
 pub struct Listing<'a> {
     reader: Reader<'a>,
+    segments: Vec<(&'a Segment, Arc<Header>)>,
     directory: SliceReader,
     /// Known to count.
     certain: IdSet,
@@ -45,26 +48,29 @@ pub struct Totals {
 
 impl Selection {
     /// Starts listing its series and labels.
-    pub fn listing(&self) -> Listing<'_> {
+    pub fn listing(&self) -> Result<Listing<'_>> {
+        let segments = self.sources.segments.iter().map(|segment| Ok((&**segment, segment.header()?)));
+        let segments: Vec<_> = segments.collect::<Result<_>>()?;
         let (mut certain, mut deleted_from) = (IdSet::new(), IdSet::new());
-        self.visit_sources(|span, tracks| {
+        self.visit_sources(&segments, |span, tracks| {
             if self.range.covers(span) {
                 certain |= tracks & &self.series;
             }
         });
         self.sources.tombstones.iter().for_each(|tombstone| deleted_from |= &tombstone.tracks);
-        Listing {
+        Ok(Listing {
             reader: self.reader(),
+            segments,
             directory: SliceReader::new(Access::Cached),
             certain: certain - &deleted_from,
             possible: self.series.clone(),
             deleted_from,
             has_steady_series: false,
-        }
+        })
     }
 
-    fn visit_sources(&self, mut visit: impl FnMut(TimeRange, &IdSet)) {
-        self.sources.segments.iter().for_each(|(segment, header)| visit(segment.meta.span, &header.tracks));
+    fn visit_sources(&self, segments: &[(&Segment, Arc<Header>)], mut visit: impl FnMut(TimeRange, &IdSet)) {
+        segments.iter().for_each(|(segment, header)| visit(segment.meta.span, &header.tracks));
         self.sources
             .heads
             .iter()
@@ -86,7 +92,8 @@ impl Listing<'_> {
             return self.add_steady_series().and_then(|()| self.contains(series));
         }
         let counts = (!self.deleted_from.contains(series.0) && self.is_shown_by_directories(series)?)
-            || self.has_a_sample(series)?;
+            || self.has_a_sample(series)?
+            || self.reader.held(series, |_| true)?.is_some();
         if counts {
             self.certain.insert(series.0);
         } else {
@@ -165,7 +172,7 @@ impl Listing<'_> {
     pub fn totals(&mut self) -> Result<Totals> {
         self.settle()?;
         let (selection, mut span, mut in_head) = (self.reader.selection, TimeRange::EMPTY, IdSet::new());
-        selection.visit_sources(|source_span, _| span = span.hull(source_span));
+        selection.visit_sources(&self.segments, |source_span, _| span = span.hull(source_span));
         selection.sources.heads.iter().for_each(|head| in_head |= &head.read().tracks & &self.certain);
         Ok(Totals { series: self.certain.len(), series_in_head: in_head.len(), span })
     }
@@ -174,9 +181,7 @@ impl Listing<'_> {
     fn add_steady_series(&mut self) -> Result<()> {
         self.has_steady_series = true;
         let selection = self.reader.selection;
-        for (segment, header) in
-            selection.sources.segments.iter().filter(|it| !selection.range.covers(it.0.meta.span))
-        {
+        for (segment, header) in self.segments.iter().filter(|it| !selection.range.covers(it.0.meta.span)) {
             if let Some(steady) = segment.steady_tracks(header, selection.range)? {
                 self.certain |= (&*steady & &self.possible) - &self.deleted_from;
             }
@@ -193,14 +198,14 @@ impl Listing<'_> {
     fn values_from_index(&mut self, name: &str) -> Result<Vec<String>> {
         self.add_steady_series()?;
         let catalog = &self.reader.selection.catalog;
-        let all_count = self.certain.len() == catalog.series_count();
+        let all_count = self.certain.len() == catalog.series_count() && catalog.voided()?.is_empty();
         let (mut values, mut untested) = (Vec::new(), Vec::new());
         catalog.visit_labels(Some(name), |_, value, holders| {
             if all_count {
                 values.push(value.to_owned());
                 return Ok(Continue(()));
             }
-            let first = holders.first()?;
+            let Some(first) = holders.first()? else { return Ok(Continue(())) };
             if !self.certain.contains(first.0) {
                 if self.possible.contains(first.0) {
                     untested.push((first, values.len()));
@@ -231,7 +236,9 @@ impl Listing<'_> {
     }
 
     fn contains_any(&mut self, holders: &Holders) -> Result<bool> {
-        if self.contains(holders.first()?)? {
+        if let Some(first) = holders.first()?
+            && self.contains(first)?
+        {
             return Ok(true);
         }
         let series = holders.all()?;
@@ -254,10 +261,11 @@ impl Listing<'_> {
                 shown |= reaches_into(TimeRange { first, last }, count.into(), range);
             }
         }
-        for (segment, header) in selection.sources.segments.iter().rev() {
+        for (segment, header) in self.segments.iter().rev() {
             if !shown && header.tracks.contains(track.0) {
                 self.directory.find(segment, header, track, range, |entry| {
-                    shown |= reaches_into(entry.clock.span, entry.clock.count.into(), range);
+                    shown = reaches_into(entry.clock.span, entry.clock.count.into(), range);
+                    !shown
                 })?;
             }
         }

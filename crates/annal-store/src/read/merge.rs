@@ -11,7 +11,7 @@ use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::head::{ClosedChunk, Head};
 use crate::ids::{Sequence, Track};
-use crate::segment::{Entry, Header, Segment, SliceReader, Summary};
+use crate::segment::{Direction, Entry, Header, Segment, Segments, SliceReader, Summary};
 use crate::tombstone::Tombstone;
 
 /// Segments share this many readers, so that memory does not grow with their number.
@@ -20,7 +20,7 @@ const MAX_SLICE_READERS: usize = 32;
 /// Everything that a read draws on. Segments and heads are oldest first, so a later one wins.
 #[derive(Default)]
 pub(crate) struct Sources {
-    pub segments: Vec<(Arc<Segment>, Arc<Header>)>,
+    pub segments: Arc<Segments>,
     pub heads: Vec<Arc<RwLock<Head>>>,
     pub tombstones: Vec<Arc<Tombstone>>,
 }
@@ -55,9 +55,12 @@ struct Opened {
     next_row: usize,
 }
 
+/// The index and the header of the segment that a reader last served.
+type HeldHeader = (usize, Arc<Header>);
+
 struct Loader<'a> {
     sources: &'a Sources,
-    slice_readers: Vec<SliceReader>,
+    slice_readers: Vec<(SliceReader, Option<HeldHeader>)>,
     decoder: Decoder,
 }
 
@@ -80,13 +83,19 @@ enum Inner<'run, 'a> {
 }
 
 impl<'a> Loader<'a> {
-    fn reader(&mut self, segment: usize) -> (&mut SliceReader, &'a Segment, &'a Header, &mut Decoder) {
-        let (file, header) = &self.sources.segments[segment];
-        (&mut self.slice_readers[segment % MAX_SLICE_READERS], file, header, &mut self.decoder)
+    #[inline]
+    fn reader(&mut self, index: usize) -> Result<(&mut SliceReader, &'a Segment, &Header, &mut Decoder)> {
+        let (segment, (reader, held)) =
+            (&self.sources.segments[index], &mut self.slice_readers[index % MAX_SLICE_READERS]);
+        if held.as_ref().is_none_or(|held| held.0 != index) {
+            *held = Some((index, segment.header()?));
+        }
+        let (_, header) = held.as_ref().expect("it was just read");
+        Ok((reader, segment, header, &mut self.decoder))
     }
 
     fn decode(&mut self, segment: usize, entry: &Entry, out: &mut Samples) -> Result<()> {
-        let (reader, segment, header, decoder) = self.reader(segment);
+        let (reader, segment, header, decoder) = self.reader(segment)?;
         reader.decode(segment, header, entry, decoder, out)
     }
 }
@@ -113,11 +122,11 @@ impl Run<'_, '_> {
     /// Its summary, if it is a whole slice that has one, and that no later write or delete overlaps.
     pub fn summary(&mut self) -> Result<Option<Summary>> {
         let Inner::Slice { loader, segment, entry, .. } = &mut self.0 else { return Ok(None) };
-        let (reader, segment, ..) = loader.reader(*segment);
+        let (reader, segment, ..) = loader.reader(*segment)?;
         reader.summary(segment, entry)
     }
 
-    /// Whether it is known that no sample follows it before `time`.
+    /// In a scan of a [`Selection`](crate::Selection): whether it is known that no sample in the range follows it before `time`.
     pub fn is_alone_until(&self, time: Timestamp) -> bool {
         matches!(self.0, Inner::Slice { next_start, .. } if next_start.is_none_or(|start| start >= time))
     }
@@ -136,7 +145,7 @@ impl Run<'_, '_> {
     /// If it is a stored slice: the effort that it was encoded with, and the length of its values.
     pub(crate) fn stored(&self) -> Option<(Effort, u64)> {
         let Inner::Slice { loader, segment, entry, .. } = &self.0 else { return None };
-        Some((loader.sources.segments[*segment].0.meta.effort, entry.values.len))
+        Some((loader.sources.segments[*segment].meta.effort, entry.values.len))
     }
 
     /// See [`SliceReader::copy`].
@@ -144,7 +153,7 @@ impl Run<'_, '_> {
         let Inner::Slice { loader, segment, entry, .. } = self.0 else {
             panic!("only a stored slice can be copied")
         };
-        let (reader, segment, header, _) = loader.reader(segment);
+        let (reader, segment, header, _) = loader.reader(segment)?;
         reader.copy(segment, header, entry, out)
     }
 }
@@ -152,7 +161,7 @@ impl Run<'_, '_> {
 impl<'a> Merger<'a> {
     pub fn new(sources: &'a Sources, access: Access) -> Self {
         let readers = sources.segments.len().min(MAX_SLICE_READERS);
-        let slice_readers = (0..readers).map(|_| SliceReader::new(access)).collect();
+        let slice_readers = (0..readers).map(|_| (SliceReader::new(access), None)).collect();
         Self {
             loader: Loader { sources, slice_readers, decoder: Decoder::default() },
             pieces: Vec::new(),
@@ -167,27 +176,31 @@ impl<'a> Merger<'a> {
     fn collect(&mut self, track: Track, range: TimeRange) -> Result<()> {
         let (sources, pieces) = (self.loader.sources, &mut self.pieces);
         pieces.clear();
-        let mut add = |span, clean_through, content| {
-            pieces.push(Piece { span, rank: pieces.len(), clean_through, content })
-        };
-        for index in 0..sources.segments.len() {
-            let (reader, segment, header, _) = self.loader.reader(index);
-            if segment.meta.span.overlaps(range) && header.tracks.contains(track.0) {
+        self.spare.extend(self.opened.drain(..).map(|opened| opened.samples));
+        for index in sources.segments.overlapping(range, Direction::Forward) {
+            let (reader, segment, header, _) = self.loader.reader(index)?;
+            if header.tracks.contains(track.0) {
                 reader.find(segment, header, track, range, |&entry| {
-                    add(
-                        entry.clock.span,
-                        segment.meta.clean_through,
-                        Content::Slice { segment: index, entry },
-                    );
+                    let (span, clean_through) = (entry.clock.span, segment.meta.clean_through);
+                    pieces.push(Piece {
+                        span,
+                        rank: index,
+                        clean_through,
+                        content: Content::Slice { segment: index, entry },
+                    });
+                    true
                 })?;
             }
         }
+        let mut add = |span, clean_through, content| {
+            pieces.push(Piece { span, rank: sources.segments.len() + pieces.len(), clean_through, content })
+        };
         for (index, (head, open_chunk)) in sources.heads.iter().zip(&mut self.open_chunks).enumerate() {
             let head = head.read();
             for chunk in head.closed_chunks(track).iter().filter(|chunk| chunk.span.overlaps(range)) {
                 add(chunk.span, chunk.clean_through, Content::Chunk { head: index, chunk: *chunk });
             }
-            head.read_open_chunk(track, open_chunk);
+            head.read_open_chunk(track, range, open_chunk);
             if let (Some(&first), Some(&last)) = (open_chunk.times().first(), open_chunk.times().last()) {
                 add(TimeRange { first, last }, head.last_sequence, Content::OpenChunk { head: index });
             }
@@ -221,10 +234,83 @@ impl<'a> Merger<'a> {
         track: Track,
         range: TimeRange,
         kept: TimeRange,
+        visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.collect(track, range)?;
+        self.give_out(kept, visit)
+    }
+
+    /// Like [`Self::scan`], with all of the samples in one run.
+    pub fn scan_as_one<E: From<Error>>(
+        &mut self,
+        track: Track,
+        range: TimeRange,
         mut visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.spare.extend(self.opened.drain(..).map(|opened| opened.samples));
         self.collect(track, range)?;
+        if self.pieces.len() <= 1 {
+            return self.give_out(range, visit);
+        }
+        (0..self.pieces.len()).try_for_each(|index| self.open(index, range))?;
+        self.give_out_before(None, &mut visit)
+    }
+
+    /// The start of `range`, as seen in this direction, up to where no source has more than `slices` pieces of the
+    /// track, and one at most going backward. Gives nothing if none has any.
+    pub fn next_stretch(
+        &mut self,
+        track: Track,
+        range: TimeRange,
+        direction: Direction,
+        slices: usize,
+    ) -> Result<Option<TimeRange>> {
+        let (sources, mut stretch) = (self.loader.sources, None::<TimeRange>);
+        let up_to = |stretch: Option<TimeRange>, piece: TimeRange| {
+            let rest = TimeRange { first: Timestamp::MIN, last: direction.orient(piece).last };
+            Some(stretch.unwrap_or(range).intersection(direction.orient(rest)))
+        };
+        for head in
+            sources.heads.iter().map(|head| head.read()).filter(|head| head.census.span.overlaps(range))
+        {
+            let open = head.open_chunk_spans(track).into_iter().flatten();
+            for span in head.closed_chunks(track).iter().map(|chunk| chunk.span).chain(open) {
+                if span.overlaps(stretch.unwrap_or(range)) {
+                    // Going forward, chunks are opened only as they are reached, so they need not end a stretch.
+                    stretch =
+                        if direction == Direction::Forward { Some(range) } else { up_to(stretch, span) };
+                }
+            }
+        }
+        let mut is_first = true;
+        for index in sources.segments.overlapping(range, direction) {
+            let within = stretch.unwrap_or(range);
+            if !sources.segments[index].meta.span.overlaps(within) {
+                break;
+            }
+            let (reader, segment, header, _) = self.loader.reader(index)?;
+            let (mut count, mut span) = (0, None);
+            if !header.tracks.contains(track.0) {
+                continue;
+            } else if direction == Direction::Backward {
+                (count, span) = (slices, reader.last_span(segment, header, track, within)?);
+            } else {
+                reader.find(segment, header, track, within, |entry| {
+                    (count, span) = (count + 1, Some(entry.clock.span));
+                    count < slices
+                })?;
+            }
+            if let Some(span) = span.filter(|_| std::mem::take(&mut is_first) || count == slices) {
+                stretch = up_to(stretch, span);
+            }
+        }
+        Ok(stretch)
+    }
+
+    fn give_out<E: From<Error>>(
+        &mut self,
+        kept: TimeRange,
+        mut visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
         for index in 0..self.pieces.len() {
             let piece = &self.pieces[index];
             let next_start = self.pieces.get(index + 1).map(|next| next.span.first);

@@ -2,18 +2,21 @@
 
 mod listing;
 mod merge;
+mod timeline;
 
 use std::sync::{Arc, OnceLock};
 
-use annal_model::{Labels, Samples, Selector, TimeRange};
+use annal_model::{Labels, Sample, Samples, Selector, TimeRange, Timestamp};
 
 pub use self::listing::{Listing, Totals};
 pub use self::merge::Run;
 pub(crate) use self::merge::{Merger, Sources};
+pub use self::timeline::{Timeline, TimelineReader};
 use crate::catalog::{CatalogView, LabelReader};
 use crate::error::{Error, Result};
 use crate::file::{Access, CATALOG, Files};
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
+use crate::segment::{Direction, Segments};
 use crate::shared::Shared;
 
 /// The series that [`Store::select`](crate::Store::select) found, and a hold on the files that they are in.
@@ -24,32 +27,34 @@ pub struct Selection {
     ids: OnceLock<Vec<SeriesId>>,
     range: TimeRange,
     sources: Sources,
+    /// The series that hold, and where their earlier samples are.
+    held: Option<(IdSet, Timeline)>,
     catalog: Arc<CatalogView>,
     files: Arc<Files>,
 }
 
 impl Shared {
-    pub fn select(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
+    pub fn select(&self, selectors: &[Selector], range: TimeRange, with_holding: bool) -> Result<Selection> {
         let catalog = self.catalog.view();
         let matching = catalog.select(selectors)?;
-        let view = self.view();
-        let mut sources = Sources { tombstones: view.tombstones.clone(), ..Sources::default() };
-        // The deletes come first, because each hides tracks in the sources before it.
+        let holding = if with_holding { catalog.holding(&matching)? } else { IdSet::new() };
         let mut in_heads = Vec::new();
-        for shared_head in &view.heads {
-            let head = shared_head.read();
-            sources.tombstones.extend_from_slice(&head.tombstones);
+        let timeline = self.timeline(|index, head| {
             if head.census.span.overlaps(range) {
                 in_heads.push((
-                    shared_head,
+                    index,
                     matching_tracks(&matching, &head.tracks),
                     head.census.span,
                     head.last_sequence,
                 ));
             }
-        }
-        sources.tombstones.retain(|it| it.range.overlaps(range) && !it.tracks.is_disjoint(&matching));
-        let mut present = IdSet::new();
+        });
+        let all = &timeline.sources;
+        let mut sources = Sources::default();
+        let relevant =
+            all.tombstones.iter().filter(|it| it.range.overlaps(range) && !it.tracks.is_disjoint(&matching));
+        sources.tombstones.extend(relevant.cloned());
+        let mut present = holding.clone();
         let mut add = |mut series: IdSet, span: TimeRange, clean_through: Sequence| {
             let wanted = span.intersection(range);
             for tombstone in &sources.tombstones {
@@ -60,24 +65,31 @@ impl Shared {
             present |= &series;
             !series.is_empty()
         };
-        for segment in view.segments.iter().filter(|it| !matching.is_empty() && it.meta.span.overlaps(range))
-        {
-            let header = segment.header()?;
-            if add(matching_tracks(&matching, &header.tracks), segment.meta.span, segment.meta.clean_through)
-            {
-                sources.segments.push((segment.clone(), header));
+        let mut near: Vec<_> =
+            all.segments.overlapping(range, Direction::Forward).filter(|_| !matching.is_empty()).collect();
+        near.sort_unstable();
+        let mut segments = Vec::new();
+        for segment in near.into_iter().map(|index| &all.segments[index]) {
+            if add(
+                matching_tracks(&matching, &segment.header()?.tracks),
+                segment.meta.span,
+                segment.meta.clean_through,
+            ) {
+                segments.push(segment.clone());
             }
         }
-        for (head, series, span, clean_through) in in_heads {
+        for (index, series, span, clean_through) in in_heads {
             if add(series, span, clean_through) {
-                sources.heads.push(head.clone());
+                sources.heads.push(all.heads[index].clone());
             }
         }
+        sources.segments = Segments::new(segments);
         Ok(Selection {
             series: present,
             ids: OnceLock::new(),
             range,
             sources,
+            held: (!holding.is_empty()).then_some((holding, timeline)),
             catalog,
             files: self.files.clone(),
         })
@@ -108,8 +120,9 @@ impl Selection {
     pub fn reader(&self) -> Reader<'_> {
         Reader {
             selection: self,
-            labels: self.catalog.label_reader(),
+            labels: self.catalog.label_reader(Access::Cached),
             merger: Merger::new(&self.sources, Access::Cached),
+            earlier: self.held.as_ref().map(|(_, timeline)| timeline.reader()),
         }
     }
 }
@@ -119,6 +132,7 @@ pub struct Reader<'a> {
     selection: &'a Selection,
     labels: LabelReader<'a>,
     merger: Merger<'a>,
+    earlier: Option<TimelineReader<'a>>,
 }
 
 impl<'a> Reader<'a> {
@@ -131,6 +145,19 @@ impl<'a> Reader<'a> {
     pub fn with_labels<T>(&mut self, series: SeriesId, read: impl FnOnce(&str) -> T) -> Result<T> {
         let lost = || Error::LabelsLost { path: self.selection.files.root.join(CATALOG), id: series.0 };
         self.labels.read(series, read)?.ok_or_else(lost)
+    }
+
+    /// Whether the series holds, if the selection is from [`Store::select_in_force`](crate::Store::select_in_force).
+    pub fn holds(&self, series: SeriesId) -> bool {
+        self.selection.held.as_ref().is_some_and(|(holding, _)| holding.contains(series.0))
+    }
+
+    /// Of a series that [holds](Self::holds): the last sample before the selection's range that passes.
+    pub fn held(&mut self, series: SeriesId, passes: impl FnMut(&Sample) -> bool) -> Result<Option<Sample>> {
+        let (holds, before) =
+            (self.holds(series), TimeRange::half_open(Timestamp::MIN, self.selection.range.first));
+        let reader = self.earlier.as_mut().filter(|_| holds);
+        reader.map_or(Ok(None), |reader| reader.find(series, before, Direction::Backward, passes))
     }
 
     /// Visits a series' samples in the selection's range, a run at a time, in order of time.

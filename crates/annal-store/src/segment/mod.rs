@@ -22,6 +22,7 @@
 //! counts. The deletes of a flush get a segment of their own, without slices.
 
 mod directory;
+mod list;
 mod reader;
 mod steady;
 mod summary;
@@ -34,6 +35,8 @@ use annal_codec::{Effort, Malformed};
 use annal_model::{TimeRange, Timestamp};
 
 pub(crate) use self::directory::Entry;
+pub use self::list::Direction;
+pub(crate) use self::list::Segments;
 pub(crate) use self::reader::SliceReader;
 pub use self::summary::Summary;
 pub(crate) use self::writer::{EncodedSlice, SegmentWriter};

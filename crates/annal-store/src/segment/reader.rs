@@ -52,14 +52,14 @@ impl SliceReader {
         }
     }
 
-    /// Visits the track's slices that overlap `range`, in order of time.
+    /// Visits the track's slices that overlap `range`, in order of time, for as long as `visit` gives true.
     pub fn find(
         &mut self,
         segment: &Segment,
         header: &Header,
         track: Track,
         range: TimeRange,
-        mut visit: impl FnMut(&Entry),
+        mut visit: impl FnMut(&Entry) -> bool,
     ) -> Result<()> {
         let (file, pages, start) = (&segment.file, &header.pages, (track, range.first));
         let holds_start = |&(id, index): &(FileId, usize)| {
@@ -72,17 +72,44 @@ impl SliceReader {
             None => pages.partition_point(|page| page.key <= start).saturating_sub(1),
         };
         for index in (first..pages.len()).take_while(|&index| pages[index].key <= (track, range.last)) {
-            if self.page != Some((file.id, index)) {
-                self.page = None;
-                let extent = header.page(index);
-                let page = file.read(extent, self.access, &mut self.directory_buffer)?;
-                decode_page(page, extent.offset, &mut self.entries)
-                    .map_err(|cause| file.damage(extent.offset, cause))?;
-                self.page = Some((file.id, index));
-            }
+            self.turn_to(segment, header, index)?;
             let before = self.entries.partition_point(|entry| (entry.track, entry.clock.span.last) < start);
             let inside = |entry: &&Entry| (entry.track, entry.clock.span.first) <= (track, range.last);
-            self.entries[before..].iter().take_while(inside).for_each(&mut visit);
+            if !self.entries[before..].iter().take_while(inside).all(&mut visit) {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    /// The span of the track's last slice that overlaps `range`.
+    pub fn last_span(
+        &mut self,
+        segment: &Segment,
+        header: &Header,
+        track: Track,
+        range: TimeRange,
+    ) -> Result<Option<TimeRange>> {
+        let end = (track, range.last);
+        let Some(index) = header.pages.partition_point(|page| page.key <= end).checked_sub(1) else {
+            return Ok(None);
+        };
+        self.turn_to(segment, header, index)?;
+        let after = self.entries.partition_point(|entry| (entry.track, entry.clock.span.first) <= end);
+        let last = self.entries[..after].last().filter(|entry| entry.track == track);
+        Ok(last.map(|entry| entry.clock.span).filter(|span| span.overlaps(range)))
+    }
+
+    #[inline]
+    fn turn_to(&mut self, segment: &Segment, header: &Header, page_index: usize) -> Result<()> {
+        let file = &segment.file;
+        if self.page != Some((file.id, page_index)) {
+            self.page = None;
+            let extent = header.page(page_index);
+            let page = file.read(extent, self.access, &mut self.directory_buffer)?;
+            decode_page(page, extent.offset, &mut self.entries)
+                .map_err(|cause| file.damage(extent.offset, cause))?;
+            self.page = Some((file.id, page_index));
         }
         Ok(())
     }

@@ -5,15 +5,15 @@ use annal_model::{
     Timestamp,
 };
 use annal_store::disk::SimulatedDisk;
-use annal_store::{Batch, Error, NameHash, Naming, Options, SeriesId, Store, Tuning, Unnamed};
+use annal_store::{Batch, Error, Name, NameHash, Naming, Options, SeriesId, Store, Tuning, Unnamed};
 
 use crate::support::*;
 
 struct Sent<'a>(&'a [Vec<(&'a str, &'a str)>], Vec<Unnamed>, &'a [NameHash]);
 
-impl<'a> Naming<'a> for Sent<'a> {
-    fn labels(&mut self, index: usize, labels: &mut Vec<(&'a str, &'a str)>) -> Option<NameHash> {
-        labels.extend(&self.0[index]);
+impl Naming for Sent<'_> {
+    fn labels(&mut self, index: usize, name: &mut Name) -> Option<NameHash> {
+        name.extend(self.0[index].iter().copied());
         Some(self.2[index])
     }
 
@@ -90,18 +90,18 @@ fn settings_and_metadata_last() {
     let id = store.series(&named("flow")).unwrap();
     let settings = Settings {
         unit: Some("m³/h".to_owned()),
-        description: Some(String::new()),
+        description: Some("Cooling water".to_owned()),
         declared_type: Some(DeclaredType::Float32),
         stepped: Some(false),
         hold: Some(true),
         source: Some("boiler t".into()),
     };
     let help = |metric, help| MetricMetadata { metric, metric_type: MetricType::Gauge, help, unit: "" };
-    store.set_settings(&[(id, Settings { hold: Some(false), ..Settings::default() })]).unwrap();
+    store.update_settings(&[(id, Settings { hold: Some(false), ..Settings::default() })]).unwrap();
     store.describe_metrics(&[help("flow", "Old"), help("flow_max", "Other")]).unwrap();
     store.write(&Batch::default()).unwrap();
     store.flush().unwrap();
-    store.set_settings(&[(id, settings.clone())]).unwrap();
+    store.update_settings(&[(id, settings.clone())]).unwrap();
     store.describe_metrics(&[help("flow", "New"), help("flow", "Old")]).unwrap();
     store.write(&Batch::default()).unwrap();
     in_every_state(disk, store, |store| {

@@ -80,7 +80,7 @@ fn the_log() {
         );
         expected.resize(expected.len().next_multiple_of(if pad { BLOCK } else { 1 }), 0);
     };
-    let change = [&[0, 1, 1, LABELS.len() as u8], LABELS, &[0]].concat();
+    let change = [&[0, 1, 1, LABELS.len() as u8], LABELS, &[0, 1, 2], b"Om\0"].concat();
     add(128 + 1, 0, &change, true);
     add(1, 0, &change, false);
     let (first_row, next_rows) = ([1, 2, SECONDS[1]], [2, 0, SECONDS[1]]);
@@ -96,12 +96,12 @@ fn the_catalog_table() {
     let table = file(&disk, "catalog/0000000001.cat");
     let frame = &table[12..][..zstd::zstd_safe::find_frame_compressed_size(&table[12..]).unwrap()];
     let hash = xxh3_64_with_seed(LABELS, catalog_seed()).to_be_bytes();
-    let keys = [b"H", &hash[..4], b"L\0\0\0\0\0\x01", b"P__name__\xffm"].concat();
+    let keys = [b"H", &hash[..4], b"L\0\0\0\0\0\x01", b"Om", b"P__name__\xffm"].concat();
     assert_eq!(
         zstd::decode_all(frame).unwrap(),
-        [&[3, 5, 7, 11, 1, 11, 1], &keys[..], &[1], LABELS, &[1]].concat()
+        [&[4, 5, 7, 2, 11, 1, 11, 0, 1], &keys[..], &[1], LABELS, &[1]].concat()
     );
-    let header = [&[1, 2, 0, 1], &identity()[..], &[1, 12, frame.len() as u8]].concat();
+    let header = [&[1, 2, 0, 1], &identity()[..], &[1, 12, frame.len() as u8], &[1, 1, 0, 0, 0, 0]].concat();
     assert_eq!(table, one_block(b"annalCAT", 1, frame, &header));
 }
 

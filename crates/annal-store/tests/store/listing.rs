@@ -34,8 +34,8 @@ fn a_range_lists_just_the_series_that_were_alive_in_it() {
                 let selection = store
                     .select(&[Selector::default()], TimeRange { first: at(first), last: at(last) })
                     .unwrap();
-                assert_eq!(selection.listing().label_values("pod").unwrap(), expected);
-                assert_eq!(selection.listing().totals().unwrap().series as usize, expected.len());
+                assert_eq!(selection.listing().unwrap().label_values("pod").unwrap(), expected);
+                assert_eq!(selection.listing().unwrap().totals().unwrap().series as usize, expected.len());
             }
             let (pod, steps) = lives.iter_mut().find(|(_, steps)| *steps == (0..=STEPS)).unwrap();
             let id = store.series(&Labels::from([("pod", &**pod)])).unwrap();

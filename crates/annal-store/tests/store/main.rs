@@ -9,3 +9,5 @@ mod files;
 mod formats;
 mod listing;
 mod model;
+mod timeline;
+mod tree;

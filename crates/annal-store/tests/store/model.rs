@@ -244,7 +244,7 @@ impl Run {
         let (labels, unit) = (self.labels(), self.random.u32(..).to_string());
         let settings = Settings { unit: Some(unit.clone()), ..Settings::default() };
         let id = self.store.series(&labels);
-        let set = id.and_then(|id| self.store.set_settings(&[(id, settings)]));
+        let set = id.and_then(|id| self.store.update_settings(&[(id, settings)]));
         self.model.units.remove(&labels);
         if succeeded(set.and_then(|()| self.store.write(&Batch::default()))) {
             self.model.units.insert(labels, unit);

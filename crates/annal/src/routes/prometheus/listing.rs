@@ -12,8 +12,8 @@ use crate::server::text_reply::TextReply;
 
 pub fn series(server: &Server, parameters: &Parameters, reply: &mut TextReply) -> Result<Notes, ApiError> {
     let (selectors, limit) = (parameters.required_selectors()?, parameters.limit()?);
-    let selection = server.store.select(&selectors, parameters.time_range()?)?;
-    let (mut listing, mut reader, mut count) = (selection.listing(), selection.reader(), 0);
+    let selection = server.store.select_in_force(&selectors, parameters.time_range()?)?;
+    let (mut listing, mut reader, mut count) = (selection.listing()?, selection.reader(), 0);
     reply.put("[");
     for &series in selection.ids() {
         if !listing.contains(series)? {
@@ -37,7 +37,7 @@ pub fn label_names(
     reply: &mut TextReply,
 ) -> Result<Notes, ApiError> {
     let limit = parameters.limit()?;
-    put_first(&select(server, parameters)?.listing().label_names()?, limit, reply)
+    put_first(&select(server, parameters)?.listing()?.label_names()?, limit, reply)
 }
 
 pub fn label_values(
@@ -50,12 +50,12 @@ pub fn label_values(
     let name =
         name.ok_or_else(|| ApiError::new(Reason::Malformed, format!("invalid label name: {in_path:?}")))?;
     let (name, limit) = (unescape(&name).unwrap_or_else(|| name.into()), parameters.limit()?);
-    put_first(&select(server, parameters)?.listing().label_values(&name)?, limit, reply)
+    put_first(&select(server, parameters)?.listing()?.label_values(&name)?, limit, reply)
 }
 
 /// The series that the optional `match[]`, `start` and `end` choose.
 pub fn select(server: &Server, parameters: &Parameters) -> Result<Selection, ApiError> {
-    Ok(server.store.select(&parameters.selectors_or_all()?, parameters.time_range()?)?)
+    Ok(server.store.select_in_force(&parameters.selectors_or_all()?, parameters.time_range()?)?)
 }
 
 fn put_first(texts: &[String], limit: usize, reply: &mut TextReply) -> Result<Notes, ApiError> {

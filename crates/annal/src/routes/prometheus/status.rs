@@ -99,7 +99,7 @@ pub fn cardinality(
     let [mut metrics, mut names, mut sizes, mut pairs] =
         std::array::from_fn(|_| Ranking { kept: BinaryHeap::new(), most: most as usize });
     let selection = listing::select(server, parameters)?;
-    let (mut listing, mut pair_count) = (selection.listing(), 0);
+    let (mut listing, mut pair_count) = (selection.listing()?, 0);
     for name in listing.label_names()? {
         let (counts, mut bytes) = (listing.label_counts(&name)?, 0);
         for (value, series) in &counts {

@@ -1,0 +1,209 @@
+//! Finds points, the series that are named by path, in the catalog's sorted index of their paths.
+
+use std::collections::BTreeMap;
+
+use annal_codec::Malformed;
+use annal_codec::raw::Reader;
+use annal_model::{METRIC_NAME, Node, PathPattern, Selector, Step, TreePath};
+
+use super::keys::{self, NODE_END};
+use super::recent::Recent;
+use super::table::Cursor;
+use super::view::{CatalogView, Part, logged_entry_invalid};
+use crate::error::Result;
+use crate::file::Access;
+use crate::ids::{IdSet, SeriesId};
+
+/// Up to this many series with one name are quicker to test than a branch of unknown size is to scan.
+const FEW_NAMESAKES: u64 = 1024;
+
+/// The paths that one part of the catalog defines.
+struct Index<'a> {
+    keys: Keys<'a>,
+    voided: &'a IdSet,
+}
+
+enum Keys<'a> {
+    Table(Cursor<'a>),
+    Recent(&'a Recent),
+}
+
+/// Whether a node is a series, and whether it has nodes under it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Role {
+    pub is_series: bool,
+    pub has_children: bool,
+}
+
+impl Index<'_> {
+    /// Visits the points from `start` on whose keys begin with `prefix`, for as long as `visit` gives true.
+    fn scan(
+        &mut self,
+        start: &[u8],
+        prefix: &[u8],
+        mut visit: impl FnMut(&[u8], SeriesId) -> Result<bool, Malformed>,
+    ) -> Result<()> {
+        let mut step = |key: &[u8], value: &[u8]| {
+            if !key.starts_with(prefix) {
+                return Ok(false);
+            }
+            let id = Reader::new(value).varint()?;
+            if self.voided.contains(id) { Ok(true) } else { visit(key, SeriesId(id)) }
+        };
+        match &mut self.keys {
+            Keys::Table(cursor) => {
+                cursor.seek(start)?;
+                while let Some((key, value)) = cursor.entry()
+                    && step(key, value).map_err(|cause| cursor.damage(cause))?
+                {
+                    cursor.advance()?;
+                }
+            }
+            Keys::Recent(recent) => {
+                for (key, value) in recent.entries_from(start) {
+                    if !step(key, value).map_err(logged_entry_invalid)? {
+                        break;
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The nodes under the branch with this key whose names begin with `name_start`. Skips what lies under them.
+    fn children(&mut self, branch: &[u8], name_start: &str) -> Result<Vec<(String, Role)>> {
+        let mut prefix = branch.to_vec();
+        keys::put_node_start(&mut prefix, name_start);
+        let (mut children, mut start) = (Vec::<(String, Role)>::new(), prefix.clone());
+        loop {
+            let mut resume = None;
+            self.scan(&start, &prefix, |key, _| {
+                let below = &key[branch.len()..];
+                let Some(end) = below.iter().position(|&byte| byte == NODE_END) else { return Ok(true) };
+                let name = keys::read_node(&below[..end])?;
+                if children.last().is_none_or(|last| last.0 != name) {
+                    children.push((name, Role::default()));
+                }
+                let role = &mut children.last_mut().expect("one was just added").1;
+                if end + 1 == below.len() {
+                    role.is_series = true;
+                } else {
+                    role.has_children = true;
+                    resume = Some([&key[..branch.len() + end], &[NODE_END + 1]].concat());
+                }
+                Ok(resume.is_none())
+            })?;
+            let Some(next) = resume else { return Ok(children) };
+            start = next;
+        }
+    }
+
+    fn find(&mut self, pattern: &PathPattern, found: &mut Found<'_>) -> Result<()> {
+        let steps = pattern.steps();
+        let mut branches = vec![TreePath::root()];
+        while let Some(mut path) = branches.pop() {
+            while let Some(name) = steps.get(path.depth()).and_then(Step::name) {
+                path.push(name);
+            }
+            let key = keys::point(&path);
+            match steps.get(path.depth()) {
+                None => self.scan(&key, &key, |other, id| {
+                    if other == key {
+                        found.add(path.clone(), id);
+                    }
+                    Ok(false)
+                })?,
+                Some(Step::Many) => {
+                    let matches_all = path.depth() + 1 == steps.len();
+                    let mut leaf = Vec::new();
+                    steps.last().and_then(Step::name).inspect(|name| keys::put_node(&mut leaf, name));
+                    self.scan(&key, &key, |below, id| {
+                        if below.len() == key.len() || !below.ends_with(&leaf) {
+                            return Ok(true);
+                        }
+                        let below = keys::read_nodes(&path, &below[key.len()..])?;
+                        Ok(!(matches_all || pattern.matches(&below)) || found.add(below, id))
+                    })?;
+                }
+                Some(step) => {
+                    let is_last = path.depth() + 1 == steps.len();
+                    for (name, role) in self.children(&key, step.prefix())?.into_iter().rev() {
+                        let node = Node::from(&*name);
+                        if (if is_last { role.is_series } else { role.has_children })
+                            && step.matches(&node, false)
+                        {
+                            branches.push(path.child(node));
+                        }
+                    }
+                }
+            }
+            found.check()?;
+        }
+        Ok(())
+    }
+}
+
+/// Gathers series up to a limit.
+pub(crate) struct Found<'a> {
+    pub series: &'a mut Vec<(TreePath, SeriesId)>,
+    pub limit: usize,
+}
+
+impl Found<'_> {
+    /// Returns whether there is room for more.
+    pub fn add(&mut self, path: TreePath, id: SeriesId) -> bool {
+        self.series.push((path, id));
+        self.series.len() <= self.limit
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.series.len() <= self.limit {
+            return Ok(());
+        }
+        Err(crate::Error::Invalid(format!(
+            "more than {} series match, which is the limit at this memory setting; ask for fewer at a time",
+            self.limit
+        )))
+    }
+}
+
+impl CatalogView {
+    fn each_index(&self, mut visit: impl FnMut(Index<'_>) -> Result<()>) -> Result<()> {
+        self.each_part(|part, roster, voided| match part {
+            _ if roster.points.is_empty() => Ok(()),
+            Part::Table(table) => visit(Index { keys: Keys::Table(table.cursor(Access::Cached)?), voided }),
+            Part::Recent(recent) => visit(Index { keys: Keys::Recent(recent), voided }),
+        })
+    }
+
+    /// Adds the points that match.
+    pub fn find_points(&self, pattern: &PathPattern, found: &mut Found<'_>) -> Result<()> {
+        let steps = pattern.steps();
+        if let Some(leaf) = steps.last().and_then(Step::name).filter(|_| steps.contains(&Step::Many)) {
+            let namesakes = self.roster(&self.select(&[Selector::equal(METRIC_NAME, leaf)])?)?.points;
+            if namesakes.len() <= FEW_NAMESAKES {
+                return self.visit_paths(&namesakes, 1, |path, id| {
+                    if pattern.matches(&path) {
+                        found.add(path, id);
+                    }
+                    found.check()
+                });
+            }
+        }
+        self.each_index(|mut index| index.find(pattern, found))
+    }
+
+    /// The nodes just under `branch` that are points, or have points under them.
+    pub fn point_children(&self, branch: &TreePath) -> Result<BTreeMap<TreePath, Role>> {
+        let (key, mut children) = (keys::point(branch), BTreeMap::<TreePath, Role>::new());
+        self.each_index(|mut index| {
+            for (name, role) in index.children(&key, "")? {
+                let known = children.entry(branch.child(&*name)).or_default();
+                known.is_series |= role.is_series;
+                known.has_children |= role.has_children;
+            }
+            Ok(())
+        })?;
+        Ok(children)
+    }
+}

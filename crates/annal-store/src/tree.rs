@@ -1,0 +1,255 @@
+//! The store as a tree: finding, browsing, renaming and dropping series, and their settings.
+
+use annal_model::{Labels, PathPattern, Selector, Settings, Step, TimeRange, TreePath};
+
+use crate::batch::Batch;
+use crate::catalog::{CatalogView, Found, Role};
+use crate::error::{Error, Result};
+use crate::file::Access;
+use crate::ids::{IdSet, SeriesId};
+use crate::store::Store;
+
+const MAX_PATH_BYTES: usize = 4096;
+/// One rename is one record of the log.
+const MAX_RENAMED_BYTES: usize = 256 << 20;
+
+/// Chooses the series that pass any of its members.
+#[derive(Clone, Debug)]
+pub enum Scope {
+    /// By their paths.
+    Paths(Vec<PathPattern>),
+    /// By their labels.
+    Selectors(Vec<Selector>),
+}
+
+/// A series with both its names.
+#[derive(Clone, Debug)]
+pub struct Point {
+    /// Its id, which a rename keeps.
+    pub id: SeriesId,
+    /// Its place in the tree.
+    pub path: TreePath,
+    /// Its labels.
+    pub labels: Labels,
+    /// Its settings.
+    pub settings: Settings,
+}
+
+impl Point {
+    /// Whether its last value stays in force. By default, that of a series named by path does.
+    pub fn holds(&self) -> bool {
+        self.settings.hold.unwrap_or(!self.path.is_labelled())
+    }
+}
+
+/// A node of the tree.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Child {
+    /// Where it is.
+    pub path: TreePath,
+    /// Whether a series has this path.
+    pub is_series: bool,
+    /// Whether there are series under it.
+    pub has_children: bool,
+}
+
+impl Store {
+    /// The paths and ids of the series in `scope`, in order of path, whether or not they have samples.
+    pub fn paths(&self, scope: &Scope) -> Result<Vec<(TreePath, SeriesId)>> {
+        self.paths_in(&self.shared.catalog.view(), scope)
+    }
+
+    /// Like [`Self::paths`], with their labels and settings.
+    pub fn points(&self, scope: &Scope) -> Result<Vec<Point>> {
+        let view = self.shared.catalog.view();
+        describe(&view, self.paths_in(&view, scope)?)
+    }
+
+    /// Adds labels and settings to some of what [`Self::paths`] gave, and leaves out what has been dropped since.
+    pub fn points_of(&self, paths: Vec<(TreePath, SeriesId)>) -> Result<Vec<Point>> {
+        describe(&self.shared.catalog.view(), paths)
+    }
+
+    /// Those of these series that are in the catalog, in the order given.
+    pub fn points_by_id(&self, series: &[SeriesId]) -> Result<Vec<Point>> {
+        let view = self.shared.catalog.view();
+        let defined = view.roster(&series.iter().map(|id| id.0).collect())?.defined;
+        let mut paths = foldhash::HashMap::default();
+        view.visit_paths(&defined, self.storage_groups(), |path, id| {
+            paths.insert(id, path);
+            Ok(())
+        })?;
+        describe(&view, series.iter().filter_map(|&id| Some((paths.remove(&id)?, id))).collect())
+    }
+
+    /// How many series are in `scope`.
+    pub fn count(&self, scope: &Scope) -> Result<u64> {
+        match scope {
+            Scope::Selectors(selectors) => Ok(self.shared.catalog.view().select(selectors)?.len()),
+            Scope::Paths(patterns) if patterns.iter().any(|pattern| pattern.steps() == [Step::Many]) => {
+                self.count(&Scope::Selectors(vec![Selector::default()]))
+            }
+            Scope::Paths(_) => Ok(self.paths(scope)?.len() as u64),
+        }
+    }
+
+    fn paths_in(&self, view: &CatalogView, scope: &Scope) -> Result<Vec<(TreePath, SeriesId)>> {
+        let (identity, mut series) = (self.shared.catalog.identity, Vec::new());
+        let mut found = Found { series: &mut series, limit: self.shared.options.listed_series_limit() };
+        match scope {
+            Scope::Paths(patterns) => {
+                for pattern in patterns {
+                    view.find_points(pattern, &mut found)?;
+                    view.find_labelled(pattern, identity, &mut found)?;
+                }
+            }
+            Scope::Selectors(selectors) => {
+                view.visit_paths(&view.select(selectors)?, identity.storage_groups, |path, id| {
+                    found.add(path, id);
+                    found.check()
+                })?;
+            }
+        }
+        // Each part of the catalog gave a sorted run, which this sort merges.
+        series.sort();
+        series.dedup();
+        Ok(series)
+    }
+
+    /// The nodes just under `branch`, in order.
+    pub fn children(&self, branch: &TreePath) -> Result<Vec<Child>> {
+        let view = self.shared.catalog.view();
+        let mut children = view.point_children(branch)?;
+        children.append(&mut view.labelled_children(branch, self.shared.catalog.identity)?);
+        let child = |(path, role): (_, Role)| Child {
+            path,
+            is_series: role.is_series,
+            has_children: role.has_children,
+        };
+        Ok(children.into_iter().map(child).collect())
+    }
+
+    /// The labels that a series at `path` has or would have.
+    pub fn labels_at(&self, path: &TreePath) -> Result<Labels> {
+        if !path.is_labelled() && path.as_str().len() > MAX_PATH_BYTES {
+            return Err(Error::Invalid(format!("a path is longer than the limit of {MAX_PATH_BYTES} bytes")));
+        }
+        let positions = path.metric().map(|metric| self.label_positions(&metric)).transpose()?;
+        let labels = path.labels(&positions.unwrap_or_default(), self.storage_groups());
+        labels.map_err(|cause| Error::Invalid(format!("no series can be at {path}: {cause}")))
+    }
+
+    /// The id of the series at `path`, which is created if it is new.
+    pub fn series_at(&self, path: &TreePath) -> Result<SeriesId> {
+        self.series(&self.labels_at(path)?)
+    }
+
+    /// The id of the series at `path`, if there is one.
+    pub fn find_series(&self, path: &TreePath) -> Result<Option<SeriesId>> {
+        match self.labels_at(path) {
+            Ok(labels) => self.shared.catalog.view().find(&labels, self.shared.catalog.identity),
+            Err(Error::Invalid(_)) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Durably moves the series at `from` and all under it to `to`, with their samples and settings, and returns
+    /// how many there are. No sample is rewritten. Nothing moves if a new path is taken, or if `is_dry_run`.
+    pub fn rename(&self, from: &TreePath, to: &TreePath, is_dry_run: bool) -> Result<u64> {
+        self.shared.wait_for_room_in_catalog()?;
+        let (mut writer, identity) = (self.shared.catalog.writer(), self.shared.catalog.identity);
+        let itself = PathPattern::from(from);
+        let under = itself.steps().iter().cloned().chain([Step::Many]).collect();
+        let moving = self.paths_in(&writer.view, &Scope::Paths(vec![itself, under]))?;
+        let ids: IdSet = moving.iter().map(|(_, id)| id.0).collect();
+        let (mut renames, mut bytes) = (Vec::with_capacity(moving.len()), 0);
+        for (path, id) in moving {
+            let path = to.nodes().chain(path.nodes().skip(from.depth())).collect();
+            let labels = self.labels_at(&path)?;
+            if writer.view.find(&labels, identity)?.is_some_and(|holder| !ids.contains(holder.0)) {
+                return Err(Error::Taken(path));
+            }
+            bytes += labels.encoded().len();
+            renames.push((id, labels));
+        }
+        renames.sort_by(|a, b| a.1.encoded().cmp(b.1.encoded()));
+        // Outside `root.sgN`, an absent label and the value `ph` are spelled alike.
+        if let Some(pair) = renames.windows(2).find(|pair| pair[0].1 == pair[1].1) {
+            return Err(Error::Invalid(format!("two series would both become {}", pair[0].1)));
+        }
+        if bytes > MAX_RENAMED_BYTES {
+            let limit = MAX_RENAMED_BYTES >> 20;
+            return Err(Error::Invalid(format!(
+                "the new names are over {limit} MiB; move a branch at a time"
+            )));
+        }
+        if !is_dry_run {
+            writer.rename(renames.iter().map(|(id, labels)| (*id, labels.encoded())).collect())?;
+            self.shared.names.forget(&ids);
+            drop(writer);
+            self.write(&Batch::default())?;
+        }
+        Ok(ids.len())
+    }
+
+    /// Durably deletes all that these series have, and takes them out of the catalog. A later write to one
+    /// of their names starts a new series.
+    pub fn drop_series(&self, series: &[SeriesId]) -> Result<()> {
+        self.delete(series, TimeRange::ALL)?;
+        let mut writer = self.shared.catalog.writer();
+        let ids = writer.view.roster(&series.iter().map(|id| id.0).collect())?.defined;
+        writer.rename(ids.iter().map(|id| (SeriesId(id), "")).collect())?;
+        self.shared.names.forget(&ids);
+        drop(writer);
+        self.write(&Batch::default())
+    }
+
+    /// A series' settings.
+    pub fn settings(&self, series: SeriesId) -> Result<Settings> {
+        self.shared.catalog.view().entry_reader().settings(series)
+    }
+
+    /// [Updates](Settings::update) the settings of these series. They become durable with the next
+    /// [`Self::write`], which may be of an empty batch.
+    pub fn update_settings(&self, changes: &[(SeriesId, Settings)]) -> Result<()> {
+        if changes.is_empty() {
+            return Ok(());
+        }
+        self.shared.wait_for_room_in_catalog()?;
+        let changes = changes.iter().map(|(id, settings)| (*id, settings));
+        self.shared.names.forget(&self.shared.catalog.writer().update_settings(changes)?);
+        Ok(())
+    }
+
+    /// Durably updates the settings of the series that match, returns how many do, and keeps a rule that gives the
+    /// same to each that is created later. Of two rules, the one given last wins. Without settings, it ends that rule.
+    pub fn set_settings_rule(&self, pattern: &PathPattern, settings: Option<&Settings>) -> Result<u64> {
+        self.shared.wait_for_room_in_catalog()?;
+        let mut writer = self.shared.catalog.writer();
+        let series = self.paths_in(&writer.view, &Scope::Paths(vec![pattern.clone()]))?;
+        self.shared.names.forget(&writer.set_rule(pattern, settings, &series)?);
+        drop(writer);
+        self.write(&Batch::default()).map(|()| series.len() as u64)
+    }
+
+    /// The rules that give new series their settings, in the order in which they apply.
+    pub fn settings_rules(&self) -> Result<Vec<(PathPattern, Settings)>> {
+        self.shared.catalog.view().settings_rules()
+    }
+}
+
+fn describe(view: &CatalogView, paths: Vec<(TreePath, SeriesId)>) -> Result<Vec<Point>> {
+    let (mut reader, mut entries) = (view.label_reader(Access::Cached), view.entry_reader());
+    let mut by_id: Vec<_> = paths.into_iter().enumerate().collect();
+    by_id.sort_by_key(|(_, (_, id))| *id);
+    let mut points = vec![None; by_id.len()];
+    for (place, (path, id)) in by_id {
+        let labels = match path.point_labels() {
+            None => reader.read(id, Labels::from_encoded)?,
+            labels => labels,
+        };
+        let settings = entries.settings(id)?;
+        points[place] = labels.map(|labels| Point { id, path, labels, settings });
+    }
+    Ok(points.into_iter().flatten().collect())
+}
