@@ -148,6 +148,9 @@ fn a_summary_is_given_only_where_it_can_be_trusted() {
         last: int(4095, 3995),
         min: int(0, -100),
         max: int(4095, 3995),
+        min_repeats: false,
+        max_repeats: false,
+        never_falls: true,
         shortest_step_nanos: SECOND / 10,
     };
     assert_eq!(summaries(&store)[0], Some(expected));
