@@ -20,7 +20,7 @@
 
 use std::sync::Arc;
 
-use crate::{NativeHistogram, STALE_MARKER_BITS, Samples, Value};
+use crate::{NativeHistogram, STALE_MARKER_BITS, Sample, Samples, Value};
 
 /// A value that Prometheus knows.
 #[derive(Clone, Debug)]
@@ -45,6 +45,11 @@ impl Point {
             Some(_) => None,
         }
     }
+}
+
+/// Whether a search for the value in force ends at this sample: it is seen, or it is an object, which never holds.
+pub fn ends_look_back(sample: &Sample) -> bool {
+    sample.quality.is_bad() || !matches!(sample.value, Value::Text(_) | Value::Absent)
 }
 
 /// Turns the runs of one series, in order of time, into points with Unix milliseconds.

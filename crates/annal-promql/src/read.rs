@@ -9,6 +9,7 @@ use annal_store::{Reader, Run, Selection, SeriesId};
 use crate::column::{ABSENT, Strip, any, has_gaps, is_present};
 use crate::context::Pacer;
 use crate::error::Result;
+use crate::grid::Windows;
 use crate::histogram::{Held, Histogram};
 use crate::memory::Charge;
 use crate::stream::{Row, Scratch};
@@ -19,6 +20,8 @@ const SAMPLES_IN_HAND: usize = 1 << 16;
 /// A sample as it is stored, as it is seen, and in the working space of a function.
 const BYTES_A_SAMPLE: usize = 64;
 const MILLISECOND_NANOS: i64 = 1_000_000;
+/// Longer than all the time that a sample can have.
+const EVER_MILLIS: i64 = 1 << 60;
 /// Only for guessing how much work a query is.
 const USUAL_INTERVAL_MILLIS: i64 = 15_000;
 
@@ -26,6 +29,8 @@ const USUAL_INTERVAL_MILLIS: i64 = 15_000;
 pub struct Source<'q> {
     selection: Selection,
     sliding: Sliding<'q>,
+    /// For the series that hold: the same steps, each looking back without limit.
+    holding: Sliding<'q>,
     /// Where in the query its notes point.
     offset: usize,
 }
@@ -34,8 +39,19 @@ impl<'q> Source<'q> {
     pub fn new(selector: &Selector, sliding: Sliding<'q>, offset: usize) -> Result<Self> {
         let (context, windows) = (sliding.scope.context, sliding.windows);
         context.check()?;
-        let range = windows.span();
-        Ok(Self { selection: context.store.select(std::slice::from_ref(selector), range)?, sliding, offset })
+        let (selectors, range) = (std::slice::from_ref(selector), windows.span());
+        let selection = if sliding.function.is_instant() {
+            context.store.select_in_force(selectors, range)?
+        } else {
+            context.store.select(selectors, range)?
+        };
+        let function = if matches!(sliding.function, Function::NewestTime) {
+            Function::NewestTime
+        } else {
+            Function::Newest
+        };
+        let holding = Sliding { windows: Windows { range: EVER_MILLIS, ..windows }, function, ..sliding };
+        Ok(Self { selection, sliding, holding, offset })
     }
 
     pub fn ids(&self) -> &[SeriesId] {
@@ -50,36 +66,42 @@ impl<'q> Source<'q> {
     }
 
     pub fn reader(&self) -> SourceReader<'_, 'q> {
-        let evaluator = Evaluator {
-            sliding: &self.sliding,
-            samples: Samples::default(),
-            evaluate_at: 0,
-            next_step: 0,
-            uncounted: Strip::default(),
-            seen: Seen::default(),
-            scratch: Scratch::default(),
-            pacer: Pacer::default(),
-            charge: self.sliding.scope.context.account.charge(),
-            histogram_bytes: 0,
-        };
-        SourceReader { reader: self.selection.reader(), evaluator, offset: self.offset }
+        SourceReader {
+            source: self,
+            reader: self.selection.reader(),
+            evaluator: Evaluator::new(&self.sliding),
+            of_holding: None,
+        }
     }
 }
 
 pub struct SourceReader<'a, 'q> {
+    source: &'a Source<'q>,
     reader: Reader<'a>,
     evaluator: Evaluator<'a, 'q>,
-    offset: usize,
+    of_holding: Option<Box<Evaluator<'a, 'q>>>,
 }
 
 impl SourceReader<'_, '_> {
     /// Replaces `row`. Returns whether it has a point.
     pub fn read(&mut self, id: SeriesId, row: &mut Row) -> Result<bool> {
-        let evaluator = &mut self.evaluator;
+        let holds = self.reader.holds(id);
+        let evaluator = if holds {
+            self.of_holding.get_or_insert_with(|| Evaluator::new(&self.source.holding).into())
+        } else {
+            &mut self.evaluator
+        };
         let sliding = evaluator.sliding;
         row.column.clear();
         evaluator.start();
-        self.reader.scan_untrimmed(id, |run| evaluator.take(run, row))?;
+        if holds {
+            if let Some(held) = self.reader.held(id, prometheus_view::ends_look_back)? {
+                evaluator.samples.push(held.time, held.value, held.quality);
+            }
+            self.reader.scan(id, |run| evaluator.take(run, row))?;
+        } else {
+            self.reader.scan_untrimmed(id, |run| evaluator.take(run, row))?;
+        }
         evaluator.finish(row)?;
         let has_points = row.column.trim();
         let notes = &mut evaluator.scratch.notes;
@@ -88,7 +110,7 @@ impl SourceReader<'_, '_> {
             self.reader.with_labels(id, |labels| row.labels.push_str(labels))?;
             row.drops_name = false;
             sliding.function.name_result(row, notes);
-            notes.file(&sliding.scope.context.notebook, &row.labels, self.offset);
+            notes.file(&sliding.scope.context.notebook, &row.labels, self.source.offset);
         }
         Ok(has_points)
     }
@@ -111,7 +133,22 @@ struct Evaluator<'a, 'q> {
     histogram_bytes: usize,
 }
 
-impl Evaluator<'_, '_> {
+impl<'a, 'q> Evaluator<'a, 'q> {
+    fn new(sliding: &'a Sliding<'q>) -> Self {
+        Self {
+            sliding,
+            samples: Samples::default(),
+            evaluate_at: 0,
+            next_step: 0,
+            uncounted: Strip::default(),
+            seen: Seen::default(),
+            scratch: Scratch::default(),
+            pacer: Pacer::default(),
+            charge: sliding.scope.context.account.charge(),
+            histogram_bytes: 0,
+        }
+    }
+
     fn start(&mut self) {
         self.samples.clear();
         self.uncounted.cells.clear();
@@ -194,8 +231,13 @@ impl Evaluator<'_, '_> {
 
     fn forget_before(&mut self, millis: i64) {
         let all = std::mem::take(&mut self.samples);
-        let first = all.times().partition_point(|time| time.millis() < millis);
-        self.samples.extend_from(&all, first..all.len());
+        let kept = if self.sliding.windows.range == EVER_MILLIS {
+            let in_force = (0..all.len()).rfind(|&row| prometheus_view::Point::of(&all, row).is_some());
+            in_force.map_or(0..0, |row| row..row + 1)
+        } else {
+            all.times().partition_point(|time| time.millis() < millis)..all.len()
+        };
+        self.samples.extend_from(&all, kept);
         self.histogram_bytes = 0;
         self.count_histograms(0);
         self.evaluate_at =
@@ -234,7 +276,7 @@ struct Seen {
 
 impl Seen {
     fn points<'a>(&'a mut self, samples: &'a Samples, sliding: &Sliding) -> Result<Points<'a>> {
-        let (keeps_stale, range) = (sliding.function.sees_stale_markers(), sliding.windows.span());
+        let (keeps_stale, range) = (sliding.function.is_instant(), sliding.windows.span());
         self.histograms.clear();
         let rows = samples.rows_in(range);
         let stored_times = &samples.times()[rows.clone()];

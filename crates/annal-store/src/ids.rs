@@ -1,7 +1,7 @@
 //! The numbers that name series, tracks, commits and files, and the stored form of a set of ids.
 //!
 //! A set of up to 64 ids is varints: the first id, then the gaps. Ids start at 1, so a zero byte
-//! can introduce a larger set, which is a 64-bit Roaring bitmap in its portable format.
+//! can introduce a larger set: its first id (varint), and all of it as a 64-bit Roaring bitmap in the portable format.
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
@@ -76,13 +76,17 @@ pub(crate) fn put_id_set(out: &mut Vec<u8>, mut ids: IdSet) {
     }
     ids.optimize();
     out.push(0);
+    put_varint(out, ids.min().expect("it is not empty"));
     ids.serialize_into(out).expect("writing to memory succeeds");
 }
 
 /// Adds the set stored in `bytes` to `into`.
 pub(crate) fn add_stored_ids(bytes: &[u8], into: &mut IdSet) -> Result<(), Malformed> {
-    if let [0, bitmap @ ..] = bytes {
-        *into |= IdSet::deserialize_from(bitmap).map_err(|_| Malformed("a bitmap of ids is invalid"))?;
+    if let [0, rest @ ..] = bytes {
+        let mut reader = Reader::new(rest);
+        reader.varint()?;
+        *into |=
+            IdSet::deserialize_from(reader.rest()).map_err(|_| Malformed("a bitmap of ids is invalid"))?;
         return Ok(());
     }
     let (mut reader, mut id) = (Reader::new(bytes), 0u64);
@@ -91,6 +95,12 @@ pub(crate) fn add_stored_ids(bytes: &[u8], into: &mut IdSet) -> Result<(), Malfo
         into.insert(id);
     }
     Ok(())
+}
+
+/// The least id of a stored set that is not empty.
+#[inline]
+pub(crate) fn first_stored_id(bytes: &[u8]) -> Result<u64, Malformed> {
+    Reader::new(bytes.strip_prefix(&[0]).unwrap_or(bytes)).varint()
 }
 
 pub(crate) fn stored_ids(bytes: &[u8]) -> Result<IdSet, Malformed> {

@@ -75,7 +75,8 @@ impl Function {
         })
     }
 
-    pub fn sees_stale_markers(&self) -> bool {
+    /// Whether it is that of an instant selector, which sees stale markers and held values.
+    pub fn is_instant(&self) -> bool {
         matches!(self, Self::Newest | Self::NewestTime)
     }
 

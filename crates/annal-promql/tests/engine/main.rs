@@ -2,6 +2,7 @@
 
 mod cases;
 mod histograms;
+mod hold;
 mod limits;
 mod many_series;
 mod syntax;

@@ -3,7 +3,7 @@
 use std::ops::ControlFlow;
 
 use annal_codec::Malformed;
-use annal_codec::raw::Reader;
+
 use annal_model::Labels;
 
 use super::keys::{self, POSTINGS, SEPARATOR};
@@ -11,7 +11,7 @@ use super::table::Cursor;
 use super::view::{CatalogView, Part};
 use crate::error::{Error, Result};
 use crate::file::Access;
-use crate::ids::{IdSet, SeriesId, put_sorted_ids, stored_ids};
+use crate::ids::{IdSet, SeriesId, first_stored_id, put_sorted_ids, stored_ids};
 
 /// Series that have one label, decoded only as far as they are asked for.
 pub(crate) struct Holders<'a> {
@@ -27,13 +27,8 @@ impl Holders<'_> {
 
     /// One of them, unless all have been renamed or dropped.
     pub fn first(&self) -> Result<Option<SeriesId>> {
-        if self.stored.first() != Some(&0) {
-            let id = Reader::new(self.stored).varint().map_err(|cause| self.damage(cause))?;
-            if !self.voided.contains(id) {
-                return Ok(Some(SeriesId(id)));
-            }
-        }
-        Ok(self.all()?.min().map(SeriesId))
+        let id = first_stored_id(self.stored).map_err(|cause| self.damage(cause))?;
+        Ok(if self.voided.contains(id) { self.all()?.min() } else { Some(id) }.map(SeriesId))
     }
 
     fn damage(&self, cause: Malformed) -> Error {

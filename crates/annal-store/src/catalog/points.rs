@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use annal_codec::Malformed;
-use annal_codec::raw::Reader;
+
 use annal_model::{METRIC_NAME, Node, PathPattern, Selector, Step, TreePath};
 
 use super::keys::{self, NODE_END};
@@ -12,7 +12,7 @@ use super::table::Cursor;
 use super::view::{CatalogView, Part, logged_entry_invalid};
 use crate::error::Result;
 use crate::file::Access;
-use crate::ids::{IdSet, SeriesId};
+use crate::ids::{IdSet, SeriesId, first_stored_id};
 
 /// Up to this many series with one name are quicker to test than a branch of unknown size is to scan.
 const FEW_NAMESAKES: u64 = 1024;
@@ -47,7 +47,7 @@ impl Index<'_> {
             if !key.starts_with(prefix) {
                 return Ok(false);
             }
-            let id = Reader::new(value).varint()?;
+            let id = first_stored_id(value)?;
             if self.voided.contains(id) { Ok(true) } else { visit(key, SeriesId(id)) }
         };
         match &mut self.keys {

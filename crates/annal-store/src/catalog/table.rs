@@ -28,6 +28,7 @@ use crate::file::{Access, BlockWriter, Extent, Files, Part, ReadBuffer, StoredFi
 const NODE_BYTES: usize = 16 << 10;
 /// Hashes are read one at a time, and hardly compress.
 const HASH_LEAF_BYTES: usize = 2 << 10;
+const BYTES_A_SERIES: u64 = 32;
 const MAX_LEVELS: u64 = 32;
 
 /// Which part of the catalog's history a table holds.
@@ -265,6 +266,11 @@ impl Table {
             let (bytes, offset) = self.file.read_header()?;
             Ok((Header::decode(&bytes).map_err(|cause| self.file.damage(offset, cause))?, bytes.len()))
         })
+    }
+
+    /// Its size, and about what merging it would remove from older tables.
+    pub fn weight_bytes(&self) -> u64 {
+        self.bytes + self.header().map_or(0, |header| header.roster.voided.len() * BYTES_A_SERIES)
     }
 
     /// A cursor that stands nowhere until it seeks.

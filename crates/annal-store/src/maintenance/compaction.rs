@@ -25,11 +25,11 @@ const MAX_DELETE_SEGMENTS: usize = 8;
 
 impl Shared {
     /// Does one merge of catalog tables, and returns whether there was one to do.
-    pub fn merge_tables_once(&self, diligence: Diligence) -> Result<bool> {
+    pub fn merge_tables_once(&self, diligence: Diligence, is_quiet: bool) -> Result<bool> {
         let _merging = self.maintenance.table_merger.lock();
         self.check_open()?;
         let view = self.catalog.view();
-        let Some(inputs) = plan::tables(&view.tables, diligence) else { return Ok(false) };
+        let Some(inputs) = plan::tables(&view.tables, diligence, is_quiet) else { return Ok(false) };
         let merged = Arc::new(merge_tables(inputs, self.catalog.identity, &self.closing)?);
         let replace = |manifest: &mut Manifest| {
             let first = manifest.tables.iter().position(|table| Arc::ptr_eq(table, &inputs[0]));

@@ -31,6 +31,8 @@ const MAX_HEAD_AGE: Duration = Duration::from_secs(2 * 3600);
 const ACTIVITY_ROUND: Duration = Duration::from_secs(20 * 60);
 /// Selections scan the series that are in no table. More than so many are indexed after so long.
 const INDEX_DELAYS: [(usize, Duration); 2] = [(256, Duration::from_secs(1)), (16, Duration::from_secs(10))];
+/// A catalog is quiet once it has gone this long without a new table.
+const QUIET_CATALOG: Duration = Duration::from_secs(15);
 const TICK: Duration = Duration::from_secs(1);
 /// A merge that failed is tried ever more seldom, since no writer waits for it and it may fill the disk again.
 const MAX_MERGE_PAUSE: Duration = Duration::from_secs(60);
@@ -149,7 +151,7 @@ impl Shared {
         let (mut outcome, mut damaged) = (Ok(()), HashSet::new());
         loop {
             match self
-                .merge_tables_once(diligence)
+                .merge_tables_once(diligence, false)
                 .and_then(|merged| Ok(merged | self.compact_once(diligence)?))
             {
                 Ok(true) => {}
@@ -196,11 +198,14 @@ impl Shared {
             }
             Ok(due)
         })?);
-        threads.push(
-            self.spawn("merge-index", MAX_MERGE_PAUSE, |shared| {
-                shared.merge_tables_once(Diligence::Routine)
-            })?,
-        );
+        let mut last_table = (None, Instant::now());
+        threads.push(self.spawn("merge-index", MAX_MERGE_PAUSE, move |shared| {
+            let changes = shared.catalog.view().tables.last().map(|table| table.meta.changes.end);
+            if changes != last_table.0 {
+                last_table = (changes, Instant::now());
+            }
+            shared.merge_tables_once(Diligence::Routine, last_table.1.elapsed() > QUIET_CATALOG)
+        })?);
         // Planning looks at every segment, so it waits for them to change.
         let mut planned = std::sync::Weak::new();
         threads.push(self.spawn("compact", MAX_MERGE_PAUSE, move |shared| {

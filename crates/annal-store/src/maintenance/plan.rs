@@ -54,9 +54,10 @@ fn is_balanced(sizes: impl Iterator<Item = u64> + Clone, ratio: u64) -> bool {
     total <= TINY_BYTES || largest <= ratio * (total - largest)
 }
 
-/// The consecutive tables to merge next.
-pub(super) fn tables(all: &[Arc<Table>], diligence: Diligence) -> Option<&[Arc<Table>]> {
+/// The consecutive tables to merge next. Every selection searches each, so a quiet catalog does not wait for more.
+pub(super) fn tables(all: &[Arc<Table>], diligence: Diligence, is_quiet: bool) -> Option<&[Arc<Table>]> {
     let (all, least, ratio) = match diligence {
+        Diligence::Routine if is_quiet => (all, 2, 8),
         Diligence::Routine => (all, FAN_IN, 1),
         Diligence::Thorough { changes, .. } => {
             (&all[..all.partition_point(|table| table.meta.changes.start < changes)], 2, 32)
@@ -65,7 +66,8 @@ pub(super) fn tables(all: &[Arc<Table>], diligence: Diligence) -> Option<&[Arc<T
     let runs = all.split(|table| table.file.is_damaged());
     let mut candidates =
         runs.flat_map(|run| (0..run.len()).map(|start| &run[start..run.len().min(start + MAX_INPUTS)]));
-    candidates.find(|run| run.len() >= least && is_balanced(run.iter().map(|table| table.bytes), ratio))
+    candidates
+        .find(|run| run.len() >= least && is_balanced(run.iter().map(|table| table.weight_bytes()), ratio))
 }
 
 /// `all` is by last sequence number.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use annal_model::prometheus_view::Point;
+use annal_model::prometheus_view::{Point, ends_look_back};
 use annal_model::{Labels, METRIC_NAME, STALE_MARKER_BITS, Samples, TimeRange};
 use annal_store::SeriesId;
 use annal_wire::json;
@@ -48,13 +48,21 @@ fn write_families(
 ) -> Result<(), ApiError> {
     let (now, lookback_millis) = (now_millis(), server.config.query_options().lookback.as_millis() as i64);
     let range = TimeRange::from_millis(now - lookback_millis + 1, now);
-    let selection = server.store.select(&parameters.selectors()?, range)?;
+    let selection = server.store.select_in_force(&parameters.selectors()?, range)?;
     let (mut reader, mut samples) = (selection.reader(), Samples::default());
     let mut families = BTreeMap::<String, Vec<(SeriesId, i64, f64)>>::new();
     for &series in selection.ids() {
         reader.samples(series, &mut samples)?;
-        let newest = (0..samples.len()).rev().find_map(|row| Some((row, Point::of(&samples, row)?)));
-        if let Some((row, Point::Float(value))) = newest
+        let newest = |samples: &Samples| {
+            (0..samples.len()).rev().find_map(|row| Some((row, Point::of(samples, row)?)))
+        };
+        if newest(&samples).is_none()
+            && let Some(held) = reader.held(series, ends_look_back)?
+        {
+            // With its own time, the scraper would refuse it as too old.
+            samples.push(range.last, held.value, held.quality);
+        }
+        if let Some((row, Point::Float(value))) = newest(&samples)
             && value.to_bits() != STALE_MARKER_BITS
         {
             let name = escaping.name(reader.labels(series)?.metric().unwrap_or_default(), true);
