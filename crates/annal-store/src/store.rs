@@ -120,7 +120,7 @@ impl Store {
 
     /// For reading series whose ids are known, at times that are not known in advance.
     pub fn timeline(&self) -> Timeline {
-        self.shared.timeline(|_, _| {})
+        self.shared.timeline(|_| {})
     }
 
     /// Adds the descriptions that are new. They become durable with the next [`Self::write`],

@@ -32,6 +32,9 @@ const SHIFT_SECONDS: i64 = 300;
 /// The data starts this long before the earliest window, for its first step to look back on.
 const LOOK_BACK_SECONDS: i64 = 600;
 
+const IDLE_CHECK: Duration = Duration::from_secs(2);
+const MAX_IDLE_CHECKS: usize = 60;
+
 #[derive(Parser)]
 pub struct Args {
     /// The queries to run, as the table names them [default: all]
@@ -92,6 +95,7 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
     let tables = states.map(|&state| {
         let servers = products.iter().map(|&product| Contender::start(product, state, &folders));
         let mut trial = Trial { args, options, folders: &folders, servers: servers.collect::<Result<_>>()? };
+        trial.wait_until_idle();
         let annal = trial.servers.iter().find(|server| server.product == Product::Annal);
         let in_head = annal.map(|annal| folders.percent_in_head(&annal.process)).transpose()?;
         let in_head = in_head.map_or(String::new(), |percent| format!(" (annal's head: {percent:.0}%)"));
@@ -154,6 +158,18 @@ struct Trial<'a> {
 }
 
 impl Trial<'_> {
+    /// What a server merges after its start would slow the others' turns as much as its own.
+    fn wait_until_idle(&self) {
+        let spent = || self.servers.iter().map(|server| server.process.cpu_time()).sum::<Duration>();
+        for _ in 0..MAX_IDLE_CHECKS {
+            let before = spent();
+            std::thread::sleep(IDLE_CHECK);
+            if spent() - before < IDLE_CHECK / 10 {
+                return;
+            }
+        }
+    }
+
     fn time(&mut self, case: &Case) -> Result<Vec<Timings>> {
         let mut all: Vec<_> = self.servers.iter().map(|server| Timings::new(server.product)).collect();
         for turn in 0..=self.args.windows {

@@ -56,7 +56,7 @@ impl CatalogView {
     }
 
     /// The series that have been renamed or dropped, as far as older parts still know them.
-    pub fn voided(&self) -> Result<IdSet> {
+    pub(super) fn voided(&self) -> Result<IdSet> {
         let mut all = IdSet::new();
         self.each_part(|_, roster, _| {
             all |= &roster.voided;

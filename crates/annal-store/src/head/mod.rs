@@ -28,7 +28,7 @@ pub(crate) struct Head {
     tokens: Tokens,
     closed: foldhash::HashMap<Track, Vec<ClosedChunk>>,
     /// The tracks that may have samples.
-    pub tracks: IdSet,
+    pub tracks: Arc<IdSet>,
     /// The tracks whose samples may have come out of order.
     disordered: IdSet,
     pub tombstones: Vec<Arc<Tombstone>>,
@@ -61,7 +61,7 @@ impl Head {
             slots: Slots::default(),
             tokens: Tokens::default(),
             closed: Default::default(),
-            tracks: IdSet::new(),
+            tracks: Arc::default(),
             disordered: IdSet::new(),
             tombstones: Vec::new(),
             census: Census::default(),
@@ -91,7 +91,10 @@ impl Head {
             row += self.continue_chunks(samples, row, &row_slots[row..batch.len().min(row + ROWS_AT_ONCE)]);
             let Some((&slot, &track)) = row_slots.get(row).zip(batch.tracks.get(row)) else { break };
             let chunk = self.slots.chunk_mut(slot);
-            if chunk.is_empty() && self.tracks.insert(track.0) && track.series() < self.first_new_series {
+            if chunk.is_empty()
+                && Arc::make_mut(&mut self.tracks).insert(track.0)
+                && track.series() < self.first_new_series
+            {
                 self.returning_tracks += 1;
             }
             let (time, bits) = (samples.times()[row], samples.bits()[row]);
@@ -130,10 +133,10 @@ impl Head {
     }
 
     pub fn delete(&mut self, tombstone: Tombstone) {
-        for track in (&self.tracks & &tombstone.tracks).iter().map(Track) {
+        for track in (&*self.tracks & &tombstone.tracks).iter().map(Track) {
             self.close(track, self.slots.find(track).expect("every listed track has a slot"));
             if self.closed[&track].iter().all(|chunk| tombstone.range.covers(chunk.span)) {
-                self.tracks.remove(track.0);
+                Arc::make_mut(&mut self.tracks).remove(track.0);
             }
         }
         self.last_sequence = tombstone.sequence;

@@ -75,7 +75,7 @@ impl Shared {
         let mut meta =
             SegmentMeta { clean_through: manifest.flushed_sequence, effort: *effort, ..inputs[0].meta };
         for input in inputs {
-            tracks |= &input.header()?.tracks;
+            tracks |= &*input.header()?.tracks;
             meta.first_sequence = meta.first_sequence.min(input.meta.first_sequence);
             meta.last_sequence = meta.last_sequence.max(input.meta.last_sequence);
         }

@@ -112,7 +112,7 @@ impl Shared {
                 heads: vec![frozen.clone()],
                 tombstones: head.tombstones.clone(),
             },
-            tracks: head.tracks.clone(),
+            tracks: (*head.tracks).clone(),
             cuts: head.census.cuts(self.options.tuning.sparse_samples),
             meta,
             replaces: Vec::new(),

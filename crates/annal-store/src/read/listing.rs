@@ -22,17 +22,19 @@ const FEW_SERIES: u64 = 2048;
 /// One that [holds](Reader::holds) counts from its first sample on. Deletes count exactly. A series also counts if the range lies in a pause inside one slice whose samples
 /// are, on average, closer together than the range is long.
 pub struct Listing<'a> {
+    selection: &'a Selection,
     reader: Reader<'a>,
     segments: Vec<(&'a Segment, Arc<Header>)>,
     directory: SliceReader,
-    /// Known to count.
-    certain: IdSet,
-    /// Not yet known not to count. Includes the certain.
-    possible: IdSet,
+    /// Sets of tracks that had samples in the range, until any were deleted.
+    sure: Vec<Arc<IdSet>>,
+    /// Whether those include the tracks that run all through a segment.
+    has_steady_tracks: bool,
     /// Series that a delete reaches, whose samples must be read.
     deleted_from: IdSet,
-    /// Whether the certain include those that run all through a segment.
-    has_steady_series: bool,
+    /// What was found out about other series, one by one.
+    counted: IdSet,
+    rejected: IdSet,
 }
 
 /// What a [`Listing`] holds, in numbers.
@@ -51,62 +53,72 @@ impl Selection {
     pub fn listing(&self) -> Result<Listing<'_>> {
         let segments = self.sources.segments.iter().map(|segment| Ok((&**segment, segment.header()?)));
         let segments: Vec<_> = segments.collect::<Result<_>>()?;
-        let (mut certain, mut deleted_from) = (IdSet::new(), IdSet::new());
-        self.visit_sources(&segments, |span, tracks| {
-            if self.range.covers(span) {
-                certain |= tracks & &self.series;
-            }
-        });
+        let mut deleted_from = IdSet::new();
         self.sources.tombstones.iter().for_each(|tombstone| deleted_from |= &tombstone.tracks);
+        let inside = self.presences.iter().filter(|presence| self.range.covers(presence.span));
         Ok(Listing {
+            selection: self,
             reader: self.reader(),
             segments,
             directory: SliceReader::new(Access::Cached),
-            certain: certain - &deleted_from,
-            possible: self.series.clone(),
+            sure: inside.map(|presence| presence.tracks.clone()).collect(),
+            has_steady_tracks: false,
             deleted_from,
-            has_steady_series: false,
+            counted: IdSet::new(),
+            rejected: IdSet::new(),
         })
-    }
-
-    fn visit_sources(&self, segments: &[(&Segment, Arc<Header>)], mut visit: impl FnMut(TimeRange, &IdSet)) {
-        segments.iter().for_each(|(segment, header)| visit(segment.meta.span, &header.tracks));
-        self.sources
-            .heads
-            .iter()
-            .map(|head| head.read())
-            .for_each(|head| visit(head.census.span, &head.tracks));
     }
 }
 
 impl Listing<'_> {
     /// Whether the series counts.
     pub fn contains(&mut self, series: SeriesId) -> Result<bool> {
-        if self.certain.contains(series.0) {
-            return Ok(true);
-        }
-        if !self.possible.contains(series.0) {
-            return Ok(false);
-        }
-        if !self.has_steady_series {
-            return self.add_steady_series().and_then(|()| self.contains(series));
+        if let Some(counts) = self.at_a_glance(series)? {
+            return Ok(counts);
         }
         let counts = (!self.deleted_from.contains(series.0) && self.is_shown_by_directories(series)?)
             || self.has_a_sample(series)?
             || self.reader.held(series, |_| true)?.is_some();
-        if counts {
-            self.certain.insert(series.0);
-        } else {
-            self.possible.remove(series.0);
-        }
+        if counts { &mut self.counted } else { &mut self.rejected }.insert(series.0);
         Ok(counts)
+    }
+
+    /// Whether the series counts, if the sets at hand can tell.
+    fn at_a_glance(&mut self, series: SeriesId) -> Result<Option<bool>> {
+        let (selection, id) = (self.selection, series.0);
+        if !selection.matching.contains(id) || self.rejected.contains(id) {
+            return Ok(Some(false));
+        }
+        if self.counted.contains(id)
+            || (self.sure.iter().any(|it| it.contains(id)) && !self.deleted_from.contains(id))
+        {
+            return Ok(Some(true));
+        }
+        if !self.reader.holds(series)
+            && !selection.presences.iter().any(|presence| presence.tracks.contains(id))
+        {
+            return Ok(Some(false));
+        }
+        if self.has_steady_tracks {
+            Ok(None)
+        } else {
+            self.add_steady_tracks().and_then(|()| self.at_a_glance(series))
+        }
+    }
+
+    /// The series to read the labels of, if they are few.
+    fn few(&self) -> Option<IdSet> {
+        let selection = self.selection;
+        let near: u64 = selection.presences.iter().map(|presence| presence.tracks.len()).max().unwrap_or(0);
+        let may_be_few = selection.matching.len().min(near) <= FEW_SERIES;
+        may_be_few.then(|| selection.series()).filter(|series| series.len() <= FEW_SERIES).cloned()
     }
 
     /// The names of their labels, sorted.
     pub fn label_names(&mut self) -> Result<Vec<String>> {
         let mut names = BTreeSet::<String>::new();
-        if self.possible.len() <= FEW_SERIES {
-            for series in self.possible.clone().into_iter().map(SeriesId) {
+        if let Some(few) = self.few() {
+            for series in few.into_iter().map(SeriesId) {
                 let new_names = self.reader.with_labels(series, |labels| {
                     let new = Labels::decode(labels).filter(|label| !names.contains(label.0));
                     new.map(|label| label.0.to_owned()).collect::<Vec<_>>()
@@ -116,7 +128,7 @@ impl Listing<'_> {
                 }
             }
         } else {
-            let selection = self.reader.selection;
+            let selection = self.selection;
             selection.catalog.visit_labels(None, |name, _, series| {
                 if !names.contains(name) && !self.contains_any(series)? {
                     return Ok(Continue(()));
@@ -131,8 +143,8 @@ impl Listing<'_> {
     /// The values of their label `name`, sorted.
     pub fn label_values(&mut self, name: &str) -> Result<Vec<String>> {
         let mut values = Vec::<String>::new();
-        if self.possible.len() <= FEW_SERIES {
-            for series in self.possible.clone().into_iter().map(SeriesId) {
+        if let Some(few) = self.few() {
+            for series in few.into_iter().map(SeriesId) {
                 let value = self.reader.with_labels(series, |labels| {
                     let (_, value) = Labels::decode(labels).find(|label| label.0 == name)?;
                     values.last().is_none_or(|last| last != value).then(|| value.to_owned())
@@ -152,10 +164,10 @@ impl Listing<'_> {
 
     /// The values of their label `name`, sorted, each with the number of series that have it.
     pub fn label_counts(&mut self, name: &str) -> Result<Vec<(String, u64)>> {
-        self.settle()?;
+        let counting = self.all()?;
         let mut counts = Vec::new();
-        self.reader.selection.catalog.visit_labels(Some(name), |_, value, series| {
-            let count = self.certain.intersection_len(&series.all()?);
+        self.selection.catalog.visit_labels(Some(name), |_, value, series| {
+            let count = counting.intersection_len(&series.all()?);
             counts.extend((count > 0).then(|| (value.to_owned(), count)));
             Ok(Continue(()))
         })?;
@@ -170,48 +182,53 @@ impl Listing<'_> {
 
     /// Counts them.
     pub fn totals(&mut self) -> Result<Totals> {
-        self.settle()?;
-        let (selection, mut span, mut in_head) = (self.reader.selection, TimeRange::EMPTY, IdSet::new());
-        selection.visit_sources(&self.segments, |source_span, _| span = span.hull(source_span));
-        selection.sources.heads.iter().for_each(|head| in_head |= &head.read().tracks & &self.certain);
-        Ok(Totals { series: self.certain.len(), series_in_head: in_head.len(), span })
+        let counting = self.all()?;
+        let (mut span, mut in_head) = (TimeRange::EMPTY, IdSet::new());
+        for presence in &self.selection.presences {
+            span = span.hull(presence.span);
+            if presence.is_head {
+                in_head |= &counting & &*presence.tracks;
+            }
+        }
+        Ok(Totals { series: counting.len(), series_in_head: in_head.len(), span })
     }
 
     /// Settles most of many series at once.
-    fn add_steady_series(&mut self) -> Result<()> {
-        self.has_steady_series = true;
-        let selection = self.reader.selection;
-        for (segment, header) in self.segments.iter().filter(|it| !selection.range.covers(it.0.meta.span)) {
-            if let Some(steady) = segment.steady_tracks(header, selection.range)? {
-                self.certain |= (&*steady & &self.possible) - &self.deleted_from;
+    fn add_steady_tracks(&mut self) -> Result<()> {
+        if !std::mem::replace(&mut self.has_steady_tracks, true) {
+            let range = self.selection.range;
+            for (segment, header) in self.segments.iter().filter(|it| !range.covers(it.0.meta.span)) {
+                self.sure.extend(segment.steady_tracks(header, range)?);
             }
         }
         Ok(())
     }
 
-    /// Makes the certain and the possible series the same.
-    fn settle(&mut self) -> Result<()> {
-        (&self.possible - &self.certain).iter().try_for_each(|id| self.contains(SeriesId(id)).map(drop))
+    /// Those of `series` that count at a glance.
+    fn sure_among(&mut self, series: &IdSet) -> Result<IdSet> {
+        self.add_steady_tracks()?;
+        let sure = self.sure.iter().fold(IdSet::new(), |sure, tracks| sure | (series & &**tracks));
+        Ok(sure - &self.deleted_from)
+    }
+
+    /// All that count.
+    fn all(&mut self) -> Result<IdSet> {
+        let series = self.selection.series();
+        let sure = self.sure_among(series)?;
+        (series - &sure).iter().try_for_each(|id| self.contains(SeriesId(id)).map(drop))?;
+        Ok(sure | &self.counted)
     }
 
     /// A value's first series usually settles it. Those are tested in order of id, as the directories lie.
     fn values_from_index(&mut self, name: &str) -> Result<Vec<String>> {
-        self.add_steady_series()?;
-        let catalog = &self.reader.selection.catalog;
-        let all_count = self.certain.len() == catalog.series_count() && catalog.voided()?.is_empty();
+        let catalog = &self.selection.catalog;
         let (mut values, mut untested) = (Vec::new(), Vec::new());
         catalog.visit_labels(Some(name), |_, value, holders| {
-            if all_count {
-                values.push(value.to_owned());
-                return Ok(Continue(()));
-            }
             let Some(first) = holders.first()? else { return Ok(Continue(())) };
-            if !self.certain.contains(first.0) {
-                if self.possible.contains(first.0) {
-                    untested.push((first, values.len()));
-                } else if !self.contains_any(holders)? {
-                    return Ok(Continue(()));
-                }
+            match self.at_a_glance(first)? {
+                None => untested.push((first, values.len())),
+                Some(false) if !self.contains_any(holders)? => return Ok(Continue(())),
+                Some(_) => {}
             }
             values.push(value.to_owned());
             Ok(Continue(()))
@@ -241,11 +258,11 @@ impl Listing<'_> {
         {
             return Ok(true);
         }
-        let series = holders.all()?;
-        if !self.certain.is_disjoint(&series) {
+        let series = holders.all()? & self.selection.series();
+        if !self.sure_among(&series)?.is_empty() {
             return Ok(true);
         }
-        for id in series & &self.possible {
+        for id in series {
             if self.contains(SeriesId(id))? {
                 return Ok(true);
             }
@@ -254,7 +271,7 @@ impl Listing<'_> {
     }
 
     fn is_shown_by_directories(&mut self, series: SeriesId) -> Result<bool> {
-        let (selection, track) = (self.reader.selection, Track::samples(series));
+        let (selection, track) = (self.selection, Track::samples(series));
         let (range, mut shown) = (selection.range, false);
         for head in &selection.sources.heads {
             if let Some(([first, last], count)) = head.read().open_chunk_ends(track) {

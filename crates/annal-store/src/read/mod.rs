@@ -2,6 +2,7 @@
 
 mod listing;
 mod merge;
+mod presence;
 mod timeline;
 
 use std::sync::{Arc, OnceLock};
@@ -11,19 +12,24 @@ use annal_model::{Labels, Sample, Samples, Selector, TimeRange, Timestamp};
 pub use self::listing::{Listing, Totals};
 pub use self::merge::Run;
 pub(crate) use self::merge::{Merger, Sources};
+use self::presence::Presence;
 pub use self::timeline::{Timeline, TimelineReader};
 use crate::catalog::{CatalogView, LabelReader};
 use crate::error::{Error, Result};
 use crate::file::{Access, CATALOG, Files};
-use crate::ids::{IdSet, Sequence, SeriesId, Track};
-use crate::segment::{Direction, Segments};
+use crate::ids::{IdSet, SeriesId, Track};
+use crate::segment::{Direction, SegmentMeta, Segments};
 use crate::shared::Shared;
 
 /// The series that [`Store::select`](crate::Store::select) found, and a hold on the files that they are in.
 ///
 /// It shows every write and delete that was acknowledged before the call, and perhaps later writes.
 pub struct Selection {
-    series: IdSet,
+    /// What the catalog found.
+    matching: IdSet,
+    /// Of each of the sources.
+    presences: Vec<Presence>,
+    series: OnceLock<IdSet>,
     ids: OnceLock<Vec<SeriesId>>,
     range: TimeRange,
     sources: Sources,
@@ -39,53 +45,39 @@ impl Shared {
         let matching = catalog.select(selectors)?;
         let holding = if with_holding { catalog.holding(&matching)? } else { IdSet::new() };
         let mut in_heads = Vec::new();
-        let timeline = self.timeline(|index, head| {
-            if head.census.span.overlaps(range) {
-                in_heads.push((
-                    index,
-                    matching_tracks(&matching, &head.tracks),
-                    head.census.span,
-                    head.last_sequence,
-                ));
-            }
+        let timeline = self.timeline(|head| {
+            let (tracks, span) = (head.tracks.clone(), head.census.span);
+            in_heads.push(Presence { tracks, span, clean_through: head.last_sequence, is_head: true });
         });
-        let all = &timeline.sources;
-        let mut sources = Sources::default();
+        let (all, mut sources, mut presences) = (&timeline.sources, Sources::default(), Vec::new());
         let relevant =
             all.tombstones.iter().filter(|it| it.range.overlaps(range) && !it.tracks.is_disjoint(&matching));
         sources.tombstones.extend(relevant.cloned());
-        let mut present = holding.clone();
-        let mut add = |mut series: IdSet, span: TimeRange, clean_through: Sequence| {
-            let wanted = span.intersection(range);
-            for tombstone in &sources.tombstones {
-                if tombstone.reaches(wanted, clean_through) && tombstone.range.covers(wanted) {
-                    series -= &tombstone.tracks;
-                }
-            }
-            present |= &series;
-            !series.is_empty()
+        let mut add = |presence: Presence| {
+            let has_any =
+                presence.span.overlaps(range) && presence.has_any(&matching, range, &sources.tombstones);
+            presences.extend(has_any.then_some(presence));
+            has_any
         };
         let mut near: Vec<_> =
             all.segments.overlapping(range, Direction::Forward).filter(|_| !matching.is_empty()).collect();
         near.sort_unstable();
         let mut segments = Vec::new();
         for segment in near.into_iter().map(|index| &all.segments[index]) {
-            if add(
-                matching_tracks(&matching, &segment.header()?.tracks),
-                segment.meta.span,
-                segment.meta.clean_through,
-            ) {
+            let SegmentMeta { span, clean_through, .. } = segment.meta;
+            if add(Presence { tracks: segment.header()?.tracks.clone(), span, clean_through, is_head: false })
+            {
                 segments.push(segment.clone());
             }
         }
-        for (index, series, span, clean_through) in in_heads {
-            if add(series, span, clean_through) {
-                sources.heads.push(all.heads[index].clone());
-            }
-        }
         sources.segments = Segments::new(segments);
+        sources.heads.extend(
+            all.heads.iter().zip(in_heads).filter_map(|(head, presence)| add(presence).then(|| head.clone())),
+        );
         Ok(Selection {
-            series: present,
+            matching,
+            presences,
+            series: OnceLock::new(),
             ids: OnceLock::new(),
             range,
             sources,
@@ -96,19 +88,24 @@ impl Shared {
     }
 }
 
-/// Those of `series` that have samples or exemplars among `tracks`.
-fn matching_tracks(series: &IdSet, tracks: &IdSet) -> IdSet {
-    let first_exemplars = (Track::exemplars(SeriesId(0)).0 >> 32) as u32;
-    let exemplars =
-        tracks.bitmaps().filter_map(|(high, low)| Some((high.checked_sub(first_exemplars)?, low.clone())));
-    (series & tracks) | (series & IdSet::from_bitmaps(exemplars))
-}
-
 impl Selection {
     /// The matching series that are in a file or in the head near the time range, in order of id.
     /// Some may have no sample inside it.
     pub fn ids(&self) -> &[SeriesId] {
-        self.ids.get_or_init(|| self.series.iter().map(SeriesId).collect())
+        self.ids.get_or_init(|| self.series().iter().map(SeriesId).collect())
+    }
+
+    /// Worked out on demand, since most listings of labels get by without.
+    fn series(&self) -> &IdSet {
+        self.series.get_or_init(|| {
+            let mut series = self.held.as_ref().map(|(holding, _)| holding.clone()).unwrap_or_default();
+            for presence in &self.presences {
+                if series.len() < self.matching.len() {
+                    series |= presence.of(&self.matching, self.range, &self.sources.tombstones);
+                }
+            }
+            series
+        })
     }
 
     /// The time range that was asked for.

@@ -40,13 +40,13 @@ impl<E: From<Error>> From<Error> for Stop<E> {
 }
 
 impl Shared {
-    /// `visit` sees each head, by its index, at the very moment at which its deletes are taken.
-    pub fn timeline(&self, mut visit: impl FnMut(usize, &Head)) -> Timeline {
+    /// `visit` sees each head at the very moment at which its deletes are taken.
+    pub fn timeline(&self, mut visit: impl FnMut(&Head)) -> Timeline {
         let view = self.view();
         let mut tombstones = view.tombstones.clone();
-        for (index, head) in view.heads.iter().map(|head| head.read()).enumerate() {
+        for head in view.heads.iter().map(|head| head.read()) {
             tombstones.extend_from_slice(&head.tombstones);
-            visit(index, &head);
+            visit(&head);
         }
         Timeline {
             sources: Sources { segments: view.segments.clone(), heads: view.heads.clone(), tombstones },

@@ -96,7 +96,7 @@ pub(crate) struct Segment {
 pub(crate) struct Header {
     pub replaces: Vec<FileId>,
     pub deletes: Vec<Arc<Tombstone>>,
-    pub tracks: IdSet,
+    pub tracks: Arc<IdSet>,
     clocks_offset: u64,
     directory_offset: u64,
     pages: Vec<PageStart>,
@@ -141,7 +141,7 @@ impl Header {
             put_bytes(&mut out, &Tombstone::encode(delete.range, delete.tracks.clone()));
         }
         let mut tracks = Vec::new();
-        put_id_set(&mut tracks, self.tracks);
+        put_id_set(&mut tracks, Arc::unwrap_or_clone(self.tracks));
         put_bytes(&mut out, &tracks);
         for field in [self.clocks_offset, self.directory_offset, self.pages.len() as u64] {
             put_varint(&mut out, field);
@@ -164,7 +164,7 @@ impl Header {
             .map(|_| Tombstone::decode(Sequence(reader.varint()?), reader.bytes()?).map(Arc::new))
             .collect::<Result<_, _>>()?;
         let (tracks, clocks_offset, directory_offset) =
-            (stored_ids(reader.bytes()?)?, reader.varint()?, reader.varint()?);
+            (stored_ids(reader.bytes()?)?.into(), reader.varint()?, reader.varint()?);
         let (mut track, mut time, mut end_offset) = (0u64, 0i64, 0u64);
         let pages = (0..reader.count()?).map(|_| {
             track = track.wrapping_add(reader.varint()?);

@@ -24,7 +24,7 @@ impl Segment {
         }
         let find = || {
             let (mut steady, mut entries, mut buffer) =
-                (header.tracks.clone(), Vec::new(), ReadBuffer::default());
+                (IdSet::clone(&header.tracks), Vec::new(), ReadBuffer::default());
             let mut previous: Option<Entry> = None;
             let mut check =
                 |entry: &Entry, pause: u64| _ = pause > longest_pause && steady.remove(entry.track.0);

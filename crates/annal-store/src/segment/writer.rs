@@ -10,7 +10,7 @@ use super::directory::{Clock, PAGE_ENTRIES, PageBuilder};
 use super::{Header, PageStart, Segment, SegmentMeta};
 use crate::error::Result;
 use crate::file::{BlockWriter, Extent, Files};
-use crate::ids::{FileId, Track};
+use crate::ids::{FileId, IdSet, Track};
 use crate::tombstone::Tombstone;
 
 /// Bounds the memory for finding time columns that recur.
@@ -33,6 +33,7 @@ pub(crate) struct SegmentWriter {
     blocks: BlockWriter,
     meta: SegmentMeta,
     header: Header,
+    tracks: IdSet,
     page: PageBuilder,
     directory: Vec<u8>,
     shared_clocks: Vec<u8>,
@@ -51,6 +52,7 @@ impl SegmentWriter {
             blocks: BlockWriter::create(files.new_segment()?)?,
             meta: SegmentMeta { samples: 0, deletes: 0, span: TimeRange::EMPTY, ..meta },
             header: Header { replaces: replaces.to_vec(), ..Header::default() },
+            tracks: IdSet::new(),
             page: PageBuilder::default(),
             directory: Vec::new(),
             shared_clocks: Vec::new(),
@@ -71,7 +73,7 @@ impl SegmentWriter {
         let key = (slice.track, slice.span.first);
         assert!(self.last < Some(key), "slices are out of order");
         if self.last.replace((slice.track, slice.span.last)).is_none_or(|last| last.0 != slice.track) {
-            self.header.tracks.insert(slice.track.0);
+            self.tracks.insert(slice.track.0);
         }
         if self.page.len() == PAGE_ENTRIES {
             self.end_page();
@@ -140,6 +142,7 @@ impl SegmentWriter {
 
     pub fn finish(mut self) -> Result<Segment> {
         self.end_page();
+        self.header.tracks = self.tracks.into();
         self.blocks.protect();
         self.header.clocks_offset = self.blocks.write(&self.shared_clocks)?.offset;
         self.header.directory_offset = self.blocks.write(&self.directory)?.offset;
