@@ -1,10 +1,11 @@
 //! Measures annal against its peers on the same input, checks what each stored, and prints the ratios.
 //!
 //! ```text
-//! cargo build --release && target/release/annal-bench [ingest | query | size | histogram]
+//! cargo build --release && target/release/annal-bench [ingest | query | history | size | histogram]
 //! ```
 
 mod fleet;
+mod kept;
 mod meter;
 mod prepared;
 mod server;
@@ -17,7 +18,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use suites::{histogram, ingest, query, size};
+use suites::{histogram, history, ingest, query, size};
 
 /// Measures annal against its peers. Without a command, it runs every suite.
 #[derive(Parser)]
@@ -34,6 +35,8 @@ enum Suite {
     Ingest(ingest::Args),
     /// PromQL and label look-ups, also against Prometheus
     Query(query::Args),
+    /// A historian's reads of plant data, also against InfluxDB
+    History(history::Args),
     /// Bytes on disk for one host's recording
     Size,
     /// The rate of the histogram's `add`
@@ -72,6 +75,7 @@ fn main() -> Result<()> {
         vec![
             Suite::Ingest(ingest::Args::default()),
             Suite::Query(query::Args::default()),
+            Suite::History(history::Args::default()),
             Suite::Size,
             Suite::Histogram,
         ]
@@ -80,6 +84,7 @@ fn main() -> Result<()> {
         let table = match suite {
             Suite::Ingest(args) => ingest::run(&args, &options)?.to_string(),
             Suite::Query(args) => query::run(&args, &options)?,
+            Suite::History(args) => history::run(&args, &options)?,
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };

@@ -21,6 +21,8 @@ pub enum Product {
     VictoriaMetrics,
     /// In the query suite only
     Prometheus,
+    /// For plant data only
+    InfluxDb,
 }
 
 impl Product {
@@ -29,6 +31,7 @@ impl Product {
             Self::Annal => "annal",
             Self::VictoriaMetrics => "VictoriaMetrics",
             Self::Prometheus => "Prometheus",
+            Self::InfluxDb => "InfluxDB",
         }
     }
 
@@ -63,7 +66,9 @@ impl Server {
                 Self::Annal(Box::new(Annal::start(binary, &flags)))
             }
             Product::VictoriaMetrics => Self::VictoriaMetrics(victoria_metrics(&["-retentionPeriod=10y"])),
-            Product::Prometheus => bail!("only the query suite measures Prometheus"),
+            Product::Prometheus | Product::InfluxDb => {
+                bail!("this suite does not measure {}", product.name())
+            }
         };
         eprintln!("  {} is process {}, at {}", product.name(), server.id(), server.url());
         Ok(server)

@@ -1,6 +1,7 @@
 //! Each suite measures one subject and returns a table.
 
 pub mod histogram;
+pub mod history;
 pub mod ingest;
 pub mod query;
 pub mod size;

@@ -36,6 +36,26 @@ pub fn vmagent(config: &str, write_url: &str, flags: &[&str]) -> Peer {
     Peer::start("vmagent", config, &[&own_flags, flags].concat(), "/health")
 }
 
+/// The path that answers 200 once InfluxDB is ready.
+pub const INFLUXDB_READY: &str = "/query?q=SHOW+DATABASES";
+
+/// The command that runs InfluxDB 1 on `folder`, on loopback, and without reports or logs of requests.
+pub fn influxdb_command(folder: &Path) -> Command {
+    let mut command = Command::new(peer_binary("influxd"));
+    command.args(["run", "-config", "/dev/null"]);
+    for (setting, name) in [("META_DIR", "meta"), ("DATA_DIR", "data"), ("DATA_WAL_DIR", "wal")] {
+        command.env(format!("INFLUXDB_{setting}"), folder.join(name));
+    }
+    for setting in
+        ["REPORTING_ENABLED", "MONITOR_STORE_ENABLED", "HTTP_LOG_ENABLED", "DATA_QUERY_LOG_ENABLED"]
+    {
+        command.env(format!("INFLUXDB_{setting}"), "false");
+    }
+    command.env("INFLUXDB_REPORTING_DISABLED", "true");
+    command.env("INFLUXDB_BIND_ADDRESS", ANY_PORT).env("INFLUXDB_HTTP_BIND_ADDRESS", ANY_PORT);
+    command
+}
+
 impl Peer {
     /// Runs the peer `name` in a new folder that holds `config` as `config.yml`.
     /// The flags must make it listen on `127.0.0.1:0`.

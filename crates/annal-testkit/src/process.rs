@@ -37,7 +37,7 @@ pub struct Process {
 }
 
 impl Process {
-    /// Runs `command`, which must listen on one IPv4 port, and waits until `ready_path` answers 200.
+    /// Runs `command`, and waits until `ready_path` answers 200 on one of the IPv4 ports that it listens on.
     pub fn start(command: &mut Command, ready_path: &str) -> Self {
         let log = NamedTempFile::new().expect("a log file");
         let output = || log.as_file().try_clone().expect("a second handle on the log");
@@ -47,8 +47,10 @@ impl Process {
         process.client = wait_for("a server to get ready", || {
             let exit = process.child.try_wait().expect("the state of a child");
             assert!(exit.is_none(), "{command:?} ended with {exit:?}");
-            let client = Client::new(&format!("http://127.0.0.1:{}", listening_port(process.id())?));
-            (client.try_send("GET", ready_path, &[], &[]).ok()?.status == 200).then_some(client)
+            listening_ports(process.id())?.into_iter().find_map(|port| {
+                let client = Client::new(&format!("http://127.0.0.1:{port}"));
+                (client.try_send("GET", ready_path, &[], &[]).ok()?.status == 200).then_some(client)
+            })
         });
         process
     }
@@ -120,11 +122,12 @@ impl Drop for Process {
     }
 }
 
-fn listening_port(process_id: u32) -> Option<u16> {
+fn listening_ports(process_id: u32) -> Option<Vec<u16>> {
     const LISTENING: &str = "0A";
     let descriptors = fs::read_dir(format!("/proc/{process_id}/fd")).ok()?.flatten();
     let open: Vec<_> = descriptors.filter_map(|descriptor| fs::read_link(descriptor.path()).ok()).collect();
-    fs::read_to_string(format!("/proc/{process_id}/net/tcp")).ok()?.lines().find_map(|line| {
+    let sockets = fs::read_to_string(format!("/proc/{process_id}/net/tcp")).ok()?;
+    let ports = sockets.lines().filter_map(|line| {
         let [_, local, _, LISTENING, _, _, _, _, _, inode, ..] =
             line.split_whitespace().collect::<Vec<_>>()[..]
         else {
@@ -132,5 +135,6 @@ fn listening_port(process_id: u32) -> Option<u16> {
         };
         let port = u16::from_str_radix(local.split_once(':')?.1, 16).ok()?;
         open.contains(&format!("socket:[{inode}]").into()).then_some(port)
-    })
+    });
+    Some(ports.collect())
 }

@@ -6,11 +6,12 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 use annal_load::{Client, Protocol, Workload, WriteStatistics, in_parallel};
-use annal_testkit::{ANY_PORT, Process, peer_binary};
-use anyhow::{Context, Result, ensure};
+use annal_testkit::Process;
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::Options;
 use crate::fleet::{Fleet, Recording, recent_start_ms};
+use crate::kept;
 use crate::server::{Product, merge_victoria_metrics};
 
 const RETRY_FOR: Duration = Duration::from_secs(120);
@@ -39,7 +40,6 @@ impl<'a> Folders<'a> {
         let start = root.join("start-ms");
         if !start.exists() {
             fs::write(&start, recent_start_ms(scrapes).to_string())?;
-            fs::write(root.join("prometheus.yml"), "")?;
         }
         Ok(Self { start_ms: fs::read_to_string(start)?.parse()?, root, hosts, scrapes, options })
     }
@@ -97,6 +97,7 @@ impl<'a> Folders<'a> {
                 let name = snapshot["data"]["name"].as_str().context("the snapshot has no name")?;
                 fs::rename(head.join("snapshots").join(name), segments)?;
             }
+            Product::InfluxDb => bail!("InfluxDB has no PromQL"),
         }
         eprintln!("  {samples} samples in {:.1?}", began.elapsed());
         Ok(fs::write(done, samples.to_string())?)
@@ -116,39 +117,8 @@ impl<'a> Folders<'a> {
         Ok(statistics.samples.into_inner())
     }
 
-    /// The peers have no result cache, and no limit that a query here would reach.
     pub fn start(&self, product: Product, state: State) -> Result<Process> {
-        let data = self.folder(product, state);
-        let (mut command, ready_path);
-        match product {
-            Product::Annal => {
-                let binary = &self.options.annal;
-                ensure!(binary.is_file(), "{} is missing; build it, or give --annal", binary.display());
-                (command, ready_path) = (Command::new(binary), "/-/ready");
-                command
-                    .args(["serve", "--listen", ANY_PORT, "--data"])
-                    .arg(data)
-                    .args(&self.options.annal_flag);
-                command.env_remove("ANNAL_TOKEN");
-            }
-            Product::VictoriaMetrics => {
-                (command, ready_path) = (Command::new(peer_binary("victoria-metrics")), "/health");
-                command.args(["-httpListenAddr", ANY_PORT, "-storageDataPath"]).arg(data);
-                command.args(["-retentionPeriod=10y", "-search.disableCache", "-search.latencyOffset=1ms"]);
-                command.args(["-search.maxUniqueTimeseries=10000000", "-search.maxQueryDuration=10m"]);
-            }
-            Product::Prometheus => {
-                (command, ready_path) = (Command::new(peer_binary("prometheus")), "/-/ready");
-                command.args(["--web.listen-address", ANY_PORT, "--storage.tsdb.path"]).arg(data);
-                command.arg("--config.file").arg(self.root.join("prometheus.yml"));
-                command.args(["--web.enable-remote-write-receiver", "--web.enable-admin-api"]);
-                // So that it keeps everything in its head, and compacts nothing while it is timed.
-                command
-                    .args(["--storage.tsdb.min-block-duration=2d", "--storage.tsdb.max-block-duration=2d"]);
-                command.args(["--query.max-samples=2000000000", "--query.timeout=10m"]);
-            }
-        }
-        Ok(Process::start(&mut command, ready_path))
+        kept::start(product, &self.folder(product, state), self.options)
     }
 }
 
