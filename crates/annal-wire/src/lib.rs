@@ -15,6 +15,7 @@
 //! ```
 
 pub mod compression;
+pub mod history;
 pub mod in_order;
 pub mod json;
 pub mod native;

@@ -77,7 +77,7 @@ pub fn write_quality(quality: Quality, out: &mut Vec<u8>) {
 }
 
 /// The spelling that JavaScript, Python, Go and Java all read.
-fn non_finite_name(value: f64) -> &'static str {
+pub(crate) fn non_finite_name(value: f64) -> &'static str {
     match value {
         f64::INFINITY => "Infinity",
         f64::NEG_INFINITY => "-Infinity",
@@ -88,6 +88,6 @@ fn non_finite_name(value: f64) -> &'static str {
 /// What the text `NaN` stands for.
 const USUAL_NAN_BITS: u64 = 0x7ff8_0000_0000_0000;
 
-fn has_payload(value: f64) -> bool {
+pub(crate) fn has_payload(value: f64) -> bool {
     value.is_nan() && value.to_bits() != USUAL_NAN_BITS
 }

@@ -1,6 +1,8 @@
 //! Every route, and the one gate that all requests pass.
 
 mod admin;
+mod asked;
+mod history;
 mod metrics;
 pub mod prometheus;
 mod remote_read;
@@ -30,6 +32,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .route("/api/v1/admin/flush", post(admin::flush))
         .route("/api/v1/admin/compact", post(admin::compact))
         .merge(prometheus::routes())
+        .merge(history::routes())
         .route(STATS, get(stats::handle))
         .route("/metrics", get(metrics::handle))
         .route(HEALTHY, get(healthy))

@@ -5,7 +5,7 @@ mod delete;
 mod exemplars;
 mod federate;
 mod listing;
-mod parameters;
+pub mod parameters;
 mod query;
 mod status;
 

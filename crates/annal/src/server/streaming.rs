@@ -135,6 +135,11 @@ impl ReplyWriter {
         &self.client_left
     }
 
+    /// Like [`Self::client_left`], for one who also writes meanwhile.
+    pub fn shared_client_left(&self) -> Arc<AtomicBool> {
+        self.client_left.clone()
+    }
+
     /// Stops holding the reply back. A failure after this may not become a status.
     pub fn begin(&mut self) {
         self.full_bytes = PART_BYTES / 8;

@@ -77,7 +77,7 @@ impl Parameters {
         self.pairs.iter().map(|(name, _)| name.as_str())
     }
 
-    fn all(&self, name: &str) -> impl Iterator<Item = &str> {
+    pub fn all(&self, name: &str) -> impl Iterator<Item = &str> {
         self.pairs.iter().filter(move |pair| pair.0 == name).map(|pair| pair.1.as_str())
     }
 
@@ -153,16 +153,20 @@ impl Parameters {
     }
 
     pub fn selectors(&self) -> Result<Vec<Selector>, ApiError> {
+        self.selectors_in(MATCH)
+    }
+
+    pub fn selectors_in(&self, name: &str) -> Result<Vec<Selector>, ApiError> {
         let mut memory_bytes = 0;
         let parse = |text| {
-            let selector = parse_selector(text).map_err(|cause| invalid(MATCH, cause))?;
+            let selector = parse_selector(text).map_err(|cause| invalid(name, cause))?;
             memory_bytes += selector.0.iter().map(|matcher| matcher.memory_bytes()).sum::<usize>();
             if memory_bytes > MAX_SELECTOR_BYTES {
-                return Err(invalid(MATCH, "the regular expressions are too large together"));
+                return Err(invalid(name, "the regular expressions are too large together"));
             }
             Ok(selector)
         };
-        self.all(MATCH).map(parse).collect()
+        self.all(name).map(parse).collect()
     }
 
     pub fn required_selectors(&self) -> Result<Vec<Selector>, ApiError> {

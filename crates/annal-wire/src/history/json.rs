@@ -1,0 +1,74 @@
+//! Entries as JSON.
+
+use std::io::Write;
+
+use annal_model::{Quality, Sample, Samples, Timestamp, Value};
+use annal_store::Point;
+
+use super::SampleWriter;
+use crate::json::{put_labels, put_list, put_text};
+use crate::native::{write_float, write_quality, write_value};
+
+pub(super) fn open_entry(point: &Point, out: &mut Vec<u8>) {
+    out.extend_from_slice(br#"{"path":"#);
+    put_text(out, point.path.as_str());
+    out.extend_from_slice(br#","labels":"#);
+    put_labels(out, point.labels.encoded());
+    let settings = &point.settings;
+    for (key, text) in [(r#","unit":"#, &settings.unit), (r#","description":"#, &settings.description)] {
+        if let Some(text) = text {
+            out.extend_from_slice(key.as_bytes());
+            put_text(out, text);
+        }
+    }
+    for (key, flag) in [(r#","stepped":"#, settings.stepped), (r#","hold":"#, settings.hold)] {
+        if let Some(flag) = flag {
+            out.extend_from_slice(key.as_bytes());
+            write_value(&Value::Bool(flag), out);
+        }
+    }
+    out.extend_from_slice(br#","samples":["#);
+}
+
+pub(super) fn close_entry(cut_after: Option<Timestamp>, out: &mut Vec<u8>) {
+    match cut_after {
+        Some(time) => write!(out, r#"],"next":"{time}"}}"#).expect("writing to memory succeeds"),
+        None => out.extend_from_slice(b"]}"),
+    }
+}
+
+/// Appends what follows `"v":`.
+#[inline]
+pub(super) fn write_value_of(_point: &Point, sample: &Sample, out: &mut Vec<u8>) {
+    write_value(&sample.value, out);
+}
+
+fn spell_ending(quality: Quality, flags: &[&str], out: &mut Vec<u8>) {
+    out.extend_from_slice(br#","q":"#);
+    write_quality(quality, out);
+    if !flags.is_empty() {
+        out.extend_from_slice(br#","flags":"#);
+        put_list(out, *b"[]", flags, |out, flag| put_text(out, flag));
+    }
+    out.extend_from_slice(b"},");
+}
+
+impl SampleWriter {
+    pub(super) fn write_json(&mut self, point: &Point, samples: &Samples, out: &mut Vec<u8>) {
+        let good_floats = samples.floats();
+        for row in self.rows(samples) {
+            out.extend_from_slice(br#"{"t":""#);
+            self.times.write(samples.times()[row], out);
+            out.extend_from_slice(br#"","v":"#);
+            if let Some(floats) = good_floats {
+                write_float(floats[row], out);
+                out.extend_from_slice(br#","q":"Good"},"#);
+                continue;
+            }
+            let sample = samples.get(row);
+            write_value_of(point, &sample, out);
+            out.extend_from_slice(self.quality_text(sample.quality, spell_ending));
+        }
+        out.pop();
+    }
+}

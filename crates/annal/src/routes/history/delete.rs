@@ -1,0 +1,53 @@
+//! `DELETE /api/v1/history`, which answers once the delete is on disk.
+
+use std::sync::Arc;
+
+use annal_historian::{Raw, Reader, Series};
+use axum::extract::{Request, State};
+use axum::response::Response;
+
+use crate::routes::asked::{Asked, missing};
+use crate::routes::prometheus::parameters::{Parameters, invalid};
+use crate::server::error::ApiError;
+use crate::server::{Server, streaming};
+
+/// As Unix milliseconds, this was in 2001.
+const NO_LONGER_SECONDS: f64 = 1e12;
+
+pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+    let parameters = Parameters::receive(&server, request).await?;
+    let reply = streaming::reply(server, move |server, out| {
+        let mut asked = Asked::new(&parameters);
+        let (scope, [start, end]) = (asked.scope()?, asked.bounds()?);
+        // To take a forgotten bound, or one in milliseconds, as open would delete more than was meant.
+        asked.text("start")?.ok_or_else(|| missing("start"))?;
+        if asked
+            .text("end")?
+            .ok_or_else(|| missing("end"))?
+            .parse()
+            .is_ok_and(|end: f64| end >= NO_LONGER_SECONDS)
+        {
+            return Err(invalid("end", "a number counts seconds"));
+        }
+        let (range, is_dry_run) =
+            (Raw::between(start, end).range(), asked.optional("dry_run")?.unwrap_or(false));
+        asked.finish()?;
+
+        let mut ids: Vec<_> = server.store.paths(&scope)?.into_iter().map(|(_, id)| id).collect();
+        ids.sort_unstable();
+        let (timeline, client_left) = (server.store.timeline(), out.shared_client_left());
+        let mut reader = Reader::new(&timeline).cancelled_by(&client_left);
+        let (mut count, mut series) = (0, 0);
+        for &id in &ids {
+            let samples = reader.count(Series::new(id), range)?;
+            (count, series) = (count + samples, series + u64::from(samples > 0));
+        }
+        if !is_dry_run {
+            server.store.delete(&ids, range)?;
+        }
+        out.set_header("content-type", "application/json");
+        let body = serde_json::json!({"count": count, "series": series, "dry_run": is_dry_run});
+        Ok(out.write_owned(body.to_string().into())?)
+    });
+    reply.await
+}

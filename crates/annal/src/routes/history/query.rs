@@ -1,0 +1,166 @@
+//! What a read asks for.
+
+use annal_historian::{Aggregate, Direction, Function, Intervals, Raw, Step, Transform, time_zone};
+use annal_model::{Attribute, Condition, Samples, TimeRange, Timestamp, Value};
+use annal_store::Scope;
+use annal_wire::history::Format;
+
+use crate::routes::asked::{Asked, missing};
+use crate::routes::prometheus::parameters::{Parameters, invalid};
+use crate::server::error::ApiError;
+
+const DEFAULT_PIXELS: u64 = 800;
+const MAX_PIXELS: u64 = 100_000;
+
+pub struct Query {
+    pub scope: Scope,
+    pub mode: Mode,
+    pub format: Format,
+    pub objects: Option<ObjectView>,
+    pub now: Timestamp,
+}
+
+pub enum Mode {
+    Raw {
+        raw: Raw,
+        limit: Option<usize>,
+    },
+    Last(TimeRange),
+    AtTimes {
+        times: Vec<Timestamp>,
+        settings: Aggregate,
+    },
+    /// With `bounds`, the samples nearest to that range come too.
+    Plot {
+        pixels: Intervals,
+        bounds: Option<[Timestamp; 2]>,
+    },
+    Aggregate {
+        aggregate: Aggregate,
+        intervals: Intervals,
+    },
+}
+
+/// Keeps the objects that pass a condition, and shows an attribute in place of each if one is named.
+pub struct ObjectView {
+    condition: Option<Condition>,
+    attribute: Option<String>,
+}
+
+impl Transform for ObjectView {
+    fn apply(&self, stored: &Samples, out: &mut Samples) {
+        for row in 0..stored.len() {
+            let Some(whole @ Value::Object(object)) = stored.compound(row) else { continue };
+            if self.condition.as_ref().is_some_and(|condition| !condition.matches(object)) {
+                continue;
+            }
+            let value = match self.attribute.as_ref().map(|name| object.attribute(name)) {
+                None => whole.clone(),
+                Some(None) => continue,
+                Some(Some(Attribute::Int(value))) => Value::Int(*value),
+                Some(Some(Attribute::Float(value))) => Value::Float(*value),
+                Some(Some(Attribute::Bool(value))) => Value::Bool(*value),
+                Some(Some(Attribute::Text(text))) => Value::Text(text.as_str().into()),
+            };
+            out.push(stored.times()[row], value, stored.tag(row).quality);
+        }
+    }
+}
+
+type ParseMode = fn(&mut Asked, Timestamp) -> Result<Mode, ApiError>;
+
+impl Query {
+    pub fn parse(parameters: &Parameters) -> Result<Self, ApiError> {
+        let (mut asked, now) = (Asked::new(parameters), Timestamp::now());
+        let scope = asked.scope()?;
+        let formats = [("json", Some(Format::Json)), ("csv", Some(Format::Csv)), ("parquet", None)];
+        let format = asked.choice("format", &formats)?;
+        let format = format.ok_or_else(|| invalid("format", "parquet is not supported; take json or csv"))?;
+        let modes: [(_, ParseMode); 5] = [
+            ("raw", raw),
+            ("last", last),
+            ("interpolated", interpolated),
+            ("plot", plot),
+            ("aggregate", aggregate),
+        ];
+        let mode = asked.choice("mode", &modes)?(&mut asked, now)?;
+        let objects = match (asked.optional("where")?, asked.optional("attr")?) {
+            (None, None) => None,
+            (condition, attribute) => Some(ObjectView { condition, attribute }),
+        };
+        asked.finish().map(|()| Self { scope, mode, format, objects, now })
+    }
+}
+
+fn raw(asked: &mut Asked, _: Timestamp) -> Result<Mode, ApiError> {
+    let ([start, end], bounds) = (asked.bounds()?, asked.optional("bounds")?.unwrap_or(false));
+    let direction =
+        asked.choice("direction", &[("forward", Direction::Forward), ("backward", Direction::Backward)])?;
+    let limit = asked.optional("limit")?.filter(|&limit| limit > 0);
+    Ok(Mode::Raw { raw: Raw { start, end, bounds, direction, after: asked.optional("after")? }, limit })
+}
+
+fn last(asked: &mut Asked, now: Timestamp) -> Result<Mode, ApiError> {
+    let [start, end] = asked.bounds()?;
+    let end = if asked.text("end")?.is_some() { end } else { Some(now) };
+    Ok(Mode::Last(Raw::between(start, end).range()))
+}
+
+fn plot(asked: &mut Asked, now: Timestamp) -> Result<Mode, ApiError> {
+    let ([start, end], count) = (span(asked, now)?, asked.optional("pixels")?.unwrap_or(DEFAULT_PIXELS));
+    if !(1..=MAX_PIXELS).contains(&count) {
+        return Err(invalid("pixels", format!("it must be from 1 to {MAX_PIXELS}")));
+    }
+    let bounds = asked.optional("bounds")?.unwrap_or(false).then_some([start, end]);
+    Ok(Mode::Plot { pixels: Intervals::even(start, end, count)?, bounds })
+}
+
+fn interpolated(asked: &mut Asked, now: Timestamp) -> Result<Mode, ApiError> {
+    let (settings, lists) = (settings(asked, Function::Interpolative)?, asked.all("times"));
+    if lists.is_empty() {
+        let intervals = intervals(asked, now)?;
+        asked.text("step")?.ok_or_else(|| missing("step"))?;
+        return Ok(Mode::Aggregate { aggregate: settings, intervals });
+    }
+    let parse = |text: &str| text.parse().map_err(|cause| invalid("times", format!("{text:?}: {cause}")));
+    let times = lists.into_iter().flat_map(|list| list.split(',')).map(parse).collect::<Result<_, _>>()?;
+    Ok(Mode::AtTimes { times, settings })
+}
+
+fn aggregate(asked: &mut Asked, now: Timestamp) -> Result<Mode, ApiError> {
+    let function = asked.required("fn")?;
+    Ok(Mode::Aggregate { aggregate: settings(asked, function)?, intervals: intervals(asked, now)? })
+}
+
+fn span(asked: &mut Asked, now: Timestamp) -> Result<[Timestamp; 2], ApiError> {
+    Ok([asked.required("start")?, asked.optional("end")?.unwrap_or(now)])
+}
+
+/// As in OPC UA, no step or one of 0 makes one interval.
+fn intervals(asked: &mut Asked, now: Timestamp) -> Result<Intervals, ApiError> {
+    let [start, end] = span(asked, now)?;
+    let zone = asked.text("tz")?.map(time_zone).transpose().map_err(|cause| invalid("tz", cause))?;
+    Ok(match asked.text("step")? {
+        None | Some("0") => Intervals::one(start, end)?,
+        Some(_) => Intervals::stepping(start, end, asked.required("step")?, zone)?,
+    })
+}
+
+fn settings(asked: &mut Asked, function: Function) -> Result<Aggregate, ApiError> {
+    let mut aggregate = Aggregate::new(function);
+    aggregate.sloped_extrapolation = asked.choice("extrapolate", &[("stepped", false), ("sloped", true)])?;
+    aggregate.uncertain_is_bad =
+        asked.optional("treat_uncertain_as_bad")?.unwrap_or(aggregate.uncertain_is_bad);
+    aggregate.percent_good = asked.optional("percent_good")?.unwrap_or(aggregate.percent_good);
+    aggregate.percent_bad = asked.optional("percent_bad")?.unwrap_or(aggregate.percent_bad);
+    if function == Function::Percentile {
+        aggregate.percentile = asked.required("percentile")?;
+    }
+    if matches!(function, Function::Total | Function::Total2)
+        && let Some(unit) = asked.optional::<Step>("per")?
+    {
+        aggregate.rate_seconds =
+            unit.seconds().ok_or_else(|| invalid("per", "months and years vary in length"))?;
+    }
+    Ok(aggregate.check().map(|()| aggregate)?)
+}
