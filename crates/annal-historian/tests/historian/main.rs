@@ -1,6 +1,9 @@
 //! Tests of the reads, through a real store.
 
+mod cases;
 mod conformance;
+mod model;
+mod property;
 
 use annal_historian::{Aggregate, Intervals, Reader, Series};
 use annal_model::{Labels, Sample, Samples};
@@ -8,6 +11,7 @@ use annal_store::{Batch, Options, SeriesId, Store};
 use tempfile::TempDir;
 
 const MILLISECOND: i64 = 1_000_000;
+const SECOND: i64 = 1000 * MILLISECOND;
 
 struct Fixture {
     store: Store,
