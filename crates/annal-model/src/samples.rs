@@ -130,11 +130,20 @@ impl Samples {
         self.push_row(time, value.to_bits(), Tag::default());
     }
 
+    /// Appends a scalar, given its [`Value::scalar_bits`].
+    #[inline(always)]
+    pub fn push_scalar(&mut self, time: Timestamp, bits: u64, tag: Tag) {
+        assert!(tag.kind.is_scalar(), "only a scalar has bits");
+        self.push_row(time, bits, tag);
+    }
+
     #[inline(always)]
     fn push_row(&mut self, time: Timestamp, bits: u64, tag: Tag) {
         self.times.push(time);
         self.bits.push(bits);
-        if self.common_tag() != Some(tag) {
+        if !self.tags.is_empty() {
+            self.tags.push(tag);
+        } else if self.common_tag != tag {
             self.tag_rows_from(self.len() - 1, tag);
         }
     }

@@ -25,6 +25,14 @@ pub struct Batch {
 }
 
 impl Batch {
+    /// Takes samples, none an exemplar, that lie in runs: each a series, with the row after its last.
+    pub fn from_runs(runs: impl Iterator<Item = (SeriesId, usize)>, samples: Samples) -> Self {
+        let mut tracks = Vec::with_capacity(samples.len());
+        runs.for_each(|(series, end)| tracks.resize(end, Track::samples(series)));
+        assert_eq!(tracks.len(), samples.len(), "the runs cover the samples");
+        Self { tracks, samples }
+    }
+
     /// Adds a sample.
     #[inline]
     pub fn push(&mut self, series: SeriesId, time: Timestamp, value: Value, quality: Quality) {
@@ -38,6 +46,13 @@ impl Batch {
     pub fn push_float(&mut self, series: SeriesId, time: Timestamp, value: f64) {
         self.tracks.push(Track::samples(series));
         self.samples.push_float(time, value);
+    }
+
+    /// Adds a scalar, given its [`Value::scalar_bits`].
+    #[inline(always)]
+    pub fn push_scalar(&mut self, series: SeriesId, time: Timestamp, bits: u64, tag: Tag) {
+        self.tracks.push(Track::samples(series));
+        self.samples.push_scalar(time, bits, tag);
     }
 
     /// Adds an exemplar. It replaces only another exemplar at its time, never a sample.

@@ -21,6 +21,18 @@ const MIN_HITS_A_ROUND: usize = 20_000;
 #[repr(transparent)]
 pub struct NameHash([u64; 2]);
 
+impl NameHash {
+    /// The hash of a name in two parts, so that many names can share the work on their first.
+    #[inline]
+    pub fn then(self, next: Self) -> Self {
+        /// Odd, so that no bit of the first part is lost; and not 1, so that the order counts.
+        const WEIGHT: u128 = 0x9e37_79b9_7f4a_7c15;
+        let [first, next] = [self, next].map(|Self([low, high])| u128::from(high) << 64 | u128::from(low));
+        let both = first.wrapping_mul(WEIGHT).wrapping_add(next);
+        Self([both as u64, (both >> 64) as u64])
+    }
+}
+
 /// Makes [`NameHash`]es for one store.
 pub struct NameHasher {
     secret: [u8; 192],

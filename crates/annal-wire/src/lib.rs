@@ -15,11 +15,15 @@
 //! ```
 
 pub mod compression;
+mod decimal;
 pub mod history;
 pub mod in_order;
+pub mod intake;
 pub mod json;
+pub mod line_protocol;
 pub mod native;
 pub mod prompb;
 pub mod refusals;
 pub mod remote_read;
 pub mod remote_write;
+mod words;

@@ -17,13 +17,17 @@
 //! assert_eq!(out, br#"-7,"type":"int""#);
 //! ```
 
+mod cursor;
 mod histogram;
+mod points;
+mod sample;
 
 use std::io::Write;
 
 use annal_model::{Quality, Value};
 
 pub use self::histogram::write_histogram;
+pub use self::points::{Error, write_points};
 use crate::json::put_text;
 
 /// Appends what follows `"v":` in a sample: the value, then the members that tell its type, if it needs any.
@@ -90,4 +94,14 @@ const USUAL_NAN_BITS: u64 = 0x7ff8_0000_0000_0000;
 
 pub(crate) fn has_payload(value: f64) -> bool {
     value.is_nan() && value.to_bits() != USUAL_NAN_BITS
+}
+
+/// Reads a decimal, the name of a float that is not finite, or `0x` and a NaN's bits.
+fn float_from_text(text: &str) -> Option<f64> {
+    if let Some(digits) = text.strip_prefix("0x") {
+        return u64::from_str_radix(digits, 16).ok().map(f64::from_bits).filter(|float| float.is_nan());
+    }
+    let is_name = !text.bytes().any(|byte| byte.is_ascii_digit());
+    let float = text.parse::<f64>().ok().filter(|float| float.is_finite() || is_name)?;
+    Some(if float.is_nan() { f64::from_bits(USUAL_NAN_BITS) } else { float })
 }

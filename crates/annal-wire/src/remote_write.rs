@@ -17,17 +17,15 @@ use prost::Message;
 
 use self::dialect::{Content, Dialect, Pairs, SAMPLES, V1, V2};
 use self::fields::{Field, Fields, value_and_time};
+use crate::intake::{BYTES_A_SAMPLE, COMMIT_BYTES, LabelFault, Limits, MAX_ITEM_BYTES, Outcome, Receiver};
 use crate::prompb;
-use crate::refusals::{Refusals, abridged};
+use crate::refusals::abridged;
 
-/// A request is taken this many series at a time and committed in parts of about this many bytes,
-/// so that memory stays in proportion to its size.
+/// A request is taken this many series at a time, so that memory stays in proportion to its size.
 const SERIES_AT_ONCE: usize = 16 << 10;
-const COMMIT_BYTES: usize = 4 << 20;
-const BYTES_A_SAMPLE: usize = 24;
 /// How much a histogram or an exemplar can grow when it is decoded.
 const DECODED_GROWTH: usize = 8;
-const MAX_ITEM_BYTES: usize = 1 << 20;
+
 const MAX_METADATA_BYTES: usize = 64 << 10;
 
 /// Which message a request holds.
@@ -37,36 +35,6 @@ pub enum Version {
     V1,
     /// `io.prometheus.write.v2.Request`
     V2,
-}
-
-/// What the labels of a series or an exemplar may not exceed.
-#[derive(Clone, Copy, Debug)]
-pub struct Limits {
-    /// How many there are, the metric's name included.
-    pub max_labels: usize,
-    /// The length of a name.
-    pub max_label_name_bytes: usize,
-    /// The length of a value.
-    pub max_label_value_bytes: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self { max_labels: 256, max_label_name_bytes: 1 << 10, max_label_value_bytes: 64 << 10 }
-    }
-}
-
-/// What became of a request.
-#[derive(Clone, Debug, Default)]
-pub struct Outcome {
-    /// Float samples stored.
-    pub samples: u64,
-    /// Histogram samples stored.
-    pub histograms: u64,
-    /// Exemplars stored.
-    pub exemplars: u64,
-    /// What was not stored.
-    pub refusals: Refusals,
 }
 
 /// Why a request as a whole failed.
@@ -89,18 +57,8 @@ enum Fault {
     NoSuchSymbol(u64),
     #[error("it has text that is not UTF-8")]
     NotUtf8,
-    #[error("it has no metric name")]
-    NoMetricName,
-    #[error("a label has an empty name")]
-    EmptyLabelName,
-    #[error("it has more than the limit of {0} labels")]
-    TooManyLabels(usize),
-    #[error("a label's name has {0} bytes, over the limit of {1}")]
-    LongLabelName(usize, usize),
-    #[error("the value of label {0:?} has {1} bytes, over the limit of {2}")]
-    LongLabelValue(String, usize, usize),
     #[error(transparent)]
-    Unnamed(#[from] Unnamed),
+    Labels(#[from] LabelFault),
     #[error("the time {0} ms is outside the years 1678 to 2261")]
     Time(i64),
     #[error("{0}")]
@@ -115,10 +73,8 @@ impl Fault {
     fn reason(&self) -> &'static str {
         match self {
             Self::Malformed(_) | Self::NoSuchSymbol(_) => "malformed_series",
-            Self::Unnamed(Unnamed::ActiveSeries(_)) => "active_series_limit",
-            Self::Unnamed(Unnamed::LabelNames) => "label_limit",
-            Self::NotUtf8 | Self::NoMetricName | Self::EmptyLabelName | Self::Unnamed(_) => "invalid_labels",
-            Self::TooManyLabels(_) | Self::LongLabelName(..) | Self::LongLabelValue(..) => "label_limit",
+            Self::NotUtf8 => "invalid_labels",
+            Self::Labels(fault) => fault.reason(),
             Self::Time(_) => "time_out_of_range",
             Self::Histogram(_) => "invalid_histogram",
             Self::LargeItem | Self::LongMetadata => "size_limit",
@@ -128,20 +84,12 @@ impl Fault {
 
 impl From<DuplicateLabel> for Fault {
     fn from(duplicate: DuplicateLabel) -> Self {
-        Unnamed::DuplicateLabel(duplicate).into()
+        Self::Labels(Unnamed::DuplicateLabel(duplicate).into())
     }
 }
 
-/// Buffers that are worth keeping from one request to the next.
-#[derive(Default)]
-pub struct Receiver {
-    hashes: Vec<NameHash>,
-    ids: Vec<Option<SeriesId>>,
-    batch: Batch,
-}
-
 impl Receiver {
-    /// Returns once the valid part of a decompressed request is durable.
+    /// Returns once the valid part of a decompressed remote write request is durable.
     pub fn write(
         &mut self,
         store: &Store,
@@ -359,7 +307,7 @@ impl<'a, D: Dialect<'a>> Naming for Intake<'a, '_, D> {
         let checked = self.dialect.labels(series.message, self.limits, labels).and_then(|()| {
             name.extend(labels.iter().copied());
             let named = labels.iter().any(|&(name, value)| name == METRIC_NAME && !value.is_empty());
-            if named { Ok(()) } else { Err(Fault::NoMetricName) }
+            if named { Ok(()) } else { Err(LabelFault::NoMetricName.into()) }
         });
         checked
             .inspect_err(|fault| self.refuse(series.message, series.content.items(), fault))
@@ -368,7 +316,11 @@ impl<'a, D: Dialect<'a>> Naming for Intake<'a, '_, D> {
     }
 
     fn refused(&mut self, index: usize, why: Unnamed) {
-        self.refuse(self.series[index].message, self.series[index].content.items(), &why.into());
+        self.refuse(
+            self.series[index].message,
+            self.series[index].content.items(),
+            &Fault::Labels(why.into()),
+        );
     }
 }
 
@@ -392,7 +344,7 @@ fn name<'a>(dialect: &impl Dialect<'a>, series: &'a [u8]) -> String {
     let shown = |bytes: &[u8]| String::from_utf8_lossy(&bytes[..bytes.len().min(100)]).into_owned();
     let whole = dialect.each_label(series, |name, value| {
         labels.push(format!("{}={:?}", shown(name).escape_debug(), shown(value)));
-        if labels.len() < SHOWN_LABELS { Ok(()) } else { Err(Fault::TooManyLabels(SHOWN_LABELS)) }
+        if labels.len() < SHOWN_LABELS { Ok(()) } else { Err(LabelFault::TooMany(SHOWN_LABELS).into()) }
     });
     labels.extend(whole.is_err().then(|| "…".to_owned()));
     abridged(format_args!("{{{}}}", labels.join(", ")))

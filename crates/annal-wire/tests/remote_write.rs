@@ -6,8 +6,9 @@ use std::sync::Arc;
 use annal_model::{Labels, MetricType, Samples, Selector, TimeRange};
 use annal_store::disk::SimulatedDisk;
 use annal_store::{Options, Store};
+use annal_wire::intake::{Limits, Outcome, Receiver};
 use annal_wire::prompb::{Exemplar, Label, Sample, TimeSeries, WriteRequest, v2};
-use annal_wire::remote_write::{Error, Limits, Outcome, Receiver, Version};
+use annal_wire::remote_write::{Error, Version};
 use fastrand::Rng;
 use prost::Message;
 

@@ -6,7 +6,8 @@ use std::num::{NonZeroU32, NonZeroUsize};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use annal_wire::{remote_read, remote_write};
+use annal_wire::line_protocol::{self, QualityRule, Scheme};
+use annal_wire::{intake, remote_read};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::http::uri::Authority;
 use bytesize::ByteSize;
@@ -54,6 +55,23 @@ pub struct Config {
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Access")]
     pub allowed_hosts: Vec<String>,
 
+    /// Paths for line protocol, such as root.plant.{area}.{field}; the first that fits a line is used
+    #[arg(long, value_name = "TEMPLATES", value_delimiter = ',', help_heading = "Line protocol")]
+    influx_templates: Vec<String>,
+    /// Tags, such as host, that may change while a templated point stays the same sensor
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Line protocol")]
+    influx_ignored_tags: Vec<String>,
+    /// A field or tag that is the quality of its line, beside Telegraf's; empty for neither
+    #[arg(long, value_name = "NAME", help_heading = "Line protocol")]
+    influx_quality: Option<String>,
+    /// Whether its numbers are OPC UA's, where 0 is Good, or OPC DA's, where 0 is Bad
+    #[arg(long, value_name = "SCHEME", help_heading = "Line protocol")]
+    influx_quality_scheme: Option<QualityScheme>,
+    /// The four settings above, checked.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub lines: line_protocol::Options,
+
     /// The largest request body, as sent [default: 32MiB]
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     pub max_body: ByteSize,
@@ -98,6 +116,13 @@ pub enum LogLevel {
     Error,
 }
 
+#[derive(Clone, Copy, Deserialize, ValueEnum)]
+#[serde(rename_all = "lowercase")]
+enum QualityScheme {
+    Ua,
+    Da,
+}
+
 impl From<LogLevel> for tracing::Level {
     fn from(level: LogLevel) -> Self {
         match level {
@@ -111,7 +136,7 @@ impl From<LogLevel> for tracing::Level {
 
 impl Default for Config {
     fn default() -> Self {
-        let labels = remote_write::Limits::default();
+        let labels = intake::Limits::default();
         Self {
             file: None,
             data: "annal-data".into(),
@@ -123,6 +148,11 @@ impl Default for Config {
             token: None,
             token_file: None,
             allowed_hosts: Vec::new(),
+            influx_templates: Vec::new(),
+            influx_ignored_tags: Vec::new(),
+            influx_quality: None,
+            influx_quality_scheme: None,
+            lines: Default::default(),
             max_body: ByteSize::mib(32),
             max_decompressed: ByteSize::mib(128),
             max_labels: labels.max_labels,
@@ -180,12 +210,30 @@ impl Config {
         }
     }
 
-    pub fn write_limits(&self) -> remote_write::Limits {
-        remote_write::Limits {
+    pub fn write_limits(&self) -> intake::Limits {
+        intake::Limits {
             max_labels: self.max_labels,
             max_label_name_bytes: bytes(self.max_label_name),
             max_label_value_bytes: bytes(self.max_label_value),
         }
+    }
+
+    fn line_options(&self) -> Result<line_protocol::Options> {
+        let quality = match (self.influx_quality.as_deref(), self.influx_quality_scheme) {
+            (None, None) => QualityRule::default(),
+            (Some(""), _) => QualityRule::off(),
+            (Some(name), Some(QualityScheme::Ua)) => QualityRule::named(name, Scheme::Ua),
+            (Some(name), Some(QualityScheme::Da)) => QualityRule::named(name, Scheme::Da),
+            _ => {
+                bail!("set influx_quality and influx_quality_scheme together: 0 is Good in ua, but Bad in da")
+            }
+        };
+        Ok(line_protocol::Options {
+            limits: self.write_limits(),
+            quality,
+            templates: self.influx_templates.iter().map(|text| text.parse()).collect::<Result<_, _>>()?,
+            ignored_tags: self.influx_ignored_tags.clone(),
+        })
     }
 
     pub fn query_options(&self) -> annal_promql::Options {
@@ -254,6 +302,7 @@ impl Flags {
         if let Some((key, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
             bail!("{key} is 0, which would refuse everything; for no practical limit, give a large number");
         }
+        config.lines = config.line_options()?;
         Ok(config)
     }
 }

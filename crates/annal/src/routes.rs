@@ -3,7 +3,9 @@
 mod admin;
 mod asked;
 mod history;
+mod influx;
 mod metrics;
+mod points;
 pub mod prometheus;
 mod remote_read;
 mod remote_write;
@@ -31,6 +33,8 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .route("/api/v1/read", post(remote_read::handle))
         .route("/api/v1/admin/flush", post(admin::flush))
         .route("/api/v1/admin/compact", post(admin::compact))
+        .route("/api/v1/points", post(points::handle))
+        .merge(influx::routes())
         .merge(prometheus::routes())
         .merge(history::routes())
         .route(STATS, get(stats::handle))
@@ -67,13 +71,15 @@ async fn gate(State(server): State<Arc<Server>>, request: Request, next: Next) -
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let route = matched.as_ref().map_or("other", MatchedPath::as_str);
     let admitted = access::check_site(&server.config, request.headers()).and_then(|()| match route {
-        HEALTHY | READY => Ok(()),
+        HEALTHY | READY | influx::PING | influx::HEALTH => Ok(()),
+        influx::WRITE_V1 | influx::QUERY => access::check_token_or_password(&server.config, &request),
         _ => access::check_token(&server.config, request.headers()),
     });
-    let response = match admitted {
+    let mut response = match admitted {
         Ok(()) => next.run(request).await,
         Err(error) => refuse(request, error),
     };
+    influx::adapt(route, &mut response);
     if let Some(error) = response.extensions().get::<ApiError>() {
         server.traffic.count_failure(error);
     }

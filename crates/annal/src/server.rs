@@ -6,6 +6,7 @@ pub mod budget;
 mod connections;
 pub mod error;
 pub mod figures;
+pub mod intake;
 mod lenient;
 pub mod streaming;
 pub mod text_reply;

@@ -6,6 +6,7 @@ use annal_store::{NameHash, NameHasher};
 
 use super::fields::{Field, Fields, last_sample};
 use super::{Fault, Limits};
+use crate::intake::LabelFault;
 
 /// In both versions, of a series and of an exemplar.
 pub(super) const LABELS: u64 = 1;
@@ -86,19 +87,7 @@ pub(super) trait Dialect<'a> {
     fn labels(&self, message: &'a [u8], limits: &Limits, out: &mut Pairs<'a>) -> Result<(), Fault> {
         self.each_label(message, |name, value| {
             let (name, value) = (text(name)?, text(value)?);
-            if out.len() == limits.max_labels {
-                return Err(Fault::TooManyLabels(limits.max_labels));
-            } else if name.is_empty() {
-                return Err(Fault::EmptyLabelName);
-            } else if name.len() > limits.max_label_name_bytes {
-                return Err(Fault::LongLabelName(name.len(), limits.max_label_name_bytes));
-            } else if value.len() > limits.max_label_value_bytes {
-                return Err(Fault::LongLabelValue(
-                    name.to_owned(),
-                    value.len(),
-                    limits.max_label_value_bytes,
-                ));
-            }
+            limits.check(out.len(), name, value)?;
             out.push((name, value));
             Ok(())
         })
@@ -211,7 +200,7 @@ impl<'a> Dialect<'a> for V1<'a, '_> {
             }
         }
         if metric.is_empty() {
-            return Err(Fault::NoMetricName);
+            return Err(LabelFault::NoMetricName.into());
         }
         self.descriptions.push(description(metric, metric_type, help, unit)?);
         Ok(())

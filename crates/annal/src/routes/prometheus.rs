@@ -19,8 +19,7 @@ use axum::Router;
 use axum::extract::{Request, State};
 use axum::routing::{MethodFilter, MethodRouter, get, on, post};
 
-use self::parameters::Parameters;
-pub use self::parameters::{now_millis, parse_time};
+pub use self::parameters::{Parameters, now_millis, parse_time};
 use super::admin;
 use crate::server::error::{ApiError, Reason};
 use crate::server::text_reply::{Encoding, TextReply};

@@ -5,6 +5,7 @@
 
 use std::net::IpAddr;
 
+use axum::extract::Request;
 use axum::http::uri::Authority;
 use axum::http::{HeaderMap, HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -43,24 +44,37 @@ fn is_loopback(authority: &Authority) -> bool {
         || authority.host().eq_ignore_ascii_case("localhost")
 }
 
-/// If there is a token, demands it as a bearer token, or as the Basic password of any user.
+/// If there is a token, demands it as a bearer token, as InfluxDB's `Token`, or as the Basic password of any user.
 pub fn check_token(config: &Config, headers: &HeaderMap) -> Result<(), ApiError> {
     let Some(token) = &config.token else { return Ok(()) };
     let message = match headers.get(header::AUTHORIZATION).and_then(shown_token) {
-        Some(shown) if token.matches(&shown) => return Ok(()),
+        Some(shown) if shown.iter().any(|shown| token.matches(shown)) => return Ok(()),
         Some(_) => "the token is wrong",
         None => "this server needs its token, as a bearer token or a Basic password",
     };
     Err(ApiError::new(Reason::Unauthorized, message))
 }
 
-fn shown_token(authorization: &HeaderValue) -> Option<Vec<u8>> {
+/// InfluxDB 1.x's clients may also give it as the parameter `p`.
+pub fn check_token_or_password(config: &Config, request: &Request) -> Result<(), ApiError> {
+    let mut parameters = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    match config.token.as_ref().and_then(|token| Some((token, parameters.find(|(name, _)| name == "p")?.1))) {
+        Some((token, password)) if token.matches(password.as_bytes()) => Ok(()),
+        _ => check_token(config, request.headers()),
+    }
+}
+
+/// Each way to read the header: InfluxDB's `Token` is the token itself, or `user:token`.
+fn shown_token(authorization: &HeaderValue) -> Option<Vec<Vec<u8>>> {
     let (scheme, credentials) = authorization.to_str().ok()?.split_once(' ')?;
     if scheme.eq_ignore_ascii_case("Bearer") {
-        Some(credentials.trim().into())
+        Some(vec![credentials.trim().into()])
+    } else if scheme.eq_ignore_ascii_case("Token") {
+        let password = credentials.split_once(':').map(|(_, password)| password);
+        Some([credentials].into_iter().chain(password).map(|shown| shown.trim().into()).collect())
     } else if scheme.eq_ignore_ascii_case("Basic") {
         let user_and_password = BASE64_STANDARD.decode(credentials.trim()).ok()?;
-        user_and_password.splitn(2, |&byte| byte == b':').nth(1).map(<[u8]>::to_vec)
+        user_and_password.splitn(2, |&byte| byte == b':').nth(1).map(|password| vec![password.to_vec()])
     } else {
         None
     }

@@ -59,6 +59,17 @@ async fn fill(
     }
 }
 
+/// Gives back what a request's head says, with its body. If the head is refused, the body is discarded.
+pub fn unless_refused<T>(head: Result<T, ApiError>, body: Body) -> Result<(T, Body), ApiError> {
+    match head {
+        Ok(head) => Ok((head, body)),
+        Err(error) => {
+            discard(body);
+            Err(error)
+        }
+    }
+}
+
 /// Reads on for a while. A client that is still sending would otherwise see a reset, not its refusal.
 pub fn discard(mut body: Body) {
     if !body.is_end_stream() {

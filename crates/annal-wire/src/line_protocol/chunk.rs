@@ -1,0 +1,309 @@
+//! Takes a request's lines a few thousand fields at a time: hashes them, finds their series, and batches them.
+
+use std::collections::HashMap;
+
+use annal_model::{Kind, Quality, Tag, Timestamp, Value};
+use annal_store::{Batch, Name, NameHash, Naming, Result, SeriesId, Store, Unnamed};
+
+use super::fault::{BadLine, BadLines, Fault};
+use super::key::unescape_name;
+use super::mapping::Mapping;
+use super::scan::{Field, Literal, Scanner};
+use super::{Options, QualityRule, Request};
+use crate::intake::{BYTES_A_SAMPLE, COMMIT_BYTES, LabelFault, Outcome};
+
+/// So many stay in the nearer caches between the passes over them.
+const FIELDS_AT_ONCE: usize = 2048;
+const PROTOCOL: u8 = 4;
+/// What Telegraf may add to every OPC UA line, with a value or without.
+const TELEGRAF_TYPE_FIELD: &str = "DataType";
+/// The tag in which Telegraf names an OPC UA node.
+const TELEGRAF_NODE_TAG: &str = "id";
+/// How many series of lines without a value are remembered.
+const MAX_REMEMBERED_SERIES: usize = 64 << 10;
+
+/// How far a pass over a request goes. One that must be stored whole or not at all gets all three.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Pass {
+    /// Changes nothing.
+    Check,
+    /// Creates the series, which the store may refuse.
+    Name,
+    Write,
+}
+
+struct Line<'a> {
+    start: usize,
+    key: &'a [u8],
+    time: Timestamp,
+    quality: Quality,
+    /// The index after that of its last field.
+    fields_end: usize,
+    /// It has a quality and no value. Its last field then stands for the series that the quality is about.
+    lacks_value: bool,
+    is_telegrafs: bool,
+    is_refused: bool,
+}
+
+pub(super) struct Chunk<'a> {
+    store: &'a Store,
+    request: &'a Request<'a>,
+    options: &'a Options,
+    pass: Pass,
+    target: NameHash,
+    lines: Vec<Line<'a>>,
+    fields: Vec<Field<'a>>,
+    /// The last key that was parsed.
+    mapping: Option<(&'a [u8], Result<Mapping<'a>, Fault>)>,
+    /// Fields whose series has another source, with that source.
+    contested: Vec<(usize, String)>,
+    /// By key, the series that a quality without a value is about. A new name can add to them.
+    subjects: HashMap<&'a [u8], Vec<SeriesId>>,
+    remembered_series: usize,
+    bad_lines: BadLines,
+    samples: u64,
+    uncommitted_text_bytes: usize,
+}
+
+impl<'a> Chunk<'a> {
+    pub fn new(store: &'a Store, request: &'a Request<'a>, options: &'a Options, pass: Pass) -> Self {
+        let hash = |text: &str| store.hasher().hash(PROTOCOL, text.as_bytes());
+        let expected_fields = (request.lines.len() / 8).min(2 * FIELDS_AT_ONCE);
+        Self {
+            store,
+            request,
+            options,
+            pass,
+            target: hash(request.database).then(hash(request.retention_policy)),
+            lines: Vec::with_capacity(expected_fields / 2),
+            fields: Vec::with_capacity(expected_fields),
+            mapping: None,
+            contested: Vec::new(),
+            subjects: HashMap::new(),
+            remembered_series: 0,
+            bad_lines: BadLines::default(),
+            samples: 0,
+            uncommitted_text_bytes: 0,
+        }
+    }
+
+    /// Replaces the lines at hand, and `hashes`, with the next ones. Tells whether there were any.
+    pub fn fill(
+        &mut self,
+        scanner: &mut Scanner<'a>,
+        rule: &'a QualityRule,
+        hashes: &mut Vec<NameHash>,
+    ) -> bool {
+        let hasher = self.store.hasher();
+        self.lines.clear();
+        self.fields.clear();
+        hashes.clear();
+        while self.fields.len() < FIELDS_AT_ONCE
+            && let Some(start) = scanner.next_start()
+        {
+            let first = self.fields.len();
+            let scanned = scanner
+                .line(&mut self.fields)
+                .and_then(|(key, time)| Ok((key, time, rule.take(key, &mut self.fields, first)?)));
+            let (key, time, found) = match scanned {
+                Ok(line) => line,
+                Err(fault) => {
+                    self.fields.truncate(first);
+                    self.bad_lines.add(start, fault);
+                    continue;
+                }
+            };
+            let (mut quality, mut lacks_value, mut is_telegrafs) = (Quality::GOOD, false, false);
+            if let Some(found) = found {
+                let is_no_value =
+                    |field: &Field| found.is_telegrafs && field.name == TELEGRAF_TYPE_FIELD.as_bytes();
+                (quality, is_telegrafs) = (found.quality, found.is_telegrafs);
+                lacks_value = self.fields[first..].iter().all(is_no_value);
+                self.fields.extend(
+                    lacks_value
+                        .then_some(Field { name: found.name, value: Literal::Scalar(Kind::Absent, 0) }),
+                );
+            }
+            let key_hash = self.target.then(hasher.hash(PROTOCOL, key));
+            hashes.extend(
+                self.fields[first..].iter().map(|field| key_hash.then(hasher.hash(PROTOCOL, field.name))),
+            );
+            let fields_end = self.fields.len();
+            self.lines.push(Line {
+                start,
+                key,
+                time,
+                quality,
+                fields_end,
+                lacks_value,
+                is_telegrafs,
+                is_refused: false,
+            });
+        }
+        !self.lines.is_empty()
+    }
+
+    /// Replaces `ids` with the series of each field.
+    pub fn resolve(&mut self, hashes: &[NameHash], ids: &mut Vec<Option<SeriesId>>) -> Result<()> {
+        self.store.resolve(
+            hashes,
+            &mut Namer { chunk: self, hashes, first_index: 0, makes_stand_ins: false },
+            ids,
+        )?;
+        // A stand-in is created only where the key has no series, which earlier fields of the chunk may just have got.
+        for line in 0..self.lines.len() {
+            let Line { lacks_value: true, fields_end, .. } = self.lines[line] else { continue };
+            let (index, mut id) = (fields_end - 1, Vec::new());
+            if ids[index].is_none() && self.subjects(line)?.is_empty() {
+                let hashes = &hashes[index..=index];
+                self.store.resolve(
+                    hashes,
+                    &mut Namer { chunk: self, hashes, first_index: index, makes_stand_ins: true },
+                    &mut id,
+                )?;
+                ids[index] = id[0];
+            }
+        }
+        let store = self.store;
+        for (index, first) in std::mem::take(&mut self.contested) {
+            let (line, field) = (self.line_of(index), self.fields[index].name);
+            let Ok((field, mapping)) =
+                unescape_name(field).and_then(|field| Ok((field, self.mapping(line)?)))
+            else {
+                continue;
+            };
+            match mapping.contest(store, &field, &first)? {
+                Ok(id) => ids[index] = Some(id),
+                Err(fault) => self.refuse(line, fault),
+            }
+        }
+        Ok(())
+    }
+
+    pub fn add_samples(&mut self, ids: &[Option<SeriesId>], batch: &mut Batch) -> Result<()> {
+        let mut first = 0;
+        for line in 0..self.lines.len() {
+            let Line { time, quality, fields_end, lacks_value, .. } = self.lines[line];
+            let subjects = if lacks_value { self.subjects(line)?.to_vec() } else { Vec::new() };
+            let own = first..fields_end - usize::from(!subjects.is_empty());
+            for (field, id) in self.fields[own.clone()].iter().zip(&ids[own]) {
+                match (*id, field.value) {
+                    (None, _) => {}
+                    (Some(id), Literal::Scalar(kind, bits)) => {
+                        batch.push_scalar(id, time, bits, Tag { kind, quality })
+                    }
+                    (Some(id), Literal::Text(text)) => {
+                        self.uncommitted_text_bytes += text.len() + BYTES_A_SAMPLE;
+                        batch.push(id, time, field.value.to_value(), quality);
+                    }
+                }
+            }
+            subjects.into_iter().for_each(|id| batch.push(id, time, Value::Absent, quality));
+            if batch.len() * BYTES_A_SAMPLE + self.uncommitted_text_bytes >= COMMIT_BYTES {
+                self.commit(batch)?;
+            }
+            first = fields_end;
+        }
+        Ok(())
+    }
+
+    pub fn finish(mut self, batch: &mut Batch) -> Result<(Outcome, Vec<BadLine>)> {
+        if self.pass == Pass::Write {
+            self.commit(batch)?;
+        }
+        let bad_lines = self.bad_lines.numbered(self.request.lines);
+        Ok((
+            Outcome { samples: self.samples, refusals: self.bad_lines.refusals, ..Outcome::default() },
+            bad_lines,
+        ))
+    }
+
+    fn commit(&mut self, batch: &mut Batch) -> Result<()> {
+        self.store.write(batch)?;
+        self.samples += batch.len() as u64;
+        self.uncommitted_text_bytes = 0;
+        batch.clear();
+        Ok(())
+    }
+
+    /// The series that the quality of a line without a value is about: those that its key has written.
+    #[cold]
+    fn subjects(&mut self, line: usize) -> Result<&[SeriesId]> {
+        let (Line { key, fields_end, is_telegrafs, .. }, store) = (&self.lines[line], self.store);
+        let (key, is_telegrafs, stand_in) =
+            (*key, *is_telegrafs, unescape_name(self.fields[fields_end - 1].name));
+        if !self.subjects.contains_key(key) {
+            let (Ok(mapping), Ok(stand_in)) = (self.mapping(line), stand_in) else { return Ok(&[]) };
+            let mut fields = mapping.known_fields(store)?;
+            fields.retain(|(field, _)| *field != stand_in && !(is_telegrafs && field == TELEGRAF_TYPE_FIELD));
+            // Telegraf sends a line for each node. Without the node's tag, nothing tells which one this is.
+            if is_telegrafs && fields.len() > 1 && mapping.key.tag(TELEGRAF_NODE_TAG).is_none() {
+                fields.clear();
+            }
+            if self.remembered_series > MAX_REMEMBERED_SERIES {
+                self.forget_subjects();
+            }
+            self.remembered_series += fields.len() + 1;
+            self.subjects.insert(key, fields.into_iter().map(|(_, id)| id).collect());
+        }
+        Ok(&self.subjects[key])
+    }
+
+    fn forget_subjects(&mut self) {
+        if std::mem::take(&mut self.remembered_series) > 0 {
+            self.subjects = HashMap::new();
+        }
+    }
+
+    fn line_of(&self, field: usize) -> usize {
+        self.lines.partition_point(|line| line.fields_end <= field)
+    }
+
+    fn mapping(&mut self, line: usize) -> Result<&Mapping<'a>, Fault> {
+        let key = self.lines[line].key;
+        self.mapping.take_if(|(parsed, _)| !std::ptr::eq(*parsed, key) && *parsed != key);
+        let (_, mapping) =
+            self.mapping.get_or_insert_with(|| (key, Mapping::new(key, self.request, self.options)));
+        mapping.as_ref().map_err(Fault::clone)
+    }
+
+    fn refuse(&mut self, line: usize, fault: Fault) {
+        if !std::mem::replace(&mut self.lines[line].is_refused, true) {
+            self.bad_lines.add(self.lines[line].start, fault);
+        }
+    }
+}
+
+/// Names some fields of a chunk for the store.
+struct Namer<'c, 'a> {
+    chunk: &'c mut Chunk<'a>,
+    hashes: &'c [NameHash],
+    first_index: usize,
+    makes_stand_ins: bool,
+}
+
+impl Naming for Namer<'_, '_> {
+    fn labels(&mut self, index: usize, name: &mut Name) -> Option<NameHash> {
+        let chunk = &mut *self.chunk;
+        let (field, line) = (chunk.fields[self.first_index + index], chunk.line_of(self.first_index + index));
+        if !self.makes_stand_ins {
+            if matches!(field.value, Literal::Scalar(Kind::Absent, _)) {
+                return None;
+            }
+            chunk.forget_subjects();
+        }
+        let limits = &chunk.options.limits;
+        let named =
+            unescape_name(field.name).and_then(|field| chunk.mapping(line)?.name(&field, limits, name));
+        named.map_err(|fault| chunk.refuse(line, fault)).ok()?;
+        (chunk.pass != Pass::Check).then(|| self.hashes[index])
+    }
+
+    fn refused(&mut self, index: usize, why: Unnamed) {
+        let index = self.first_index + index;
+        match why {
+            Unnamed::OtherSource(first) => self.chunk.contested.push((index, first)),
+            why => self.chunk.refuse(self.chunk.line_of(index), LabelFault::from(why).into()),
+        }
+    }
+}
