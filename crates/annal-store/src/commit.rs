@@ -15,6 +15,7 @@ use parking_lot::Mutex;
 
 use crate::batch::Batch;
 use crate::error::{Error, Result};
+use crate::follow::Feed;
 use crate::head::Head;
 use crate::ids::Sequence;
 use crate::log::{LogWriter, Record, RecordKind};
@@ -130,7 +131,9 @@ impl Shared {
         if let Ok(log_bytes) = logged {
             let mut scratch = self.committer.scratch.lock();
             for &record in &records {
-                scratch.apply(record, &mut head, |_| {}).expect("a record that was just encoded decodes");
+                scratch
+                    .apply(record, &mut head, |batch| Feed::note(&self.feed, batch, self.options.feed_rows()))
+                    .expect("a record that was just encoded decodes");
             }
             head.log_bytes += log_bytes;
             self.note_head_size(&head);

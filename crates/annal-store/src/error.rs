@@ -47,6 +47,8 @@ pub enum Error {
 pub enum Remedy {
     /// The same request will fail again.
     FixRequest,
+    /// The request would replace something that is stored.
+    Conflict,
     /// The same request may succeed later.
     Retry,
     /// An operator must look at the files.
@@ -57,7 +59,8 @@ impl Error {
     /// What the caller should do.
     pub fn remedy(&self) -> Remedy {
         match self {
-            Self::Invalid(_) | Self::Taken(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
+            Self::Taken(_) => Remedy::Conflict,
+            Self::Invalid(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
             Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => Remedy::Retry,
             Self::Damaged { .. }
             | Self::UnknownVersion { .. }

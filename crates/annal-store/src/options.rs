@@ -84,6 +84,11 @@ impl Options {
         self.memory_bytes / 512
     }
 
+    /// How many samples a follower may fall behind. Each takes 16 bytes.
+    pub(crate) fn feed_rows(&self) -> usize {
+        (self.memory_bytes / 512).min(2 << 20)
+    }
+
     pub(crate) fn cache_bytes(&self) -> usize {
         self.memory_bytes / 8
     }

@@ -63,6 +63,7 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     };
     let next_log = logs.last().map_or(manifest.first_log, |last| last + 1);
     let shared = Shared {
+        feed: Arc::default(),
         hasher: NameHasher::new(options.seed),
         names: Default::default(),
         catalog,

@@ -12,6 +12,7 @@ use crate::catalog::Catalog;
 use crate::commit::Committer;
 use crate::error::{Error, Result};
 use crate::file::Files;
+use crate::follow::Feed;
 use crate::head::Head;
 use crate::ids::FileId;
 use crate::maintenance::Maintenance;
@@ -31,6 +32,7 @@ pub(crate) struct Shared {
     pub committer: Committer,
     pub maintenance: Maintenance,
     pub meters: Meters,
+    pub feed: Arc<Mutex<Feed>>,
     pub closing: AtomicBool,
     pub view: RwLock<Arc<View>>,
     pub manifests: Mutex<Manifests>,

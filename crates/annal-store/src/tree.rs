@@ -22,6 +22,21 @@ pub enum Scope {
     Selectors(Vec<Selector>),
 }
 
+impl Scope {
+    /// Every series.
+    pub fn all() -> Self {
+        Self::Selectors(vec![Selector::default()])
+    }
+
+    /// Whether it chooses this series.
+    pub fn contains(&self, point: &Point) -> bool {
+        match self {
+            Self::Paths(patterns) => patterns.iter().any(|pattern| pattern.matches(&point.path)),
+            Self::Selectors(selectors) => selectors.iter().any(|selector| selector.matches(&point.labels)),
+        }
+    }
+}
+
 /// A series with both its names.
 #[derive(Clone, Debug)]
 pub struct Point {
@@ -84,12 +99,21 @@ impl Store {
 
     /// How many series are in `scope`.
     pub fn count(&self, scope: &Scope) -> Result<u64> {
+        Ok(self.ids_in(scope)?.len())
+    }
+
+    /// The ids of the series in `scope`, in ascending order.
+    pub fn ids(&self, scope: &Scope) -> Result<Vec<SeriesId>> {
+        Ok(self.ids_in(scope)?.iter().map(SeriesId).collect())
+    }
+
+    pub(crate) fn ids_in(&self, scope: &Scope) -> Result<IdSet> {
         match scope {
-            Scope::Selectors(selectors) => Ok(self.shared.catalog.view().select(selectors)?.len()),
+            Scope::Selectors(selectors) => self.shared.catalog.view().select(selectors),
             Scope::Paths(patterns) if patterns.iter().any(|pattern| pattern.steps() == [Step::Many]) => {
-                self.count(&Scope::Selectors(vec![Selector::default()]))
+                self.ids_in(&Scope::all())
             }
-            Scope::Paths(_) => Ok(self.paths(scope)?.len() as u64),
+            Scope::Paths(_) => Ok(self.paths(scope)?.iter().map(|(_, id)| id.0).collect()),
         }
     }
 

@@ -9,6 +9,8 @@ mod json;
 use annal_model::{Quality, Samples, TimePrinter, Timestamp};
 use annal_store::{Direction, Point};
 
+pub use self::json::{put_point, put_settings};
+
 /// The language of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {

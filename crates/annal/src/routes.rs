@@ -4,12 +4,14 @@ mod admin;
 mod asked;
 mod history;
 mod influx;
+mod live;
 mod metrics;
 mod points;
 pub mod prometheus;
 mod remote_read;
 mod remote_write;
 mod stats;
+mod tree;
 
 use std::sync::Arc;
 use std::time::Instant;
@@ -37,6 +39,8 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .merge(influx::routes())
         .merge(prometheus::routes())
         .merge(history::routes())
+        .merge(tree::routes())
+        .route("/api/v1/live", get(live::handle))
         .route(STATS, get(stats::handle))
         .route("/metrics", get(metrics::handle))
         .route(HEALTHY, get(healthy))

@@ -12,6 +12,7 @@ pub mod streaming;
 pub mod text_reply;
 pub mod traffic;
 
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -34,6 +35,8 @@ use crate::{machine, routes};
 /// How long requests in progress get to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
 
+const MAX_FOLLOWERS: usize = 1000;
+
 /// The allocator keeps freed memory for a second, which under load is up to 200 MB. With less than this,
 /// it gives memory back at once, at some cost in speed.
 const TIGHT_MEMORY: ByteSize = ByteSize::gib(1);
@@ -52,6 +55,10 @@ pub struct Server {
     pub decoding: Budget,
     /// Reads in progress.
     pub reading: Budget,
+    /// Clients that follow live values.
+    pub following: Budget,
+    /// Ends the replies that would otherwise never end.
+    pub is_stopping: Arc<AtomicBool>,
 }
 
 /// Serves until SIGTERM or SIGINT.
@@ -96,15 +103,18 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
 
     // Probes are answered while the log is replayed.
     let ready = Arc::new(OnceLock::new());
+    let is_stopping = Arc::new(AtomicBool::new(false));
+    let raised = is_stopping.clone();
     let stop = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         info!("stopping");
+        raised.store(true, Relaxed);
     };
     let serving = tokio::spawn(connections::serve(listener, routes::starting(), ready.clone(), stop, GRACE));
     let query_options = config.query_options();
     // The engine's threads inherit the priority of the one that starts them.
     let engine = readers.spawn_blocking(|| Engine::new(query_options)).await?;
-    let server = Arc::new(spawn_blocking(|| Server::open(config, engine, readers)).await??);
+    let server = Arc::new(spawn_blocking(|| Server::open(config, engine, readers, is_stopping)).await??);
     ready.get_or_init(|| routes::ready(&server));
     info!("ready on http://{address}");
     serving.await?;
@@ -112,7 +122,7 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
 }
 
 impl Server {
-    fn open(config: Config, engine: Engine, readers: Handle) -> Result<Self> {
+    fn open(config: Config, engine: Engine, readers: Handle, is_stopping: Arc<AtomicBool>) -> Result<Self> {
         Ok(Self {
             started: Instant::now(),
             store: Store::open(&config.data, config.store_options())?,
@@ -120,6 +130,8 @@ impl Server {
             receiving: Budget::new(config.receiving_bytes(), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),
             reading: Budget::new(config.max_concurrent_reads.get(), "running too many reads"),
+            following: Budget::new(MAX_FOLLOWERS, "followed live by too many clients"),
+            is_stopping,
             config,
             engine,
             readers,

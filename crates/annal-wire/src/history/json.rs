@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use annal_model::{Quality, Sample, Samples, Timestamp, Value};
+use annal_model::{Quality, Sample, Samples, Settings, Timestamp, Value};
 use annal_store::Point;
 
 use super::SampleWriter;
@@ -10,11 +10,22 @@ use crate::json::{put_labels, put_list, put_text};
 use crate::native::{write_float, write_quality, write_value};
 
 pub(super) fn open_entry(point: &Point, out: &mut Vec<u8>) {
-    out.extend_from_slice(br#"{"path":"#);
+    out.push(b'{');
+    put_point(point, out);
+    out.extend_from_slice(br#","samples":["#);
+}
+
+/// Appends the members of a JSON object that give a series' names and settings.
+pub fn put_point(point: &Point, out: &mut Vec<u8>) {
+    out.extend_from_slice(br#""path":"#);
     put_text(out, point.path.as_str());
     out.extend_from_slice(br#","labels":"#);
     put_labels(out, point.labels.encoded());
-    let settings = &point.settings;
+    put_settings(&point.settings, out);
+}
+
+/// Appends a member, after a comma, for each setting that was given.
+pub fn put_settings(settings: &Settings, out: &mut Vec<u8>) {
     for (key, text) in [(r#","unit":"#, &settings.unit), (r#","description":"#, &settings.description)] {
         if let Some(text) = text {
             out.extend_from_slice(key.as_bytes());
@@ -27,7 +38,6 @@ pub(super) fn open_entry(point: &Point, out: &mut Vec<u8>) {
             write_value(&Value::Bool(flag), out);
         }
     }
-    out.extend_from_slice(br#","samples":["#);
 }
 
 pub(super) fn close_entry(cut_after: Option<Timestamp>, out: &mut Vec<u8>) {

@@ -23,6 +23,7 @@ pub enum Reason {
     Forbidden,
     NotFound,
     WrongMethod,
+    Conflict,
     TooLarge,
     UnsupportedMedia,
     ReplyTooLarge,
@@ -47,6 +48,7 @@ impl Reason {
             Self::Forbidden => ("forbidden", StatusCode::FORBIDDEN, "forbidden"),
             Self::NotFound => ("not_found", StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod => ("wrong_method", StatusCode::METHOD_NOT_ALLOWED, "bad_data"),
+            Self::Conflict => ("conflict", StatusCode::CONFLICT, "conflict"),
             Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE, "bad_data"),
             Self::UnsupportedMedia => ("unsupported_media", StatusCode::UNSUPPORTED_MEDIA_TYPE, "bad_data"),
             Self::ReplyTooLarge => ("reply_too_large", StatusCode::UNPROCESSABLE_ENTITY, "execution"),
@@ -100,6 +102,7 @@ impl From<annal_store::Error> for ApiError {
     fn from(error: annal_store::Error) -> Self {
         let reason = match error.remedy() {
             Remedy::FixRequest => Reason::Malformed,
+            Remedy::Conflict => Reason::Conflict,
             Remedy::Retry if matches!(error, annal_store::Error::Overloaded) => Reason::Overloaded,
             Remedy::Retry => Reason::Unavailable,
             Remedy::Repair => Reason::Damaged,

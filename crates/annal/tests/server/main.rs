@@ -5,6 +5,7 @@ mod bench;
 mod command_line;
 mod life_cycle;
 mod limits;
+mod managing;
 mod mock;
 mod observing;
 mod querying;

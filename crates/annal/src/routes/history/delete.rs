@@ -33,8 +33,7 @@ pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Resu
             (Raw::between(start, end).range(), asked.optional("dry_run")?.unwrap_or(false));
         asked.finish()?;
 
-        let mut ids: Vec<_> = server.store.paths(&scope)?.into_iter().map(|(_, id)| id).collect();
-        ids.sort_unstable();
+        let ids = server.store.ids(&scope)?;
         let (timeline, client_left) = (server.store.timeline(), out.shared_client_left());
         let mut reader = Reader::new(&timeline).cancelled_by(&client_left);
         let (mut count, mut series) = (0, 0);
