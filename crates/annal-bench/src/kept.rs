@@ -40,7 +40,12 @@ pub fn start(product: Product, data: &Path, options: &Options) -> Result<Process
             command.args(["--storage.tsdb.min-block-duration=2d", "--storage.tsdb.max-block-duration=2d"]);
             command.args(["--query.max-samples=2000000000", "--query.timeout=10m"]);
         }
-        Product::InfluxDb => (command, ready_path) = (influxdb_command(data), INFLUXDB_READY),
+        Product::InfluxDb => {
+            (command, ready_path) = (influxdb_command(data), INFLUXDB_READY);
+            // It has no call to flush or merge, but does both for a shard that has gone cold.
+            command.env("INFLUXDB_DATA_CACHE_SNAPSHOT_WRITE_COLD_DURATION", "5s");
+            command.env("INFLUXDB_DATA_COMPACT_FULL_WRITE_COLD_DURATION", "5s");
+        }
     }
     Ok(Process::start(&mut command, ready_path))
 }
@@ -54,12 +59,6 @@ pub fn settle(product: Product, mut server: Process, data: &Path) {
             merge_victoria_metrics(&server);
         }
         Product::InfluxDb => {
-            // It has no call for this, but does it by itself for a shard that has gone cold.
-            server.stop();
-            let mut command = influxdb_command(data);
-            command.env("INFLUXDB_DATA_CACHE_SNAPSHOT_WRITE_COLD_DURATION", "1s");
-            command.env("INFLUXDB_DATA_COMPACT_FULL_WRITE_COLD_DURATION", "1s");
-            server = Process::start(&mut command, INFLUXDB_READY);
             let is_merged =
                 || folder_bytes(&data.join("wal")) == 0 && has_one_file_a_shard(&data.join("data"));
             wait_for("the compaction of InfluxDB", || is_merged().then_some(()));

@@ -3,6 +3,7 @@
 mod access;
 mod bench;
 mod command_line;
+mod history;
 mod life_cycle;
 mod limits;
 mod managing;
