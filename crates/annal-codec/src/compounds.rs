@@ -16,9 +16,9 @@ use annal_model::{Exemplar, Kind, Labels, Value};
 
 use crate::raw::{Reader, put_value, utf8};
 use crate::scratch::Scratch;
-use crate::{Effort, Malformed, floats, histograms, objects, strings};
+use crate::{Effort, Malformed, floats, histograms, object_columns, objects, strings};
 
-const COLUMNS: u8 = 0;
+pub(crate) const COLUMNS: u8 = 0;
 const ROWS: u8 = 1;
 
 /// Appends values that all have one kind.
@@ -68,7 +68,7 @@ pub(crate) fn decode(
             Ok(texts.rows().cloned().collect())
         }
         (COLUMNS, Kind::Histogram) => histograms::decode(scratch, reader, count),
-        (COLUMNS, Kind::Object) => objects::decode(scratch, reader, count),
+        (COLUMNS, Kind::Object) => object_columns::decode(scratch, reader, count),
         (COLUMNS, Kind::Exemplar) => {
             let labels =
                 strings::decode(scratch, reader, count, |bytes| utf8(bytes).map(Labels::from_encoded))?;

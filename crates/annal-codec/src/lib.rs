@@ -22,6 +22,7 @@
 
 mod bins;
 mod bits;
+mod bodies;
 mod compounds;
 
 mod estimate;
@@ -32,6 +33,7 @@ mod golomb;
 mod histograms;
 mod huffman;
 mod integers;
+mod object_columns;
 mod objects;
 mod packed;
 pub mod raw;
@@ -44,8 +46,10 @@ mod value;
 
 use std::ops::Range;
 
-use annal_model::{Samples, TimeRange, Timestamp};
+use annal_model::{Quality, Samples, TimeRange, Timestamp};
 
+pub use crate::bodies::{BodyPlace, LAYOUT_BYTES, bodies_start};
+pub use crate::object_columns::ObjectColumns;
 use crate::scratch::Scratch;
 
 /// The most samples that a slice can hold.
@@ -97,7 +101,9 @@ impl Encoder {
     /// Appends the kinds, qualities and values of 1 to [`MAX_SLICE_SAMPLES`] rows, without their count.
     pub fn values(&mut self, samples: &Samples, rows: Range<usize>, out: &mut Vec<u8>) {
         assert!(check_count(rows.len()).is_ok(), "a slice cannot hold {} samples", rows.len());
+        let start = out.len();
         slice::encode(&mut self.scratch, self.effort, samples, rows, out);
+        self.scratch.bodies.append_to_slice(start, out);
     }
 }
 
@@ -124,7 +130,39 @@ impl Decoder {
     /// Appends one sample for each of `times`, which are all those of the slice.
     pub fn values(&mut self, bytes: &[u8], times: &[Timestamp], out: &mut Samples) -> Result<(), Malformed> {
         check_count(times.len())?;
-        slice::decode(&mut self.scratch, bytes, times, out)
+        let columns = self.scratch.bodies.take_from(bytes)?;
+        slice::decode(&mut self.scratch, columns, times, out)
+    }
+
+    /// Like [`Self::values`], given only the bytes before [`bodies_start`]. Objects then say where theirs are.
+    pub fn values_without_bodies(
+        &mut self,
+        bytes: &[u8],
+        place: BodyPlace,
+        times: &[Timestamp],
+        out: &mut Samples,
+    ) -> Result<(), Malformed> {
+        check_count(times.len())?;
+        let columns = self.scratch.bodies.leave_at(bytes, place)?;
+        slice::decode(&mut self.scratch, columns, times, out)
+    }
+
+    /// Opens the same bytes as [`Self::values_without_bodies`] to be read a column at a time, if the slice
+    /// has columns of objects and nothing else, all of one quality.
+    pub fn objects<'a>(
+        &'a mut self,
+        bytes: &'a [u8],
+        place: BodyPlace,
+        count: usize,
+    ) -> Result<Option<(ObjectColumns<'a>, Quality)>, Malformed> {
+        check_count(count)?;
+        let mut reader = raw::Reader::new(self.scratch.bodies.leave_at(bytes, place)?);
+        match slice::objects_quality(&mut reader)? {
+            Some(quality) if reader.byte()? == compounds::COLUMNS => {
+                Ok(Some((ObjectColumns::open(&mut self.scratch, reader, count)?, quality)))
+            }
+            _ => Ok(None),
+        }
     }
 }
 

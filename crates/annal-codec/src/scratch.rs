@@ -8,6 +8,7 @@ pub(crate) struct Scratch {
     buffers: Vec<Vec<u64>>,
     filled: Vec<Vec<u64>>,
     pub tables: Box<Tables>,
+    pub bodies: crate::bodies::Bodies,
 }
 
 impl Scratch {

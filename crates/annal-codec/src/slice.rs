@@ -9,6 +9,7 @@
 //! | `0xc0 + kind`  | Good, of one kind | its column |
 //! | `0xd0 + kind`  | of one kind and quality | a varint quality; the column |
 //! | `0xe0`         | mixed | a varint count of tags; for each a kind byte and a varint quality; an integer column of each row's tag; a column for each kind that occurs, in the order of their numbers |
+//! | `0xf0`         | with objects' bytes | see [`bodies`](crate::bodies) |
 //!
 //! Floats have a [float column](floats); ints, uints and bools an [integer column](integers); absent values
 //! none; and other kinds a [compound column](compounds). All other modes, here and in the columns, are
@@ -116,6 +117,15 @@ fn encode_kind(
             encode(scratch, effort, bits, out);
         });
     }
+}
+
+/// Takes the start of a slice, and gives its quality if it has only objects, all of one quality.
+pub(crate) fn objects_quality(reader: &mut Reader) -> Result<Option<Quality>, Malformed> {
+    Ok(match reader.byte()?.wrapping_sub(Kind::Object as u8) {
+        GOOD => Some(Quality::GOOD),
+        ONE_TAG => Some(Quality(reader.narrow()?)),
+        _ => None,
+    })
 }
 
 /// Appends nothing if it fails.

@@ -9,6 +9,7 @@ use annal_model::{
 use bytes::Bytes;
 
 use crate::Malformed;
+use crate::bodies::NOT_LOADED;
 use crate::raw::{Reader, put_bytes, put_signed, put_varint};
 
 const FLOAT_COUNTS: u8 = 1;
@@ -109,6 +110,7 @@ fn put_object(out: &mut Vec<u8>, object: &Object) {
             out.push(INLINE);
             put_bytes(out, body);
         }
+        ObjectBody::Sliced { .. } => panic!("{NOT_LOADED}"),
         &ObjectBody::Packed { pack, ordinal, size_bytes, hash } => {
             out.push(PACKED);
             [pack, ordinal, size_bytes].into_iter().for_each(|field| put_varint(out, field));

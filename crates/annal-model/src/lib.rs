@@ -29,7 +29,7 @@ pub use condition::{Comparison, Condition, InvalidCondition};
 pub use histogram::{Buckets, Counts, InvalidHistogram, NativeHistogram, ResetHint, Span};
 pub use labels::{DuplicateLabel, Labels, METRIC_NAME};
 pub use metadata::{DeclaredType, MetricMetadata, MetricType, Settings};
-pub use object::{Attribute, Object, ObjectBody};
+pub use object::{Attribute, AttributeRef, Object, ObjectBody};
 pub use quality::{InvalidQuality, Quality};
 pub use re2::{InvalidRegex, Regex};
 pub use samples::{Sample, Samples, Tag};

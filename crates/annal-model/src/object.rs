@@ -38,20 +38,72 @@ impl PartialEq for Attribute {
     }
 }
 
+impl Attribute {
+    /// The same value, without owning its text.
+    pub fn borrowed(&self) -> AttributeRef<'_> {
+        match self {
+            Self::Int(value) => AttributeRef::Int(*value),
+            Self::Float(value) => AttributeRef::Float(*value),
+            Self::Bool(value) => AttributeRef::Bool(*value),
+            Self::Text(text) => AttributeRef::Text(text),
+        }
+    }
+}
+
+/// An [`Attribute`] whose text lies elsewhere.
+#[derive(Clone, Copy, Debug, PartialEq)]
+#[allow(missing_docs, reason = "each names the variant of `Attribute` that documents it")]
+pub enum AttributeRef<'a> {
+    Int(i64),
+    Float(f64),
+    Bool(bool),
+    Text(&'a str),
+}
+
+impl From<AttributeRef<'_>> for Attribute {
+    fn from(attribute: AttributeRef<'_>) -> Self {
+        match attribute {
+            AttributeRef::Int(value) => Self::Int(value),
+            AttributeRef::Float(value) => Self::Float(value),
+            AttributeRef::Bool(value) => Self::Bool(value),
+            AttributeRef::Text(text) => Self::Text(text.to_owned()),
+        }
+    }
+}
+
 /// Where an object's bytes are.
 #[derive(Clone, Debug, PartialEq)]
 pub enum ObjectBody {
     /// With the sample.
     Inline(Bytes),
+    /// At the end of the slice that the sample was read from. Only reads give this form.
+    Sliced {
+        /// The id of the slice's segment.
+        segment: u64,
+        /// Where the bytes start in it.
+        offset: u64,
+        /// The object's length.
+        size_bytes: u64,
+    },
     /// In a pack.
     Packed {
         /// The pack's id.
         pack: u64,
-        /// The object's place among those of the pack.
+        /// Where the object started when that pack was written.
         ordinal: u64,
         /// The object's length.
         size_bytes: u64,
         /// XXH3-128 of the bytes, to compare objects without opening the pack.
         hash: u128,
     },
+}
+
+impl ObjectBody {
+    /// The object's length.
+    pub fn size_bytes(&self) -> u64 {
+        match self {
+            Self::Inline(bytes) => bytes.len() as u64,
+            Self::Sliced { size_bytes, .. } | Self::Packed { size_bytes, .. } => *size_bytes,
+        }
+    }
 }

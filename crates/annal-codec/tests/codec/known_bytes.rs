@@ -156,7 +156,9 @@ fn compound_columns() {
         good([histogram(1, vec![4, 5]), histogram(1, vec![5, 5])]),
     );
     assert_reads(
-        &format!("c7 00 02 400e 01740001017301 01740101017301 480002 03 480602 480202 400a 400c {HASH} 78"),
+        &format!(
+            "f0 31 c7 00 02 400e 01740001017301 01740101017301 480002 03 480602 480202 400a 400c {HASH} 78"
+        ),
         good([object(3, ObjectBody::Inline("x".into())), object(4, PACKED)]),
     );
 }
