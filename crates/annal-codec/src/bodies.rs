@@ -6,6 +6,8 @@
 //! | columns | a varint length, and a [slice](crate::slice) of any other mode |
 //! | bodies  | the bytes of each inline object, as they came |
 
+use std::cell::Cell;
+
 use annal_model::ObjectBody;
 use bytes::Bytes;
 
@@ -38,6 +40,8 @@ pub struct BodyPlace {
 pub(crate) struct Bodies {
     to_write: Vec<Bytes>,
     loaded: Bytes,
+    /// How many of those no object has taken yet.
+    untaken_bytes: Cell<usize>,
     left_at: Option<BodyPlace>,
 }
 
@@ -74,7 +78,7 @@ impl Bodies {
         if !(bodies.is_empty() && self.loaded.is_empty()) {
             self.loaded = Bytes::copy_from_slice(bodies);
         }
-        self.left_at = None;
+        (self.left_at, self.untaken_bytes) = (None, bodies.len().into());
         Ok(columns)
     }
 
@@ -83,6 +87,11 @@ impl Bodies {
     pub fn leave_at<'a>(&mut self, values: &'a [u8], place: BodyPlace) -> Result<&'a [u8], Malformed> {
         self.left_at = Some(place);
         split(values).map(|(columns, _)| columns)
+    }
+
+    #[inline]
+    pub fn are_all_taken(&self) -> bool {
+        self.untaken_bytes.get() == 0
     }
 
     pub fn get(&self, start: u64, size_bytes: u64) -> Result<ObjectBody, Malformed> {
@@ -94,6 +103,7 @@ impl Bodies {
             None => {
                 let end = start.checked_add(size_bytes).filter(|&end| end <= self.loaded.len() as u64);
                 let end = end.ok_or(Malformed("an object's bytes end early"))?;
+                self.untaken_bytes.update(|bytes| bytes.saturating_sub(size_bytes as usize));
                 Ok(ObjectBody::Inline(self.loaded.slice(start as usize..end as usize)))
             }
         }

@@ -130,8 +130,13 @@ impl Decoder {
     /// Appends one sample for each of `times`, which are all those of the slice.
     pub fn values(&mut self, bytes: &[u8], times: &[Timestamp], out: &mut Samples) -> Result<(), Malformed> {
         check_count(times.len())?;
-        let columns = self.scratch.bodies.take_from(bytes)?;
-        slice::decode(&mut self.scratch, columns, times, out)
+        let (columns, start) = (self.scratch.bodies.take_from(bytes)?, out.len());
+        slice::decode(&mut self.scratch, columns, times, out)?;
+        if !self.scratch.bodies.are_all_taken() {
+            out.truncate(start);
+            return Err(Malformed("bytes are left over"));
+        }
+        Ok(())
     }
 
     /// Like [`Self::values`], given only the bytes before [`bodies_start`]. Objects then say where theirs are.

@@ -82,6 +82,11 @@ impl<'a> ObjectColumns<'a> {
         rows.collect()
     }
 
+    /// Whether any of them has this content type.
+    pub fn has_content_type(&self, content_type: &str) -> bool {
+        self.shapes.entries.iter().any(|shape| shape.content_type == content_type)
+    }
+
     /// Puts one object together.
     pub fn object(&self, row: usize) -> Result<Object, Malformed> {
         let (rows, place) = (self.rows()?, self.shapes.places[row]);

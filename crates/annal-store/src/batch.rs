@@ -76,8 +76,9 @@ impl Batch {
         self.samples.clear();
     }
 
-    pub(crate) fn encode(&self) -> Vec<u8> {
-        let mut out = Vec::with_capacity(self.len() * 12 + 32);
+    /// Appends it to `out`.
+    pub(crate) fn encode(&self, mut out: Vec<u8>) -> Vec<u8> {
+        out.reserve(self.len() * 12 + 32);
         put_varint(&mut out, self.len() as u64);
         let (mut previous, mut step, mut run) = ((0, 0), (0, 0), 0);
         let mut end_run = |(track_step, time_step): (u64, i64), run: u64| {

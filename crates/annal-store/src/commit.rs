@@ -10,6 +10,7 @@ use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::Instant;
 
 use annal_codec::Malformed;
+use annal_codec::raw::Reader;
 use annal_model::Timestamp;
 use parking_lot::Mutex;
 
@@ -19,6 +20,7 @@ use crate::follow::Feed;
 use crate::head::Head;
 use crate::ids::Sequence;
 use crate::log::{LogWriter, Record, RecordKind};
+use crate::pack::{Fill, Packs};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
 use crate::tombstone::Tombstone;
@@ -55,6 +57,8 @@ enum Reply {
 pub(crate) struct Scratch {
     batch: Batch,
     times: Vec<Timestamp>,
+    /// A pack that a record named and the manifest does not.
+    pub unknown_pack: Option<u64>,
 }
 
 impl Scratch {
@@ -63,17 +67,29 @@ impl Scratch {
         &mut self,
         record: Record<'_>,
         head: &mut Head,
+        packs: &Packs,
         sift: impl FnOnce(&mut Batch),
     ) -> Result<(), Malformed> {
         if record.kind == RecordKind::Delete {
             head.delete(Tombstone::decode(record.sequence, record.payload)?);
             return Ok(());
         }
-        self.batch.decode(record.payload, &mut self.times)?;
+        let mut reader = Reader::new(record.payload);
+        for _ in 0..if record.kind == RecordKind::Objects { reader.count()? } else { 0 } {
+            let (id, fill) = (reader.varint()?, Fill::decode(&mut reader)?);
+            match packs.get(id) {
+                Some(pack) => pack.grow_to(fill),
+                None => self.unknown_pack = Some(id),
+            }
+        }
+        self.batch.decode(reader.rest(), &mut self.times)?;
         sift(&mut self.batch);
         head.append(record.sequence, &self.batch);
+        if record.kind == RecordKind::Objects {
+            head.note_objects(&self.batch, packs);
+        }
         if self.batch.len() > KEPT_SCRATCH_ROWS {
-            *self = Self::default();
+            (self.batch, self.times) = Default::default();
         }
         Ok(())
     }
@@ -93,6 +109,15 @@ impl Committer {
 impl Shared {
     /// Returns once the record, and every change to the catalog before it, is durable and readable.
     pub fn commit(&self, record: Option<(RecordKind, Vec<u8>)>) -> Result<()> {
+        self.commit_if(record, || true).map(drop)
+    }
+
+    /// Like [`Self::commit`], if `is_wanted` holds at the moment when the record takes its place among the others.
+    pub fn commit_if(
+        &self,
+        record: Option<(RecordKind, Vec<u8>)>,
+        is_wanted: impl FnOnce() -> bool,
+    ) -> Result<bool> {
         if let Some((_, payload)) = record.as_ref().filter(|record| record.1.len() > MAX_RECORD_BYTES) {
             let bytes = payload.len();
             return Err(Error::Invalid(format!(
@@ -101,6 +126,9 @@ impl Shared {
         }
         let (reply, replies) = sync_channel(1);
         let mut queue = self.committer.queue.lock();
+        if !is_wanted() {
+            return Ok(false);
+        }
         queue.waiting.push(Job { record, reply });
         let mut leads = !std::mem::replace(&mut queue.has_leader, true);
         drop(queue);
@@ -110,7 +138,7 @@ impl Shared {
             }
             match replies.recv().map_err(|_| Error::Closed)? {
                 Reply::Lead => leads = true,
-                Reply::Done(result) => return result,
+                Reply::Done(result) => return result.map(|()| true),
             }
         }
     }
@@ -132,7 +160,9 @@ impl Shared {
             let mut scratch = self.committer.scratch.lock();
             for &record in &records {
                 scratch
-                    .apply(record, &mut head, |batch| Feed::note(&self.feed, batch, self.options.feed_rows()))
+                    .apply(record, &mut head, &view.packs, |batch| {
+                        Feed::note(&self.feed, batch, self.options.feed_rows())
+                    })
                     .expect("a record that was just encoded decodes");
             }
             head.log_bytes += log_bytes;

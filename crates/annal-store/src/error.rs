@@ -34,6 +34,22 @@ pub enum Error {
     StorageGroups { created: u32, asked: u32 },
     #[error("there is already a series at {0}; nothing was changed")]
     Taken(annal_model::TreePath),
+    #[error(
+        "{series} already has an object at {time} that this write would replace; nothing was stored. Choose another time, or ask to overwrite it"
+    )]
+    Conflict { series: String, time: annal_model::Timestamp },
+    #[error(
+        "{mark} is missing, so that folder does not hold this store's objects; mount their volume, or give the folder that has this file"
+    )]
+    ObjectsMissing { mark: PathBuf },
+    #[error("{path} holds the objects of another store; give each store a folder of its own")]
+    ForeignObjects { path: PathBuf },
+    #[error(
+        "the manifest does not list pack {id}, which a sample refers to; restore the folder from a backup"
+    )]
+    PackLost { id: u64 },
+    #[error("a running read or upload still holds a file with erased data; erase again when it has ended")]
+    InUse,
     #[error("{0}")]
     Invalid(String),
     #[error("writes come faster than the disk takes them; retry shortly")]
@@ -59,12 +75,17 @@ impl Error {
     /// What the caller should do.
     pub fn remedy(&self) -> Remedy {
         match self {
-            Self::Taken(_) => Remedy::Conflict,
             Self::Invalid(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
-            Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => Remedy::Retry,
+            Self::Taken(_) | Self::Conflict { .. } => Remedy::Conflict,
+            Self::InUse | Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => {
+                Remedy::Retry
+            }
             Self::Damaged { .. }
             | Self::UnknownVersion { .. }
             | Self::ManifestLost { .. }
+            | Self::ObjectsMissing { .. }
+            | Self::ForeignObjects { .. }
+            | Self::PackLost { .. }
             | Self::LabelsLost { .. } => Remedy::Repair,
         }
     }

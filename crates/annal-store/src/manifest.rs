@@ -13,7 +13,10 @@
 //! | first log        | the number of the oldest log file that a start must replay           |
 //! | flushed sequence | the commits up to this one are in segments                           |
 //! | tables           | count; for each, oldest first: id, size and [`TableMeta`]            |
-//! | segments         | count; for each, by last sequence: id, folder, size and [`SegmentMeta`] |
+//! | segments         | count; for each, by last sequence: id, folder, size, [`SegmentMeta`] and [`Holdings`] |
+//! | packs elsewhere  | 1 if they are outside the store's folder, or else 0                  |
+//! | packs            | count, and each [`Pack`]                                             |
+//! | object series    | length, and the [set](crate::ids) of those that ever held an object or long text |
 
 use std::io::ErrorKind;
 use std::path::Path;
@@ -25,7 +28,8 @@ use annal_codec::raw::{Reader, put_bytes, put_varint};
 use crate::catalog::{Identity, Table, TableMeta};
 use crate::error::{Error, IoContext, Result};
 use crate::file::{BLOCK_BYTES, Files, Format, MANIFEST, Place, StoredFile, checksum};
-use crate::ids::{FileId, Sequence};
+use crate::ids::{FileId, IdSet, Sequence, put_id_set, stored_ids};
+use crate::pack::{Holdings, Pack};
 use crate::segment::{Segment, SegmentMeta};
 
 pub(crate) const DRAFT: &str = "manifest.new";
@@ -37,6 +41,9 @@ pub(crate) struct Manifest {
     pub flushed_sequence: Sequence,
     pub tables: Vec<Arc<Table>>,
     pub segments: Vec<Arc<Segment>>,
+    pub has_packs_elsewhere: bool,
+    pub packs: Vec<Arc<Pack>>,
+    pub object_series: IdSet,
 }
 
 fn twice(copy: &[u8]) -> Vec<u8> {
@@ -54,7 +61,8 @@ fn sound_copy(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
 
 impl Manifest {
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
-        self.tables.iter().map(|table| &table.file).chain(self.segments.iter().map(|segment| &segment.file))
+        let (tables, packs) = (self.tables.iter().map(|it| &it.file), self.packs.iter().map(|it| &it.file));
+        tables.chain(self.segments.iter().map(|it| &it.file)).chain(packs)
     }
 
     /// After a failure, either this manifest or the one before may be the durable one.
@@ -76,7 +84,14 @@ impl Manifest {
                 put_varint(&mut out, field);
             }
             segment.meta.encode(&mut out);
+            segment.holdings.encode(&mut out);
         }
+        out.push(self.has_packs_elsewhere.into());
+        put_varint(&mut out, self.packs.len() as u64);
+        self.packs.iter().for_each(|pack| pack.encode(&mut out));
+        let mut object_series = Vec::new();
+        put_id_set(&mut object_series, self.object_series.clone());
+        put_bytes(&mut out, &object_series);
         let mut copy = Format::Manifest.preamble();
         put_bytes(&mut copy, &out);
         copy.extend(checksum(&copy).to_le_bytes());
@@ -123,7 +138,8 @@ impl Manifest {
         let tables = tables.collect::<Result<_, _>>()?;
         let segments = (0..reader.count()?).map(|_| {
             let file = files.adopt(FileId(reader.varint()?), Place::Segments(reader.varint()? as u32));
-            Ok(Arc::new(Segment { file, bytes: reader.varint()?, meta: SegmentMeta::decode(reader)? }))
+            let (bytes, meta) = (reader.varint()?, SegmentMeta::decode(reader)?);
+            Ok(Arc::new(Segment { file, bytes, meta, holdings: Holdings::decode(reader)? }))
         });
         Ok(Self {
             identity,
@@ -131,6 +147,11 @@ impl Manifest {
             flushed_sequence,
             tables,
             segments: segments.collect::<Result<_, _>>()?,
+            has_packs_elsewhere: reader.byte()? == 1,
+            packs: (0..reader.count()?)
+                .map(|_| Pack::decode(reader, files).map(Arc::new))
+                .collect::<Result<_, _>>()?,
+            object_series: stored_ids(reader.bytes()?)?,
         })
     }
 }

@@ -1,5 +1,6 @@
 //! How a store is opened.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,11 @@ pub struct Options {
     pub max_active_series: Option<usize>,
     /// How many `root.sgN` branches the tree has. Fixed when the store is created, by default at 5.
     pub storage_groups: Option<u32>,
+    /// Objects and text that are longer go to packs, and the others into slices. At most 16 MiB.
+    /// After a change, [`Store::compact`](crate::Store::compact) moves what is stored.
+    pub object_threshold_bytes: usize,
+    /// Where packs are, if not in the store's own folder.
+    pub objects_folder: Option<PathBuf>,
     /// Whether threads flush and compact by themselves. If not, a write that finds the head full
     /// flushes it, and the caller calls [`Store::maintain`](crate::Store::maintain).
     pub background: bool,
@@ -36,6 +42,8 @@ impl Default for Options {
             memory_bytes: 1024 * MIB,
             max_active_series: None,
             storage_groups: None,
+            object_threshold_bytes: 100_000,
+            objects_folder: None,
             background: true,
             disk: Arc::new(OsDisk),
             seed: std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()),
@@ -57,6 +65,8 @@ pub struct Tuning {
     pub sparse_samples: u64,
     /// The segments of adjacent time windows are merged while they are no larger than this together.
     pub merged_segment_bytes: u64,
+    /// A pack takes no more writes at this size. Those under a 64th of it are merged.
+    pub pack_bytes: u64,
     /// How long a write waits for room before it fails as overloaded.
     pub stall: Duration,
 }
@@ -69,6 +79,7 @@ impl Default for Tuning {
             log_file_bytes: 8 * MIB as u64,
             sparse_samples: 4 << 20,
             merged_segment_bytes: 512 * MIB as u64,
+            pack_bytes: 1024 * MIB as u64,
             stall: Duration::from_secs(5),
         }
     }
@@ -87,6 +98,10 @@ impl Options {
     /// How many samples a follower may fall behind. Each takes 16 bytes.
     pub(crate) fn feed_rows(&self) -> usize {
         (self.memory_bytes / 512).min(2 << 20)
+    }
+
+    pub(crate) fn small_pack_bytes(&self) -> u64 {
+        self.tuning.pack_bytes / 64
     }
 
     pub(crate) fn cache_bytes(&self) -> usize {

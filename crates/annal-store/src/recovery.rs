@@ -9,17 +9,20 @@ use parking_lot::{Mutex, RwLock};
 use crate::catalog::{Catalog, Identity};
 use crate::commit::{Committer, Scratch};
 use crate::error::{Error, IoContext, Result};
-use crate::file::{CATALOG, DAMAGED, Files, Format, LOG, MANIFEST, PREAMBLE_BYTES, SEGMENTS};
+use crate::file::{CATALOG, DAMAGED, Files, Format, LOG, MANIFEST, PACKS, PREAMBLE_BYTES, SEGMENTS};
 use crate::head::Head;
-use crate::ids::Sequence;
+use crate::ids::{FileId, Sequence};
 use crate::log::{self, LogWriter, RecordKind};
 use crate::manifest::{self, Manifest};
 use crate::names::NameHasher;
+use crate::object::ObjectSeries;
 use crate::options::Options;
+use crate::pack::{Packs, Pool, volume};
 use crate::segment::Segments;
 use crate::shared::{Manifests, Shared, View};
 
 const DEFAULT_STORAGE_GROUPS: u32 = 5;
+const MAX_OBJECT_THRESHOLD_BYTES: usize = 16 << 20;
 const FIRST_LOG: u64 = 1;
 
 /// Returns the store's state and the lock on its folder.
@@ -27,8 +30,13 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     if options.storage_groups == Some(0) {
         return Err(Error::Invalid("a store needs at least one storage group".to_owned()));
     }
+    if options.object_threshold_bytes > MAX_OBJECT_THRESHOLD_BYTES {
+        return Err(Error::Invalid("the object threshold cannot be over 16 MiB".to_owned()));
+    }
     let root = &std::path::absolute(root).doing("find", root)?;
-    let files = Files::new(options.disk.clone(), root, options.cache_bytes());
+    let packs_root = options.objects_folder.clone().unwrap_or_else(|| root.join(PACKS));
+    let packs_root = std::path::absolute(&packs_root).doing("find", &packs_root)?;
+    let files = Files::new(options.disk.clone(), root, packs_root, options.cache_bytes());
     files.disk.create_folder(root).doing("create", root)?;
     let lock =
         files.disk.lock(root).doing("lock", root)?.ok_or_else(|| Error::Locked { path: root.clone() })?;
@@ -40,7 +48,7 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     for folder in [root.join(LOG), root.join(SEGMENTS), root.clone()] {
         files.sync_folder(&folder)?;
     }
-    let manifest = match manifest {
+    let mut manifest = match manifest {
         Some(manifest) => manifest,
         None => create(&files, &options)?,
     };
@@ -48,7 +56,8 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     if let Some(asked) = options.storage_groups.filter(|&asked| asked != created) {
         return Err(Error::StorageGroups { created, asked });
     }
-    let logs = Found::list(&files)?.tidy(&files, &manifest)?;
+    let packs_lock = volume::attach(&files, &mut manifest)?;
+    let (logs, stray_packs) = Found::list(&files)?.tidy(&files, &manifest)?;
 
     let mut tombstones = Vec::new();
     for segment in manifest.segments.iter().filter(|segment| segment.meta.deletes > 0) {
@@ -58,6 +67,7 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     let head = Head::new(manifest.flushed_sequence, catalog.next_id());
     let view = View {
         segments: Segments::new(manifest.segments.clone()),
+        packs: Packs::new(manifest.packs.clone()),
         tombstones,
         heads: vec![Arc::new(RwLock::new(head))],
     };
@@ -68,6 +78,9 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
         names: Default::default(),
         catalog,
         committer: Committer::new(LogWriter::new(files.clone(), options.tuning.log_file_bytes, next_log)),
+        pool: Pool::new(files.clone(), manifest.identity.seed, options.clone()),
+        object_series: ObjectSeries::new(&manifest.object_series),
+        claims: Default::default(),
         maintenance: Default::default(),
         meters: Default::default(),
         closing: false.into(),
@@ -77,7 +90,10 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
         options,
     };
     replay(&shared, &logs)?;
-    Ok((shared, lock))
+    // Only now is it known that the log needs none of this.
+    stray_packs.iter().for_each(|path| shared.files.discard(path));
+    shared.view().packs.all.iter().for_each(|pack| pack.trim());
+    Ok((shared, Box::new((lock, packs_lock))))
 }
 
 /// The store's own files that are on the disk.
@@ -94,14 +110,20 @@ impl Found {
         };
         let mut data: HashSet<_> =
             numbered(&files.root.join(CATALOG), Format::Table)?.map(|it| it.1).collect();
-        for folder in files.segment_folders()? {
-            data.extend(numbered(&folder, Format::Segment)?.map(|it| it.1));
+        for (parent, format) in
+            [(&files.root.join(SEGMENTS), Format::Segment), (&files.packs_root, Format::Pack)]
+        {
+            for folder in files.numbered_folders(parent)? {
+                data.extend(numbered(&folder, format)?.map(|it| it.1));
+            }
         }
         Ok(Self { logs: numbered(&files.root.join(LOG), Format::Log)?.collect(), data })
     }
 
     /// Removes the files that the manifest has no use for, and gives the numbers of the logs to replay.
-    fn tidy(mut self, files: &Files, manifest: &Manifest) -> Result<Vec<u64>> {
+    /// Packs are left for the caller to remove.
+    fn tidy(mut self, files: &Files, manifest: &Manifest) -> Result<(Vec<u64>, Vec<PathBuf>)> {
+        let lacks_a_pack = manifest.packs.iter().any(|pack| !self.data.contains(&pack.file.path()));
         for path in manifest.files().map(|file| file.path()) {
             if !self.data.remove(&path) {
                 files.report_damage(format_args!("{} is missing; restore it from a backup", path.display()));
@@ -119,9 +141,17 @@ impl Found {
             let path = log::path(files, missing);
             files.report_damage(format_args!("{} is missing, and any writes in it are lost", path.display()));
         }
+        let mut packs: Vec<_> =
+            unlisted.extract_if(.., |path| Format::Pack.number_of(path).is_some()).collect();
+        let last_pack = packs.iter().filter_map(|path| Format::Pack.number_of(path)).max();
+        files.set_next_id(files.next_id().max(FileId(last_pack.map_or(0, |id| id.saturating_add(1)))));
+        if lacks_a_pack {
+            // One of them may be what it was rewritten into.
+            packs.clear();
+        }
         unlisted.iter().chain(self.logs.values()).for_each(|path| files.discard(path));
         files.discard(&files.root.join(manifest::DRAFT));
-        Ok(logs.into_keys().collect())
+        Ok((logs.into_keys().collect(), packs))
     }
 }
 
@@ -139,13 +169,7 @@ fn create(files: &Arc<Files>, options: &Options) -> Result<Manifest> {
     if let Some(unlisted) = found.data.iter().min().or(found.logs.iter().find(is_used).map(|log| log.1)) {
         return Err(Error::ManifestLost { path: files.root.join(MANIFEST), unlisted: unlisted.clone() });
     }
-    // The folder may be new, and so may those above it. One that cannot be opened is not ours.
-    for folder in files.root.ancestors().skip(1) {
-        match files.disk.sync_folder(folder) {
-            Err(error) if error.kind() == std::io::ErrorKind::PermissionDenied => break,
-            synced => synced.doing("sync", folder)?,
-        }
-    }
+    files.sync_folders_above(&files.root)?;
     LogWriter::new(files.clone(), 0, FIRST_LOG).rotate()?;
     let storage_groups = options.storage_groups.unwrap_or(DEFAULT_STORAGE_GROUPS);
     let manifest = Manifest {
@@ -155,6 +179,9 @@ fn create(files: &Arc<Files>, options: &Options) -> Result<Manifest> {
         flushed_sequence: Sequence(0),
         tables: Vec::new(),
         segments: Vec::new(),
+        has_packs_elsewhere: false,
+        packs: Vec::new(),
+        object_series: Default::default(),
     };
     manifest.write(files).map(|()| manifest)
 }
@@ -201,7 +228,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
         let applied = if record.kind == RecordKind::Catalog {
             shared.catalog.replay(record.payload)
         } else {
-            scratch.apply(record, &mut head, |batch| {
+            scratch.apply(record, &mut head, &view.packs, |batch| {
                 let before = batch.len();
                 shared.catalog.sift_replayed(batch);
                 // A crash may have torn the last group, which was then never acknowledged.
@@ -214,6 +241,13 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
         };
         if applied.is_ok() { recovered += 1 } else { scanned.damage.push(offset) }
     }
+    if let Some(id) = scratch.unknown_pack {
+        return Err(Error::ManifestLost {
+            path: files.root.join(MANIFEST),
+            unlisted: format!("pack {id}").into(),
+        });
+    }
+    shared.object_series.add(&head.object_series);
     if bytes != Format::Log.preamble() {
         head.log_bytes += bytes.len().max(1) as u64;
     }

@@ -1,6 +1,6 @@
 //! The state that writers, readers and the background threads share.
 //!
-//! Locks are taken in this order: a maintenance task's own, the log, the manifest, a head, the view.
+//! Locks are taken in this order: a maintenance task's own or the claims, the log, the manifest, a head, the view.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -18,7 +18,9 @@ use crate::ids::FileId;
 use crate::maintenance::Maintenance;
 use crate::manifest::Manifest;
 use crate::names::{NameHasher, Names};
+use crate::object::{Claims, ObjectSeries};
 use crate::options::Options;
+use crate::pack::{Packs, Pool};
 use crate::segment::Segments;
 use crate::stats::Meters;
 use crate::tombstone::Tombstone;
@@ -30,6 +32,9 @@ pub(crate) struct Shared {
     pub names: Names,
     pub catalog: Catalog,
     pub committer: Committer,
+    pub pool: Arc<Pool>,
+    pub object_series: ObjectSeries,
+    pub claims: Claims,
     pub maintenance: Maintenance,
     pub meters: Meters,
     pub feed: Arc<Mutex<Feed>>,
@@ -42,6 +47,7 @@ pub(crate) struct Shared {
 #[derive(Clone)]
 pub(crate) struct View {
     pub segments: Arc<Segments>,
+    pub packs: Arc<Packs>,
     /// Those of the segments.
     pub tombstones: Vec<Arc<Tombstone>>,
     /// The head that is being flushed, if any, and then the one that takes commits.
@@ -82,6 +88,7 @@ impl Shared {
         let mut manifests = self.manifests.lock();
         let mut next = manifests.current.clone();
         change(&mut next);
+        next.object_series = self.object_series.all();
         next.segments.sort_by_key(|segment| segment.meta.last_sequence);
         if let Err(error) = next.write(&self.files) {
             if next.files().all(|file| file.is_kept()) {
@@ -103,6 +110,7 @@ impl Shared {
         let replaced = view.clone();
         let shown = Arc::make_mut(&mut view);
         shown.segments = Segments::new(manifests.current.segments.clone());
+        shown.packs = Packs::new(manifests.current.packs.clone());
         show(shown);
         drop((view, manifests));
         drop((replaced, earlier));

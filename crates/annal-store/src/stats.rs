@@ -36,6 +36,16 @@ pub struct Stats {
     pub catalog_tables: u64,
     /// Their size.
     pub catalog_bytes: u64,
+    /// The number of packs.
+    pub packs: u64,
+    /// Their size.
+    pub pack_bytes: u64,
+    /// The size of the objects in them that nothing refers to any more.
+    pub dead_pack_bytes: u64,
+    /// Bytes written to packs, by uploads and by compaction.
+    pub pack_bytes_written: u64,
+    /// Objects written, not counting retries.
+    pub objects_written: u64,
     /// Deletes that compaction has yet to carry out.
     pub pending_deletes: u64,
     /// Damaged or missing files found. Each is named in the process's log.
@@ -53,6 +63,7 @@ pub struct Stats {
 #[derive(Default)]
 pub(crate) struct Meters {
     pub samples_written: AtomicU64,
+    pub objects_written: AtomicU64,
     pub background_failures: AtomicU64,
     pub fsync: Histogram,
     pub flush: Histogram,
@@ -65,7 +76,7 @@ pub(crate) fn nanos_since(start: Instant) -> u64 {
 
 impl Shared {
     pub fn stats(&self) -> Stats {
-        let (view, catalog) = (self.view(), self.catalog.view());
+        let ((packs, view), catalog) = (self.pack_usage(), self.catalog.view());
         let of_heads =
             |figure: fn(&crate::head::Head) -> u64| view.heads.iter().map(|head| figure(&head.read())).sum();
         Stats {
@@ -82,6 +93,11 @@ impl Shared {
             segment_samples: view.segments.iter().map(|segment| segment.meta.samples).sum(),
             catalog_tables: catalog.tables.len() as u64,
             catalog_bytes: catalog.tables.iter().map(|table| table.bytes).sum(),
+            packs: packs.len() as u64,
+            pack_bytes: packs.iter().map(|it| it.pack.fill().bytes).sum(),
+            dead_pack_bytes: packs.iter().map(|it| it.dead_bytes).sum(),
+            pack_bytes_written: self.files.pack_bytes_written.load(Relaxed),
+            objects_written: self.meters.objects_written.load(Relaxed),
             pending_deletes: view.tombstones.len() as u64 + of_heads(|head| head.tombstones.len() as u64),
             damage_found: self.files.damage_found.load(Relaxed),
             background_failures: self.meters.background_failures.load(Relaxed),

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 
-use annal_model::{Labels, MetricMetadata, Selector, TimeRange};
+use annal_model::{Labels, MetricMetadata, Selector, TimeRange, Timestamp};
 use parking_lot::Mutex;
 
 use crate::batch::Batch;
 use crate::error::{Error, Result};
-use crate::ids::{SeriesId, Track};
+use crate::ids::{Sequence, SeriesId, Track};
 use crate::log::RecordKind;
-use crate::maintenance::Diligence;
+use crate::maintenance::{Diligence, Erased};
 use crate::names::{NameHash, NameHasher};
+use crate::object::{OnConflict, Placed};
 use crate::options::Options;
+use crate::pack::Upload;
 use crate::read::{Selection, Timeline};
 use crate::recovery;
 use crate::resolve::{Name, Naming, Unnamed};
@@ -24,6 +26,7 @@ use crate::tombstone::Tombstone;
 
 /// The protocol number of names that are encoded [`Labels`].
 const LABELS_PROTOCOL: u8 = 0;
+const MAX_DELETED_SAMPLES: usize = 10_000_000;
 
 /// A folder of series. All calls block, and any number of threads may make them.
 ///
@@ -89,12 +92,20 @@ impl Store {
     }
 
     /// Returns once the whole batch is durable and readable. After an error, a restart may show
-    /// all of the batch or none of it.
+    /// all of the batch or none of it. It [refuses](OnConflict::Refuse) to replace an object.
     pub fn write(&self, batch: &Batch) -> Result<()> {
-        self.shared.wait_for_room_in_head()?;
-        self.shared.commit((!batch.is_empty()).then(|| (RecordKind::Batch, batch.encode())))?;
-        self.shared.meters.samples_written.fetch_add(batch.len() as u64, Relaxed);
-        Ok(())
+        self.write_with(batch, self.upload(), OnConflict::Refuse).map(drop)
+    }
+
+    /// Starts streaming the bytes of objects for [`Self::write_with`].
+    pub fn upload(&self) -> Upload {
+        Upload::new(self.shared.pool.clone())
+    }
+
+    /// Like [`Self::write`], for a batch whose objects may have their bodies from `upload`.
+    /// Says what became of each object, in the order of the rows.
+    pub fn write_with(&self, batch: &Batch, upload: Upload, on_conflict: OnConflict) -> Result<Vec<Placed>> {
+        self.shared.write(batch, upload, on_conflict)
     }
 
     /// Durably removes the samples and exemplars that these series have in `range`. Later writes there stay.
@@ -105,7 +116,36 @@ impl Store {
         let tracks = [Track::samples, Track::exemplars]
             .into_iter()
             .flat_map(|track| series.iter().map(move |&id| track(id).0));
-        self.shared.commit(Some((RecordKind::Delete, Tombstone::encode(range, tracks.collect()))))
+        self.commit_delete(&Tombstone::of_range(Sequence(0), range, tracks.collect()))
+    }
+
+    /// Durably removes single samples, given in any order, in one commit.
+    pub fn delete_samples(&self, samples: &[(SeriesId, Timestamp)]) -> Result<()> {
+        if samples.len() > MAX_DELETED_SAMPLES {
+            return Err(Error::Invalid(format!(
+                "one delete cannot name over {MAX_DELETED_SAMPLES} single samples; narrow it"
+            )));
+        }
+        let samples: Vec<_> = samples.iter().map(|&(series, time)| (Track::samples(series), time)).collect();
+        if samples.is_empty() {
+            Ok(())
+        } else {
+            self.commit_delete(&Tombstone::of_samples(Sequence(0), samples))
+        }
+    }
+
+    fn commit_delete(&self, tombstone: &Tombstone) -> Result<()> {
+        self.shared.commit(Some((RecordKind::Delete, tombstone.encode())))
+    }
+
+    /// Removes from every file whatever these series had in `range` that has been deleted or replaced,
+    /// however much must be rewritten for it. The caller must hold no [`Timeline`], [`Selection`] or body.
+    pub fn erase(&self, series: &[SeriesId], range: TimeRange) -> Result<Erased> {
+        self.shared.check_open()?;
+        self.shared.erase(
+            &series.iter().flat_map(|&id| [Track::samples(id).0, Track::exemplars(id).0]).collect(),
+            range,
+        )
     }
 
     /// Finds the series that pass any of the selectors, to read their samples in `range`.
@@ -163,9 +203,11 @@ impl Store {
         self.shared.catalog.identity.storage_groups
     }
 
-    /// Moves the head into segments and gives back the log's space.
+    /// Moves the head into segments and closes the open packs, which gives back the log's space and what they had reserved.
     pub fn flush(&self) -> Result<()> {
-        self.shared.check_open().and_then(|()| self.shared.flush())
+        self.shared.check_open()?;
+        self.shared.pool.close_all();
+        self.shared.flush()
     }
 
     /// Flushes, carries out deletes, and merges files until they are as few and as small as is reasonable.
@@ -178,7 +220,10 @@ impl Store {
         manifest.files().for_each(|file| file.forgive());
         // It would hold the files that are about to be replaced.
         drop(manifest);
-        self.shared.compact(Diligence::Thorough { sequence, changes })
+        let thorough = Diligence::Thorough { sequence, changes };
+        self.shared.compact(thorough)?;
+        self.shared.drop_hidden_samples(&self.shared.object_series.all(), TimeRange::ALL, false)?;
+        self.shared.compact(thorough)
     }
 
     /// Does the merges that the background threads would.
@@ -197,6 +242,7 @@ impl Store {
         let mut folder_lock = self.folder_lock.lock();
         self.stop_background();
         self.shared.wait_for_merges();
+        self.shared.pool.close_all();
         folder_lock.take().map_or(Ok(()), |_held| self.shared.flush())
     }
 

@@ -24,6 +24,8 @@ pub trait Disk: Debug + Send + Sync {
     }
     /// Opens a file to read or sync it.
     fn open(&self, path: &Path) -> Result<Box<dyn File>>;
+    /// Durably cuts off what a file has, or has reserved, beyond `size`.
+    fn shorten(&self, path: &Path, size: u64) -> Result<()>;
     /// Moves a file in one step, in place of any that has the new name.
     fn rename(&self, from: &Path, to: &Path) -> Result<()>;
     /// Removes a file.
@@ -44,6 +46,8 @@ pub trait File: Send + Sync {
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
     /// Adds to its end. A failure may leave a part written.
     fn append(&mut self, bytes: &[u8]) -> Result<()>;
+    /// Sets space aside, if it can, for the file to grow to `size`. Its length stays as it is.
+    fn reserve(&mut self, _size: u64) {}
     /// Shortens it.
     fn truncate(&mut self, size: u64) -> Result<()>;
     /// Makes its bytes durable. After a failure they may be lost, even if a later sync succeeds.

@@ -34,6 +34,12 @@ impl Disk for OsDisk {
         Ok(Box::new(fs::File::open(path)?))
     }
 
+    fn shorten(&self, path: &Path, size: u64) -> Result<()> {
+        let file = fs::File::options().write(true).open(path)?;
+        file.set_len(size.min(file.size()?))?;
+        file.sync_all()
+    }
+
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         fs::rename(from, to)
     }

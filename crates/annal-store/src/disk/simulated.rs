@@ -27,7 +27,7 @@ struct State {
     names: BTreeMap<PathBuf, Node>,
     /// What each name that changed since its folder was synced stood for then.
     unsynced_names: BTreeMap<PathBuf, Option<Node>>,
-    lock: Weak<()>,
+    locks: BTreeMap<PathBuf, Weak<()>>,
     steps_left: Option<u64>,
     free_bytes: Option<usize>,
     syncs_until_failure: Option<u64>,
@@ -50,7 +50,7 @@ impl SimulatedDisk {
             boot: 0,
             names: BTreeMap::from([(PathBuf::from("/"), None)]),
             unsynced_names: BTreeMap::new(),
-            lock: Weak::new(),
+            locks: BTreeMap::new(),
             steps_left: None,
             free_bytes: None,
             syncs_until_failure: None,
@@ -77,7 +77,7 @@ impl SimulatedDisk {
     pub fn kill(&self) -> Self {
         let mut state = self.state.lock();
         state.boot += 1;
-        (state.lock, state.steps_left) = (Weak::new(), None);
+        (state.locks, state.steps_left) = Default::default();
         Self { state: self.state.clone(), boot: state.boot }
     }
 
@@ -188,13 +188,13 @@ impl Content {
 }
 
 impl Disk for SimulatedDisk {
-    fn lock(&self, _folder: &Path) -> Result<Option<Box<dyn Send + Sync>>> {
+    fn lock(&self, folder: &Path) -> Result<Option<Box<dyn Send + Sync>>> {
         let mut state = self.running()?;
-        if state.lock.strong_count() > 0 {
+        if state.locks.get(folder).is_some_and(|lock| lock.strong_count() > 0) {
             return Ok(None);
         }
         let lock = Arc::new(());
-        state.lock = Arc::downgrade(&lock);
+        state.locks.insert(folder.to_owned(), Arc::downgrade(&lock));
         Ok(Some(Box::new(lock)))
     }
 
@@ -207,6 +207,10 @@ impl Disk for SimulatedDisk {
 
     fn open(&self, path: &Path) -> Result<Box<dyn File>> {
         Ok(self.handle(self.running()?.content(path)?))
+    }
+
+    fn shorten(&self, path: &Path, size: u64) -> Result<()> {
+        self.open(path)?.truncate(size)
     }
 
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {

@@ -1,5 +1,5 @@
-//! Appends whole blocks past the page cache. The log is never read back while the store runs, so
-//! caching it would only cost the time to fill pages and push out those that queries need.
+//! Appends whole blocks past the page cache. The log and packs are seldom read back soon, so
+//! caching them would only cost the time to fill pages and push out those that queries need.
 
 use std::fs;
 use std::io::{ErrorKind, Result};
@@ -9,7 +9,11 @@ use std::path::Path;
 use super::File;
 use crate::file::BLOCK_BYTES;
 
-const MAX_WRITE_BYTES: usize = 1 << 20;
+const MAX_COPIED_BYTES: usize = 1 << 20;
+
+fn is_aligned(bytes: &[u8]) -> bool {
+    bytes.as_ptr().addr().is_multiple_of(BLOCK_BYTES)
+}
 
 pub(super) struct UncachedFile {
     file: fs::File,
@@ -32,12 +36,16 @@ impl UncachedFile {
         let whole_blocks =
             self.size.is_multiple_of(BLOCK_BYTES as u64) && bytes.len().is_multiple_of(BLOCK_BYTES);
         if let Some(direct) = self.direct.as_ref().filter(|_| whole_blocks) {
-            self.buffer.clear();
-            self.buffer.reserve(BLOCK_BYTES + bytes.len());
-            let start = self.buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
-            self.buffer.resize(start, 0);
-            self.buffer.extend_from_slice(bytes);
-            match direct.write_all_at(&self.buffer[start..], self.size) {
+            let mut aligned = bytes;
+            if !is_aligned(bytes) {
+                self.buffer.clear();
+                self.buffer.reserve(BLOCK_BYTES + bytes.len());
+                let start = self.buffer.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+                self.buffer.resize(start, 0);
+                self.buffer.extend_from_slice(bytes);
+                aligned = &self.buffer[start..];
+            }
+            match direct.write_all_at(aligned, self.size) {
                 Err(error) if error.kind() == ErrorKind::InvalidInput => self.direct = None,
                 written => return written,
             }
@@ -58,11 +66,18 @@ impl File for UncachedFile {
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let to_boundary = (self.size.wrapping_neg() as usize % BLOCK_BYTES).min(bytes.len());
         let (first, rest) = bytes.split_at(to_boundary);
-        for part in [first].into_iter().chain(rest.chunks(MAX_WRITE_BYTES)).filter(|part| !part.is_empty()) {
+        let part_bytes = if is_aligned(rest) { usize::MAX } else { MAX_COPIED_BYTES };
+        for part in [first].into_iter().chain(rest.chunks(part_bytes)).filter(|part| !part.is_empty()) {
             self.write(part)?;
             self.size += part.len() as u64;
         }
         Ok(())
+    }
+
+    fn reserve(&mut self, size: u64) {
+        // Without it, writes are only slower.
+        rustix::fs::fallocate(&self.file, rustix::fs::FallocateFlags::KEEP_SIZE, self.size, size - self.size)
+            .ok();
     }
 
     fn truncate(&mut self, size: u64) -> Result<()> {

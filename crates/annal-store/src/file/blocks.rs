@@ -15,7 +15,6 @@
 //! The stream starts with the [preamble](super::format). It ends with zeros and a footer, which fill
 //! its last block: the offset (8 bytes) and length (8) of the file's header, and the preamble again.
 
-use std::io::ErrorKind;
 use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -169,7 +168,7 @@ impl BlockWriter {
         }
         let written = self.file.append(&self.pending).and_then(|()| self.file.sync());
         written.doing("write", &self.stored.path())?;
-        self.stored.files.sync_folder(&self.stored.files.folder(self.stored.place))?;
+        self.stored.sync_name()?;
         Ok((self.stored, self.sealed_blocks * BLOCK_BYTES as u64))
     }
 }
@@ -326,12 +325,7 @@ impl StoredFile {
     fn open(&self) -> Result<Arc<OpenFile>> {
         self.files.open.get_or_insert_with(&self.id, || {
             let path = self.path();
-            let file = match self.files.disk.open(&path) {
-                Err(error) if error.kind() == ErrorKind::NotFound => {
-                    return Err(self.damage(0, Malformed("the file is missing")));
-                }
-                opened => opened.doing("open", &path)?,
-            };
+            let file = self.open_uncounted()?;
             let size = file.size().doing("open", &path)?;
             let blocks = size / BLOCK_BYTES as u64;
             let tail = (0..blocks).rev().take(2).find_map(|number| self.read_one(&*file, number).ok());

@@ -2,7 +2,7 @@
 //!
 //! | offset | bytes | field                                                  |
 //! |--------|-------|--------------------------------------------------------|
-//! | 0      | 8     | magic: `annalMAN`, `annalLOG`, `annalCAT` or `annalSEG` |
+//! | 0      | 8     | magic: `annalMAN`, `annalLOG`, `annalCAT`, `annalSEG` or `annalPAK` |
 //! | 8      | 4     | format version, little-endian                          |
 //!
 //! A file with a known magic and an unknown version is refused.
@@ -20,6 +20,7 @@ pub(crate) enum Format {
     Log,
     Table,
     Segment,
+    Pack,
 }
 
 impl Format {
@@ -29,6 +30,7 @@ impl Format {
             Self::Log => b"annalLOG",
             Self::Table => b"annalCAT",
             Self::Segment => b"annalSEG",
+            Self::Pack => b"annalPAK",
         }
     }
 
@@ -38,6 +40,7 @@ impl Format {
             Self::Log => "log",
             Self::Table => "cat",
             Self::Segment => "seg",
+            Self::Pack => "pack",
         }
     }
 

@@ -8,6 +8,7 @@ mod blocks;
 mod format;
 
 use std::any::Any;
+use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
@@ -19,38 +20,44 @@ use quick_cache::sync::Cache;
 pub(crate) use blocks::{Access, BLOCK_BYTES, BlockWriter, Extent, ReadBuffer};
 pub(crate) use format::{Format, PREAMBLE_BYTES, checksum};
 
-use crate::disk::Disk;
+use crate::disk::{Disk, File};
 use crate::error::{Error, IoContext, Result};
 use crate::ids::FileId;
 
 const FOLDER_ENTRIES: usize = 1000;
 const CACHE_SHARDS: usize = 16;
 const MAX_OPEN_FILES: usize = 256;
+const MAX_OPEN_PACKS: usize = 128;
 
 pub(crate) const MANIFEST: &str = "manifest";
 pub(crate) const LOG: &str = "log";
 pub(crate) const CATALOG: &str = "catalog";
 pub(crate) const SEGMENTS: &str = "segments";
+pub(crate) const PACKS: &str = "packs";
 pub(crate) const DAMAGED: &str = "damaged";
 
 pub(crate) struct Files {
     pub disk: Arc<dyn Disk>,
     pub root: PathBuf,
+    pub packs_root: PathBuf,
     pub damage_found: AtomicU64,
+    pub pack_bytes_written: AtomicU64,
     next_id: AtomicU64,
-    /// How many files each folder under `segments` has.
-    folder_sizes: Mutex<Vec<usize>>,
+    /// How many files each folder has.
+    folder_sizes: Mutex<foldhash::HashMap<Place, usize>>,
     /// Files that have left the manifest and are still being read.
     lingering: AtomicU64,
     open: Cache<FileId, Arc<blocks::OpenFile>>,
+    open_packs: Cache<FileId, Arc<dyn File>>,
     decoded: Cache<(FileId, Part), Cached, ByWeight>,
 }
 
-/// Where a file is: among the catalog's tables, or in a numbered folder of segments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Where a file is: among the catalog's tables, or in a numbered folder of segments or packs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Place {
     Catalog,
     Segments(u32),
+    Packs(u32),
 }
 
 /// A piece of a file that is worth keeping in memory.
@@ -78,7 +85,7 @@ impl quick_cache::Weighter<(FileId, Part), Cached> for ByWeight {
 }
 
 impl Files {
-    pub fn new(disk: Arc<dyn Disk>, root: &Path, cache_bytes: usize) -> Arc<Self> {
+    pub fn new(disk: Arc<dyn Disk>, root: &Path, packs_root: PathBuf, cache_bytes: usize) -> Arc<Self> {
         // A shard keeps nothing larger than itself, so their number must not grow with the cores.
         let options = quick_cache::OptionsBuilder::new()
             .shards(CACHE_SHARDS)
@@ -88,11 +95,14 @@ impl Files {
         Arc::new(Self {
             disk,
             root: root.to_owned(),
+            packs_root,
             damage_found: AtomicU64::new(0),
+            pack_bytes_written: AtomicU64::new(0),
             next_id: AtomicU64::new(1),
             folder_sizes: Mutex::default(),
             lingering: AtomicU64::new(0),
             open: Cache::new(MAX_OPEN_FILES),
+            open_packs: Cache::new(MAX_OPEN_PACKS),
             decoded: Cache::with_options(
                 options.expect("the options are valid"),
                 ByWeight,
@@ -120,31 +130,33 @@ impl Files {
 
     /// Takes up a file that the manifest names.
     pub fn adopt(self: &Arc<Self>, id: FileId, place: Place) -> StoredFile {
-        if let Place::Segments(folder) = place {
-            let mut sizes = self.folder_sizes.lock();
-            let folders = sizes.len().max(folder as usize + 1);
-            sizes.resize(folders, 0);
-            sizes[folder as usize] += 1;
-        }
+        *self.folder_sizes.lock().entry(place).or_default() += 1;
         StoredFile { files: self.clone(), id, place, fate: Mutex::new(Fate::Kept), damaged: false.into() }
     }
 
     pub fn new_table(self: &Arc<Self>) -> StoredFile {
+        *self.folder_sizes.lock().entry(Place::Catalog).or_default() += 1;
         self.draft(Place::Catalog)
     }
 
-    /// Names a segment in the first folder that has room.
     pub fn new_segment(self: &Arc<Self>) -> Result<StoredFile> {
+        self.draft_in(Place::Segments)
+    }
+
+    pub fn new_pack(self: &Arc<Self>) -> Result<StoredFile> {
+        self.draft_in(Place::Packs)
+    }
+
+    /// Names a file in the first folder that has room.
+    fn draft_in(self: &Arc<Self>, place: fn(u32) -> Place) -> Result<StoredFile> {
         let mut sizes = self.folder_sizes.lock();
-        let folder = sizes.iter().position(|&size| size < FOLDER_ENTRIES).unwrap_or(sizes.len());
-        if folder == sizes.len() {
-            sizes.push(0);
-        }
-        let place = Place::Segments(folder as u32);
-        if sizes[folder] == 0 {
+        let place = (0..).map(place).find(|place| sizes.get(place).is_none_or(|&size| size < FOLDER_ENTRIES));
+        let place = place.expect("some folder has room");
+        let size = sizes.entry(place).or_default();
+        if *size == 0 {
             self.create_folder(&self.folder(place))?;
         }
-        sizes[folder] += 1;
+        *size += 1;
         Ok(self.draft(place))
     }
 
@@ -156,6 +168,7 @@ impl Files {
     fn folder(&self, place: Place) -> PathBuf {
         match place {
             Place::Catalog => self.root.join(CATALOG),
+            Place::Packs(folder) => self.packs_root.join(format!("{folder:03}")),
             Place::Segments(folder) => self.root.join(SEGMENTS).join(format!("{folder:03}")),
         }
     }
@@ -170,14 +183,29 @@ impl Files {
         self.disk.sync_folder(folder).doing("sync", folder)
     }
 
-    /// Makes the removal of segments durable.
-    pub fn sync_segment_folders(&self) -> Result<()> {
-        self.segment_folders()?.iter().try_for_each(|folder| self.sync_folder(folder))
+    /// A new folder may lie in others that are new. One that cannot be opened is not ours.
+    pub fn sync_folders_above(&self, folder: &Path) -> Result<()> {
+        for folder in folder.ancestors().skip(1) {
+            match self.disk.sync_folder(folder) {
+                Err(error) if error.kind() == ErrorKind::PermissionDenied => break,
+                synced => synced.doing("sync", folder)?,
+            }
+        }
+        Ok(())
     }
 
-    pub fn segment_folders(&self) -> Result<Vec<PathBuf>> {
-        let parent = self.root.join(SEGMENTS);
-        let mut folders = self.disk.list(&parent).doing("list", &parent)?;
+    /// Makes the removal of segments and packs durable.
+    pub fn sync_removals(&self) -> Result<()> {
+        let folders =
+            [self.numbered_folders(&self.root.join(SEGMENTS))?, self.numbered_folders(&self.packs_root)?];
+        folders.iter().flatten().try_for_each(|folder| self.sync_folder(folder))
+    }
+
+    pub fn numbered_folders(&self, parent: &Path) -> Result<Vec<PathBuf>> {
+        let mut folders = match self.disk.list(parent) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+            listed => listed.doing("list", parent)?,
+        };
         folders.retain(|folder| {
             folder.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok()).is_some()
         });
@@ -193,7 +221,7 @@ impl Files {
     /// Removes a file that nothing needs. If that fails, the next start removes it.
     pub fn discard(&self, path: &Path) {
         match self.disk.remove(path) {
-            Err(error) if error.kind() != std::io::ErrorKind::NotFound => {
+            Err(error) if error.kind() != ErrorKind::NotFound => {
                 tracing::warn!("cannot remove {}: {error}", path.display());
             }
             _ => {}
@@ -213,7 +241,7 @@ enum Fate {
     Replaced,
 }
 
-/// A segment or a catalog table. Unless it is kept, dropping this removes the file.
+/// A segment, a pack or a catalog table. Unless it is kept, dropping this removes the file.
 pub(crate) struct StoredFile {
     pub files: Arc<Files>,
     pub id: FileId,
@@ -231,7 +259,27 @@ impl StoredFile {
         match self.place {
             Place::Catalog => Format::Table,
             Place::Segments(_) => Format::Segment,
+            Place::Packs(_) => Format::Pack,
         }
+    }
+
+    pub fn sync_name(&self) -> Result<()> {
+        self.files.sync_folder(&self.files.folder(self.place))
+    }
+
+    /// The caller bounds how many are open.
+    fn open_uncounted(&self) -> Result<Box<dyn File>> {
+        let path = self.path();
+        match self.files.disk.open(&path) {
+            Err(error) if error.kind() == ErrorKind::NotFound => {
+                Err(self.damage(0, Malformed("the file is missing")))
+            }
+            opened => opened.doing("open", &path),
+        }
+    }
+
+    pub fn open_pack(&self) -> Result<Arc<dyn File>> {
+        self.files.open_packs.get_or_insert_with(&self.id, || self.open_uncounted().map(Arc::from))
     }
 
     /// Called before a manifest that names the file is written.
@@ -291,12 +339,14 @@ impl Drop for StoredFile {
         if fate == Fate::Kept {
             return;
         }
-        self.files.open.remove(&self.id);
-        self.files.decoded.retain(|key, _| key.0 != self.id);
-        self.files.discard(&self.path());
-        if let Place::Segments(folder) = self.place {
-            self.files.folder_sizes.lock()[folder as usize] -= 1;
+        if let Place::Packs(_) = self.place {
+            self.files.open_packs.remove(&self.id);
+        } else {
+            self.files.open.remove(&self.id);
+            self.files.decoded.retain(|key, _| key.0 != self.id);
         }
+        self.files.discard(&self.path());
+        self.files.folder_sizes.lock().entry(self.place).and_modify(|size| *size -= 1);
         if fate == Fate::Replaced {
             self.files.lingering.fetch_sub(1, Relaxed);
         }

@@ -29,6 +29,7 @@ const NEW_TAG: u8 = 0x3d;
 /// Chunks are decoded whole, so these bound the cost of reading a few samples.
 const MAX_SAMPLES: u16 = 4096;
 const MAX_BYTES: usize = 16 << 10;
+const MAX_OBJECTS: u16 = 64;
 
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Chunk {
@@ -65,7 +66,8 @@ impl Chunk {
 
     #[inline]
     pub(super) fn is_full(&self) -> bool {
-        self.count >= MAX_SAMPLES || self.tokens.approximate_bytes() >= MAX_BYTES
+        self.count >= if self.kind == Kind::Object { MAX_OBJECTS } else { MAX_SAMPLES }
+            || self.tokens.approximate_bytes() >= MAX_BYTES
     }
 
     /// Whether a scalar with this time and tag continues the chunk evenly, and leaves it room for more.

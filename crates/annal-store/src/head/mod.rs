@@ -11,17 +11,21 @@ mod slots;
 
 use std::sync::Arc;
 
-use annal_model::{Samples, TimeRange, Timestamp};
+use annal_model::{Samples, TimeRange, Timestamp, Value};
 
 use self::chunk::{Change, Chunk, Tokens};
 use self::slots::Slots;
 use crate::batch::Batch;
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
+use crate::object::long_text;
+use crate::pack::{Pack, Packs, Reference};
 use crate::tombstone::Tombstone;
 use crate::window::Census;
 
 /// So few chunks stay in the nearest cache between the two passes over them.
 const ROWS_AT_ONCE: usize = 256;
+/// What an object takes once decoded. Charging it keeps those few that a filter must read row by row.
+const DECODED_OBJECT_BYTES: usize = 512;
 
 pub(crate) struct Head {
     slots: Slots,
@@ -32,6 +36,10 @@ pub(crate) struct Head {
     /// The tracks whose samples may have come out of order.
     disordered: IdSet,
     pub tombstones: Vec<Arc<Tombstone>>,
+    /// By id: the packs that its log refers to, and the sizes of its objects in each.
+    pub packs: foldhash::HashMap<u64, (Arc<Pack>, u64)>,
+    /// The series that got an object or long text.
+    pub object_series: IdSet,
     pub census: Census,
     pub first_sequence: Sequence,
     pub last_sequence: Sequence,
@@ -64,6 +72,8 @@ impl Head {
             tracks: Arc::default(),
             disordered: IdSet::new(),
             tombstones: Vec::new(),
+            packs: Default::default(),
+            object_series: IdSet::new(),
             census: Census::default(),
             first_sequence: after.next(),
             last_sequence: after,
@@ -102,7 +112,8 @@ impl Head {
                 self.disordered.insert(track.0);
             }
             chunk.push(&mut self.tokens, time, samples.tag(row), bits, samples.compound(row));
-            if chunk.is_full() {
+            // A reader loads all the long text of a chunk at once.
+            if chunk.is_full() || samples.compound(row).and_then(long_text).is_some() {
                 self.close(track, slot);
             }
             row += 1;
@@ -132,15 +143,35 @@ impl Head {
         rows
     }
 
+    /// Follows [`Self::append`] for a batch that may have objects.
+    pub fn note_objects(&mut self, batch: &Batch, packs: &Packs) {
+        for (row, track) in batch.tracks.iter().enumerate() {
+            let Some(Value::Object(object)) = batch.samples.compound(row) else { continue };
+            self.object_series.insert(track.0);
+            self.heap_bytes += DECODED_OBJECT_BYTES;
+            if let Some((object, pack)) =
+                Reference::of(&object.body).and_then(|it| Some((it, packs.get(it.pack)?)))
+            {
+                self.packs.entry(object.pack).or_insert_with(|| (pack.clone(), 0)).1 += object.size_bytes;
+            }
+        }
+    }
+
+    /// Keeps the packs of a commit that failed until a flush has replaced the log that it may be in.
+    pub fn hold_in_doubt(&mut self, packs: Vec<Arc<Pack>>) {
+        self.log_bytes += 1;
+        packs.into_iter().for_each(|pack| _ = self.packs.entry(pack.file.id.0).or_insert((pack, 0)));
+    }
+
     pub fn delete(&mut self, tombstone: Tombstone) {
         for track in (&*self.tracks & &tombstone.tracks).iter().map(Track) {
             self.close(track, self.slots.find(track).expect("every listed track has a slot"));
-            if self.closed[&track].iter().all(|chunk| tombstone.range.covers(chunk.span)) {
+            if self.closed[&track].iter().all(|chunk| tombstone.covers(chunk.span)) {
                 Arc::make_mut(&mut self.tracks).remove(track.0);
             }
         }
         self.last_sequence = tombstone.sequence;
-        self.heap_bytes += size_of::<Tombstone>() + tombstone.tracks.serialized_size();
+        self.heap_bytes += tombstone.bytes();
         self.tombstones.push(Arc::new(tombstone));
     }
 

@@ -4,7 +4,7 @@
 //! | offset | bytes | field                                                                    |
 //! |--------|-------|--------------------------------------------------------------------------|
 //! | 0      | 1     | marker, `0xA7`. Another format version must take another one             |
-//! | 1      | 1     | kind: 1 [catalog changes](crate::catalog), 2 [a batch](crate::batch), 3 [a delete](crate::tombstone); plus 128 for the first record of a group that was synced together |
+//! | 1      | 1     | kind: 1 [catalog changes](crate::catalog), 2 [a batch](crate::batch), 3 [a delete](crate::tombstone), 4 a count of packs, the id and [fill](crate::pack::Fill) of each, and a batch; plus 128 for the first record of a group that was synced together |
 //! | 2      | 4     | payload length, n                                                        |
 //! | 6      | 8     | sequence number; 0 for catalog changes, which carry their own numbers    |
 //! | 14     | 4     | CRC-32C of the payload                                                   |
@@ -27,6 +27,7 @@ pub(crate) enum RecordKind {
     Catalog = 1,
     Batch = 2,
     Delete = 3,
+    Objects = 4,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -58,7 +59,7 @@ impl<'a> Record<'a> {
         if header[CHECKED_BYTES..] != header_checksum(&header[..CHECKED_BYTES], file_number, offset as u64) {
             return None;
         }
-        let kinds = [RecordKind::Catalog, RecordKind::Batch, RecordKind::Delete];
+        let kinds = [RecordKind::Catalog, RecordKind::Batch, RecordKind::Delete, RecordKind::Objects];
         let payload = rest.get(..u32::from_le_bytes(*header[2..].first_chunk()?) as usize)?;
         (header[14..18] == checksum(payload).to_le_bytes()).then_some(Self {
             kind: kinds.into_iter().find(|&kind| kind as u8 == header[1] & !STARTS_GROUP)?,

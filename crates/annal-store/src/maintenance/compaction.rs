@@ -8,17 +8,20 @@ use std::time::Instant;
 
 use annal_codec::Effort;
 use annal_model::TimeRange;
+use parking_lot::Mutex;
 
 use super::plan::{self, Diligence, Plan};
 use super::rewrite::Rewrite;
 use crate::catalog::merge_tables;
 use crate::error::Result;
-use crate::ids::IdSet;
+use crate::ids::{IdSet, Track};
 use crate::manifest::Manifest;
+use crate::pack::Upload;
 use crate::read::Sources;
 use crate::segment::{Segment, SegmentMeta, Segments};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
+use crate::tombstone::Tombstone;
 
 /// Deletes are held in memory, so beyond this many flushes with some, the oldest are carried out.
 const MAX_DELETE_SEGMENTS: usize = 8;
@@ -47,8 +50,19 @@ impl Shared {
         if let Some(plan) =
             plan::segments(&manifest.segments, diligence, self.options.tuning.merged_segment_bytes)
         {
-            return self.merge_segments(&plan, &manifest).map(|()| true);
+            return self.merge_segments(&plan, &manifest, None).map(|()| true);
         }
+        let threshold_bytes = self.options.object_threshold_bytes as u64;
+        let is_misplaced = |it: &&Arc<Segment>| {
+            diligence.insists_on(it)
+                && !it.file.is_damaged()
+                && !it.holdings.suits(threshold_bytes)
+                && !it
+                    .holdings
+                    .packs
+                    .keys()
+                    .any(|&id| self.view().packs.get(id).is_none_or(|pack| pack.file.is_damaged()))
+        };
         let with_deletes: Vec<_> =
             manifest.segments.iter().filter(|segment| segment.meta.deletes > 0).collect();
         for (index, deletes) in with_deletes.iter().enumerate() {
@@ -62,13 +76,36 @@ impl Shared {
             };
             if let Some(&(segment, _)) = reached.iter().find(is_due) {
                 let plan = Plan { inputs: vec![segment.clone()], effort: Effort::Small };
-                return self.merge_segments(&plan, &manifest).map(|()| true);
+                return self.merge_segments(&plan, &manifest, None).map(|()| true);
             }
         }
-        Ok(false)
+        if let Some(segment) = manifest.segments.iter().find(is_misplaced) {
+            let plan = Plan { inputs: vec![segment.clone()], effort: Effort::Small };
+            self.rewrite_segments(&plan, &manifest, None, Some(Upload::new(self.pool.clone())))?;
+            self.pool.close_all();
+            return Ok(true);
+        }
+        self.compact_packs_once(diligence)
     }
 
-    fn merge_segments(&self, Plan { inputs, effort }: &Plan, manifest: &Manifest) -> Result<()> {
+    /// Leaves out what `hidden` hides, as well as what is deleted.
+    pub(super) fn merge_segments(
+        &self,
+        plan: &Plan,
+        manifest: &Manifest,
+        hidden: Option<Tombstone>,
+    ) -> Result<()> {
+        self.rewrite_segments(plan, manifest, hidden, None)
+    }
+
+    /// With an upload, values move to their side of the threshold.
+    fn rewrite_segments(
+        &self,
+        Plan { inputs, effort }: &Plan,
+        manifest: &Manifest,
+        hidden: Option<Tombstone>,
+        upload: Option<Upload>,
+    ) -> Result<()> {
         let started = Instant::now();
         let (mut sources, mut tracks) =
             (Sources { segments: Segments::new(inputs.clone()), ..Sources::default() }, IdSet::new());
@@ -81,6 +118,8 @@ impl Shared {
         }
         sources.tombstones = self.view().tombstones.clone();
         sources.tombstones.retain(|tombstone| inputs.iter().any(|input| input.is_reached_by(tombstone)));
+        sources.tombstones.extend(hidden.map(Arc::new));
+        sources.packs = self.view().packs.clone();
         let rewrite = Rewrite {
             files: &self.files,
             sources,
@@ -88,10 +127,15 @@ impl Shared {
             cuts: Vec::new(),
             meta,
             replaces: inputs.iter().map(|input| input.file.id).collect(),
+            object_series: &self.object_series,
+            upload: upload.map(Mutex::new),
             seed: self.options.seed,
             cancelled: &self.closing,
         };
         let outputs = rewrite.run()?;
+        if let Some(upload) = &rewrite.upload {
+            upload.lock().make_durable(self)?;
+        }
         let bytes: u64 = outputs.iter().map(|output| output.bytes).sum();
         let replace = |manifest: &mut Manifest| {
             manifest.segments.retain(|segment| !rewrite.replaces.contains(&segment.file.id));
@@ -104,7 +148,7 @@ impl Shared {
     }
 
     fn drop_deletes(&self, deletes: &Arc<Segment>) -> Result<()> {
-        self.files.sync_segment_folders()?;
+        self.files.sync_removals()?;
         let sequences = deletes.meta.first_sequence..=deletes.meta.last_sequence;
         self.commit_manifest(
             |manifest| manifest.segments.retain(|segment| !Arc::ptr_eq(segment, deletes)),
@@ -121,6 +165,13 @@ fn reached_by<'a>(deletes: &Segment, manifest: &'a Manifest) -> Result<Vec<(&'a 
         let mut share = 0.0;
         for tombstone in header.deletes.iter().filter(|tombstone| segment.is_reached_by(tombstone)) {
             let tracks = &segment.header()?.tracks;
+            if tombstone.samples.is_some() {
+                let hidden =
+                    |track| tombstone.samples_in(Track(track), segment.meta.span).map_or(0, <[_]>::len);
+                share += (&**tracks & &tombstone.tracks).iter().map(hidden).sum::<usize>() as f64
+                    / segment.meta.samples as f64;
+                continue;
+            }
             let time_share =
                 length(tombstone.range.intersection(segment.meta.span)) / length(segment.meta.span);
             share += time_share * tracks.intersection_len(&tombstone.tracks) as f64 / tracks.len() as f64;

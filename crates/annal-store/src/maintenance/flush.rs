@@ -109,6 +109,7 @@ impl Shared {
             files: &self.files,
             sources: Sources {
                 segments: Arc::default(),
+                packs: Arc::default(),
                 heads: vec![frozen.clone()],
                 tombstones: head.tombstones.clone(),
             },
@@ -116,6 +117,8 @@ impl Shared {
             cuts: head.census.cuts(self.options.tuning.sparse_samples),
             meta,
             replaces: Vec::new(),
+            object_series: &self.object_series,
+            upload: None,
             seed: self.options.seed,
             // Closing waits for a flush, since it must flush anyway.
             cancelled: &AtomicBool::new(false),

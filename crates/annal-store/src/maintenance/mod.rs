@@ -1,7 +1,10 @@
 //! Decides when to flush, seal and compact, and makes writers wait while that falls behind.
 
 mod compaction;
+mod erase;
 mod flush;
+mod packs;
+mod placement;
 mod plan;
 mod rewrite;
 
@@ -13,6 +16,7 @@ use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
+pub use self::erase::Erased;
 use self::flush::Flusher;
 pub(crate) use self::plan::Diligence;
 use crate::error::{Error, IoContext, Result};
@@ -33,6 +37,8 @@ const ACTIVITY_ROUND: Duration = Duration::from_secs(20 * 60);
 const INDEX_DELAYS: [(usize, Duration); 2] = [(256, Duration::from_secs(1)), (16, Duration::from_secs(10))];
 /// A catalog is quiet once it has gone this long without a new table.
 const QUIET_CATALOG: Duration = Duration::from_secs(15);
+/// A pack that no upload has used for so long is closed.
+const MAX_PACK_PAUSE: Duration = Duration::from_secs(3 * 3600);
 const TICK: Duration = Duration::from_secs(1);
 /// A merge that failed is tried ever more seldom, since no writer waits for it and it may fill the disk again.
 const MAX_MERGE_PAUSE: Duration = Duration::from_secs(60);
@@ -209,6 +215,7 @@ impl Shared {
         // Planning looks at every segment, so it waits for them to change.
         let mut planned = std::sync::Weak::new();
         threads.push(self.spawn("compact", MAX_MERGE_PAUSE, move |shared| {
+            shared.pool.close_idle(MAX_PACK_PAUSE);
             let view = Arc::downgrade(&shared.view());
             let worked = !view.ptr_eq(&planned) && shared.compact_once(Diligence::Routine)?;
             planned = view;

@@ -17,8 +17,8 @@ use crate::segment::Segment;
 use crate::window::{self, BASE_NANOS, TOP_LEVEL};
 
 /// How many files of like size a merge waits for while more are coming.
-const FAN_IN: usize = 8;
-const MAX_INPUTS: usize = 32;
+pub(super) const FAN_IN: usize = 8;
+pub(super) const MAX_INPUTS: usize = 32;
 /// Merging no more than this costs too little to weigh.
 const TINY_BYTES: u64 = 1 << 20;
 
@@ -32,7 +32,7 @@ pub(crate) enum Diligence {
 }
 
 impl Diligence {
-    fn is_thorough(self) -> bool {
+    pub fn is_thorough(self) -> bool {
         matches!(self, Self::Thorough { .. })
     }
 
@@ -49,7 +49,7 @@ pub(super) struct Plan {
 }
 
 /// Whether files of these sizes are worth merging, if the largest may be `ratio` times the others together.
-fn is_balanced(sizes: impl Iterator<Item = u64> + Clone, ratio: u64) -> bool {
+pub(super) fn is_balanced(sizes: impl Iterator<Item = u64> + Clone, ratio: u64) -> bool {
     let (total, largest) = (sizes.clone().sum::<u64>(), sizes.max().unwrap_or(0));
     total <= TINY_BYTES || largest <= ratio * (total - largest)
 }

@@ -7,11 +7,15 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::mpsc::{SyncSender, sync_channel};
 
 use annal_codec::{Effort, Encoder, MAX_SLICE_SAMPLES};
-use annal_model::{Counts, ObjectBody, Samples, TimeRange, Timestamp, Value};
+use annal_model::{Attribute, Counts, Kind, ObjectBody, Samples, TimeRange, Timestamp, Value};
+use parking_lot::Mutex;
 
+use super::placement::Placer;
 use crate::error::{Error, Result};
 use crate::file::{Access, Files};
 use crate::ids::{FileId, IdSet, Track};
+use crate::object::{ObjectSeries, long_text};
+use crate::pack::{Holdings, Upload};
 use crate::read::{Merger, Run, Sources};
 use crate::segment::{EncodedSlice, Segment, SegmentMeta, SegmentWriter, Summary};
 
@@ -19,6 +23,7 @@ use crate::segment::{EncodedSlice, Segment, SegmentMeta, SegmentWriter, Summary}
 const MAX_SLICE_BYTES: usize = 256 << 10;
 /// A slice with fewer samples and fewer bytes decodes too quickly to be worth a summary.
 const SUMMARY_THRESHOLD: usize = 2048;
+const MAX_SLICE_OBJECTS: usize = 512;
 const PARCEL_BYTES: usize = 256 << 10;
 const MAX_TRACKS_A_TURN: usize = 4096;
 const MAX_WORKERS: usize = 8;
@@ -31,6 +36,9 @@ pub(super) struct Rewrite<'a> {
     pub cuts: Vec<Timestamp>,
     pub meta: SegmentMeta,
     pub replaces: Vec<FileId>,
+    pub object_series: &'a ObjectSeries,
+    /// If values are to move to their side of the threshold: where the large ones go.
+    pub upload: Option<Mutex<Upload>>,
     pub seed: u64,
     pub cancelled: &'a AtomicBool,
 }
@@ -49,12 +57,16 @@ struct Packed {
     count: u16,
     /// Of the time column, the values and the summary, which follow one another in the parcel.
     lengths: [u32; 3],
+    /// If it has text or objects.
+    holdings: Option<Box<Holdings>>,
 }
 
 impl Rewrite<'_> {
     pub fn run(&self) -> Result<Vec<Arc<Segment>>> {
         let tracks: Vec<u64> = self.tracks.iter().collect();
-        let cores = std::thread::available_parallelism().map_or(1, usize::from).min(MAX_WORKERS);
+        let cores = std::thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(if self.upload.is_some() { 1 } else { MAX_WORKERS });
         let turns: Vec<&[u64]> =
             tracks.chunks((tracks.len() / (cores * 16)).clamp(1, MAX_TRACKS_A_TURN)).collect();
         let workers = cores.min(turns.len());
@@ -86,13 +98,14 @@ impl Rewrite<'_> {
             return Err(Error::Closed);
         }
         let mut bytes = &parcel.bytes[..];
-        for &Packed { track, span, count, lengths } in &parcel.slices {
+        for &Packed { track, span, count, lengths, ref holdings } in &parcel.slices {
             let [times, values, summary] = lengths
                 .map(|length| bytes.split_off(..length as usize).expect("the parcel holds its slices"));
             let writer = match &mut writers[self.cuts.partition_point(|&cut| cut <= span.first)] {
                 Some(writer) => writer,
                 none => none.insert(SegmentWriter::create(self.files, self.meta, &self.replaces, self.seed)?),
             };
+            holdings.iter().for_each(|holdings| writer.holdings.add_all(holdings));
             writer.add(&EncodedSlice { track, span, count, times, values, summary })?;
         }
         Ok(())
@@ -106,6 +119,19 @@ impl Rewrite<'_> {
         let mut merger = Merger::new(&self.sources, Access::Sequential);
         let mut slicer = Slicer {
             cuts: &self.cuts,
+            placer: Placer {
+                sources: &self.sources,
+                upload: self.upload.as_ref(),
+                buffer: Default::default(),
+            },
+            object_series: self.object_series,
+            largest_inline_bytes: self
+                .sources
+                .segments
+                .iter()
+                .map(|it| it.holdings.largest_inline_bytes)
+                .max()
+                .unwrap_or(0),
             effort: self.meta.effort,
             encoder: Encoder::new(self.meta.effort),
             sender,
@@ -129,6 +155,10 @@ impl Rewrite<'_> {
 /// Cuts one track after another into slices.
 struct Slicer<'a> {
     cuts: &'a [Timestamp],
+    placer: Placer<'a>,
+    object_series: &'a ObjectSeries,
+    /// Bounds the text in slices that are copied unread.
+    largest_inline_bytes: u64,
     effort: Effort,
     encoder: Encoder,
     sender: &'a SyncSender<Result<Parcel>>,
@@ -147,12 +177,14 @@ impl Slicer<'_> {
             let full = count >= MAX_SLICE_SAMPLES / 4 * 3 || bytes as usize >= MAX_SLICE_BYTES / 2;
             full && (effort == Effort::Small || self.effort == Effort::Fast) && self.cuts.is_empty()
         });
-        if stays_as_it_is {
+        if stays_as_it_is && self.placer.upload.is_none() && !self.object_series.contains(track) {
             self.cut(track, true)?;
             let lengths = run.copy_stored(&mut self.parcel.bytes)?;
-            return self.pack(track, span, count, lengths);
+            let holdings =
+                (self.largest_inline_bytes > 0).then(|| Holdings::inline_up_to(self.largest_inline_bytes));
+            return self.pack(track, span, count, lengths, holdings);
         }
-        run.append_to(&mut self.pending)?;
+        run.append_stored(&mut self.pending)?;
         self.cut(track, false)
     }
 
@@ -182,16 +214,30 @@ impl Slicer<'_> {
         if self.pending.compounds().is_empty() {
             return end;
         }
+        let inline_limit_bytes =
+            self.placer.upload.map_or(0, |upload| upload.lock().threshold_bytes() as u64);
         let mut bytes = 0;
         let last = (start..end).find(|&row| {
-            bytes += self.pending.compound(row).map_or(0, approximate_bytes);
+            bytes +=
+                self.pending.compound(row).map_or(0, |value| approximate_bytes(value, inline_limit_bytes));
             bytes >= MAX_SLICE_BYTES
         });
         last.map_or(end, |row| row + 1)
     }
 
     fn encode(&mut self, track: Track, rows: Range<usize>) -> Result<()> {
-        let (times, out) = (&self.pending.times()[rows.clone()], &mut self.parcel.bytes);
+        let has_bytes = |row| matches!(self.pending.tag(row).kind, Kind::Text | Kind::Object);
+        let needs_placing = !self.pending.compounds().is_empty() && rows.clone().any(has_bytes);
+        let (placed, holdings) = needs_placing
+            .then(|| self.placer.place(track.series(), &self.pending, rows.clone()))
+            .transpose()?
+            .unzip();
+        if self.placer.upload.is_some() && holdings.as_ref().is_some_and(|it| !it.packs.is_empty()) {
+            self.object_series.add(&IdSet::from([track.0]));
+        }
+        let (samples, rows) =
+            placed.as_ref().map_or((&self.pending, rows), |placed| (placed, 0..placed.len()));
+        let (times, out) = (&samples.times()[rows.clone()], &mut self.parcel.bytes);
         if bytemuck::cast_slice::<_, i64>(times) != bytemuck::cast_slice::<_, i64>(&self.last_times) {
             times.clone_into(&mut self.last_times);
             self.last_time_column.clear();
@@ -199,21 +245,35 @@ impl Slicer<'_> {
         }
         out.extend_from_slice(&self.last_time_column);
         let values_start = out.len();
-        self.encoder.values(&self.pending, rows.clone(), out);
+        self.encoder.values(samples, rows.clone(), out);
         let values_end = out.len();
         if times.len().max(values_end - values_start) >= SUMMARY_THRESHOLD {
-            Summary::encode(&self.pending, rows, out);
+            Summary::encode(samples, rows, out);
         }
         let lengths = [self.last_time_column.len(), values_end - values_start, out.len() - values_end];
-        self.pack(track, TimeRange { first: times[0], last: times[times.len() - 1] }, times.len(), lengths)
+        self.pack(
+            track,
+            TimeRange { first: times[0], last: times[times.len() - 1] },
+            times.len(),
+            lengths,
+            holdings,
+        )
     }
 
-    fn pack(&mut self, track: Track, span: TimeRange, count: usize, lengths: [usize; 3]) -> Result<()> {
+    fn pack(
+        &mut self,
+        track: Track,
+        span: TimeRange,
+        count: usize,
+        lengths: [usize; 3],
+        holdings: Option<Holdings>,
+    ) -> Result<()> {
         self.parcel.slices.push(Packed {
             track,
             span,
             count: count as u16,
             lengths: lengths.map(|length| length as u32),
+            holdings: holdings.map(Box::new),
         });
         let bytes = self.parcel.bytes.len() + self.parcel.slices.len() * size_of::<Packed>();
         if bytes >= PARCEL_BYTES { self.send(false) } else { Ok(()) }
@@ -226,7 +286,11 @@ impl Slicer<'_> {
     }
 }
 
-fn approximate_bytes(value: &Value) -> usize {
+/// Objects in packs up to `inline_limit_bytes` are about to join the slice.
+fn approximate_bytes(value: &Value, inline_limit_bytes: u64) -> usize {
+    if let Some(text) = long_text(value) {
+        return text.size_bytes() as usize;
+    }
     match value {
         Value::Text(text) => text.len(),
         Value::Exemplar(exemplar) => exemplar.labels.encoded().len(),
@@ -235,8 +299,13 @@ fn approximate_bytes(value: &Value) -> usize {
             Counts::Float(counts) => 4 * (counts.positive.len() + counts.negative.len()),
         },
         Value::Object(object) => {
-            16 * object.attributes.len()
-                + if let ObjectBody::Inline(bytes) = &object.body { bytes.len() } else { 0 }
+            let is_apart = matches!(object.body, ObjectBody::Packed { size_bytes, .. } if size_bytes > inline_limit_bytes);
+            let text_bytes = |attribute: &(String, Attribute)| {
+                if let Attribute::Text(text) = &attribute.1 { text.len() } else { 8 }
+            };
+            // Fetching one object decodes the columns of its whole slice, but reads no other's bytes.
+            object.attributes.iter().map(text_bytes).sum::<usize>().max(MAX_SLICE_BYTES / MAX_SLICE_OBJECTS)
+                + if is_apart { 0 } else { object.body.size_bytes() as usize / 16 }
         }
         _ => 0,
     }

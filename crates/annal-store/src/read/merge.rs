@@ -3,15 +3,17 @@
 
 use std::sync::Arc;
 
-use annal_codec::{Decoder, Effort};
+use annal_codec::Decoder;
 use annal_model::{Samples, TimeRange, Timestamp};
 use parking_lot::RwLock;
 
+use super::run::{Inner, Run};
 use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::head::{ClosedChunk, Head};
 use crate::ids::{Sequence, Track};
-use crate::segment::{Direction, Entry, Header, Segment, Segments, SliceReader, Summary};
+use crate::pack::Packs;
+use crate::segment::{Direction, Entry, Header, Segment, Segments, SliceReader};
 use crate::tombstone::Tombstone;
 
 /// Segments share this many readers, so that memory does not grow with their number.
@@ -21,6 +23,7 @@ const MAX_SLICE_READERS: usize = 32;
 #[derive(Default)]
 pub(crate) struct Sources {
     pub segments: Arc<Segments>,
+    pub packs: Arc<Packs>,
     pub heads: Vec<Arc<RwLock<Head>>>,
     pub tombstones: Vec<Arc<Tombstone>>,
 }
@@ -58,14 +61,17 @@ struct Opened {
 /// The index and the header of the segment that a reader last served.
 type HeldHeader = (usize, Arc<Header>);
 
-struct Loader<'a> {
-    sources: &'a Sources,
+pub(super) struct Loader<'a> {
+    pub sources: &'a Sources,
     slice_readers: Vec<(SliceReader, Option<HeldHeader>)>,
     decoder: Decoder,
 }
 
 pub(crate) struct Merger<'a> {
     loader: Loader<'a>,
+    /// Whether a slice that nothing overlaps is given out undecoded even if some rows must be left out.
+    pub(super) gives_whole_slices: bool,
+    track: Track,
     pieces: Vec<Piece>,
     tombstones: Vec<&'a Tombstone>,
     open_chunks: Vec<Samples>,
@@ -74,17 +80,9 @@ pub(crate) struct Merger<'a> {
     merged: Samples,
 }
 
-/// Consecutive samples of one series. If they are a stored slice, they are decoded only on request.
-pub struct Run<'run, 'a>(Inner<'run, 'a>);
-
-enum Inner<'run, 'a> {
-    Slice { loader: &'run mut Loader<'a>, segment: usize, entry: &'run Entry, next_start: Option<Timestamp> },
-    Decoded(&'run Samples, std::ops::Range<usize>),
-}
-
 impl<'a> Loader<'a> {
     #[inline]
-    fn reader(&mut self, index: usize) -> Result<(&mut SliceReader, &'a Segment, &Header, &mut Decoder)> {
+    pub fn reader(&mut self, index: usize) -> Result<(&mut SliceReader, &'a Segment, &Header, &mut Decoder)> {
         let (segment, (reader, held)) =
             (&self.sources.segments[index], &mut self.slice_readers[index % MAX_SLICE_READERS]);
         if held.as_ref().is_none_or(|held| held.0 != index) {
@@ -94,67 +92,9 @@ impl<'a> Loader<'a> {
         Ok((reader, segment, header, &mut self.decoder))
     }
 
-    fn decode(&mut self, segment: usize, entry: &Entry, out: &mut Samples) -> Result<()> {
+    pub fn decode(&mut self, segment: usize, entry: &Entry, out: &mut Samples) -> Result<()> {
         let (reader, segment, header, decoder) = self.reader(segment)?;
         reader.decode(segment, header, entry, decoder, out)
-    }
-}
-
-impl Run<'_, '_> {
-    /// The times of its first and last sample.
-    pub fn span(&self) -> TimeRange {
-        match &self.0 {
-            Inner::Slice { entry, .. } => entry.clock.span,
-            Inner::Decoded(samples, rows) => {
-                TimeRange { first: samples.times()[rows.start], last: samples.times()[rows.end - 1] }
-            }
-        }
-    }
-
-    /// How many samples it has: at least one.
-    pub fn count(&self) -> usize {
-        match &self.0 {
-            Inner::Slice { entry, .. } => entry.clock.count.into(),
-            Inner::Decoded(_, rows) => rows.len(),
-        }
-    }
-
-    /// Its summary, if it is a whole slice that has one, and that no later write or delete overlaps.
-    pub fn summary(&mut self) -> Result<Option<Summary>> {
-        let Inner::Slice { loader, segment, entry, .. } = &mut self.0 else { return Ok(None) };
-        let (reader, segment, ..) = loader.reader(*segment)?;
-        reader.summary(segment, entry)
-    }
-
-    /// In a scan of a [`Selection`](crate::Selection): whether it is known that no sample in the range follows it before `time`.
-    pub fn is_alone_until(&self, time: Timestamp) -> bool {
-        matches!(self.0, Inner::Slice { next_start, .. } if next_start.is_none_or(|start| start >= time))
-    }
-
-    /// Appends its samples.
-    pub fn append_to(self, out: &mut Samples) -> Result<()> {
-        match self.0 {
-            Inner::Slice { loader, segment, entry, .. } => loader.decode(segment, entry, out),
-            Inner::Decoded(samples, rows) => {
-                out.extend_from(samples, rows);
-                Ok(())
-            }
-        }
-    }
-
-    /// If it is a stored slice: the effort that it was encoded with, and the length of its values.
-    pub(crate) fn stored(&self) -> Option<(Effort, u64)> {
-        let Inner::Slice { loader, segment, entry, .. } = &self.0 else { return None };
-        Some((loader.sources.segments[*segment].meta.effort, entry.values.len))
-    }
-
-    /// See [`SliceReader::copy`].
-    pub(crate) fn copy_stored(self, out: &mut Vec<u8>) -> Result<[usize; 3]> {
-        let Inner::Slice { loader, segment, entry, .. } = self.0 else {
-            panic!("only a stored slice can be copied")
-        };
-        let (reader, segment, header, _) = loader.reader(segment)?;
-        reader.copy(segment, header, entry, out)
     }
 }
 
@@ -164,6 +104,8 @@ impl<'a> Merger<'a> {
         let slice_readers = (0..readers).map(|_| (SliceReader::new(access), None)).collect();
         Self {
             loader: Loader { sources, slice_readers, decoder: Decoder::default() },
+            gives_whole_slices: false,
+            track: Track(0),
             pieces: Vec::new(),
             tombstones: Vec::new(),
             open_chunks: vec![Samples::default(); sources.heads.len()],
@@ -176,6 +118,7 @@ impl<'a> Merger<'a> {
     fn collect(&mut self, track: Track, range: TimeRange) -> Result<()> {
         let (sources, pieces) = (self.loader.sources, &mut self.pieces);
         pieces.clear();
+        self.track = track;
         self.spare.extend(self.opened.drain(..).map(|opened| opened.samples));
         for index in sources.segments.overlapping(range, Direction::Forward) {
             let (reader, segment, header, _) = self.loader.reader(index)?;
@@ -211,7 +154,8 @@ impl<'a> Merger<'a> {
         // A piece that is deleted whole is not read, so that deleting is a way past a damaged one.
         pieces.retain(|piece| {
             let wanted = piece.span.intersection(range);
-            let hides = |it: &&Tombstone| it.reaches(wanted, piece.clean_through) && it.range.covers(wanted);
+            let hides =
+                |it: &&Tombstone| it.reaches(wanted, piece.clean_through) && it.covers_track(track, wanted);
             !wanted.is_empty() && !self.tombstones.iter().any(hides)
         });
         pieces.sort_by_key(|piece| piece.span.first);
@@ -315,12 +259,14 @@ impl<'a> Merger<'a> {
             let piece = &self.pieces[index];
             let next_start = self.pieces.get(index + 1).map(|next| next.span.first);
             let alone = self.opened.is_empty() && next_start.is_none_or(|start| start > piece.span.last);
+            let is_in_piece = |it: &&Tombstone| it.reaches_track(self.track, piece.span, piece.clean_through);
             if let Content::Slice { segment, entry } = &piece.content
                 && alone
-                && kept.covers(piece.span)
-                && !self.tombstones.iter().any(|it| it.reaches(piece.span, piece.clean_through))
+                && (self.gives_whole_slices
+                    || (kept.covers(piece.span) && !self.tombstones.iter().any(is_in_piece)))
             {
-                visit(Run(Inner::Slice { loader: &mut self.loader, segment: *segment, entry, next_start }))?;
+                let (loader, tombstones) = (&mut self.loader, &self.tombstones[..]);
+                visit(Run(Inner::Slice { loader, segment: *segment, entry, next_start, kept, tombstones }))?;
                 continue;
             }
             self.open(index, kept)?;
@@ -339,8 +285,10 @@ impl<'a> Merger<'a> {
             }
             Content::OpenChunk { head } => std::mem::swap(&mut samples, &mut self.open_chunks[*head]),
         }
-        for tombstone in self.tombstones.iter().filter(|it| it.reaches(piece.span, piece.clean_through)) {
-            samples.remove(samples.rows_in(tombstone.range));
+        for tombstone in
+            self.tombstones.iter().filter(|it| it.reaches_track(self.track, piece.span, piece.clean_through))
+        {
+            tombstone.apply(self.track, &mut samples);
         }
         let rows = if range.covers(piece.span) { 0..samples.len() } else { samples.rows_in(range) };
         samples.truncate(rows.end);
@@ -374,7 +322,7 @@ impl<'a> Merger<'a> {
             (&self.merged, 0..self.merged.len())
         };
         if !rows.is_empty() {
-            visit(Run(Inner::Decoded(samples, rows)))?;
+            visit(Run(Inner::Decoded(samples, rows, self.loader.sources)))?;
         }
         let finished = self.opened.extract_if(.., |opened| opened.next_row == opened.samples.len());
         self.spare.extend(finished.map(|opened| opened.samples));

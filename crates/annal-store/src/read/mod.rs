@@ -2,7 +2,9 @@
 
 mod listing;
 mod merge;
+mod objects;
 mod presence;
+mod run;
 mod timeline;
 
 use std::sync::{Arc, OnceLock};
@@ -10,9 +12,10 @@ use std::sync::{Arc, OnceLock};
 use annal_model::{Labels, Sample, Samples, Selector, TimeRange, Timestamp};
 
 pub use self::listing::{Listing, Totals};
-pub use self::merge::Run;
 pub(crate) use self::merge::{Merger, Sources};
+pub use self::objects::Objects;
 use self::presence::Presence;
+pub use self::run::Run;
 pub use self::timeline::{Timeline, TimelineReader};
 use crate::catalog::{CatalogView, LabelReader};
 use crate::error::{Error, Result};
@@ -50,6 +53,7 @@ impl Shared {
             in_heads.push(Presence { tracks, span, clean_through: head.last_sequence, is_head: true });
         });
         let (all, mut sources, mut presences) = (&timeline.sources, Sources::default(), Vec::new());
+        sources.packs = all.packs.clone();
         let relevant =
             all.tombstones.iter().filter(|it| it.range.overlaps(range) && !it.tracks.is_disjoint(&matching));
         sources.tombstones.extend(relevant.cloned());

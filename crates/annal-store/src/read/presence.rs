@@ -25,7 +25,7 @@ impl Presence {
         let mut present = (series & &*self.tracks) | (series & IdSet::from_bitmaps(with_exemplars));
         let wanted = self.span.intersection(range);
         for tombstone in tombstones {
-            if tombstone.reaches(wanted, self.clean_through) && tombstone.range.covers(wanted) {
+            if tombstone.reaches(wanted, self.clean_through) && tombstone.covers(wanted) {
                 present -= &tombstone.tracks;
             }
         }

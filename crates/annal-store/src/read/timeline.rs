@@ -4,7 +4,8 @@ use std::ops::ControlFlow::{self, Break, Continue};
 
 use annal_model::{Sample, Samples, TimeRange, Timestamp};
 
-use super::merge::{Merger, Run, Sources};
+use super::merge::{Merger, Sources};
+use super::run::Run;
 use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::head::Head;
@@ -18,12 +19,12 @@ const MAX_SLICES_AHEAD: usize = 4096;
 /// A hold on all files of one moment. It shows every write and delete that was acknowledged before
 /// [`Store::timeline`](crate::Store::timeline), and perhaps later writes.
 pub struct Timeline {
-    pub(super) sources: Sources,
+    pub(crate) sources: Sources,
 }
 
 /// Reads a [`Timeline`], quickest in order of id.
 pub struct TimelineReader<'a> {
-    merger: Merger<'a>,
+    pub(super) merger: Merger<'a>,
     samples: Samples,
 }
 
@@ -49,7 +50,12 @@ impl Shared {
             visit(&head);
         }
         Timeline {
-            sources: Sources { segments: view.segments.clone(), heads: view.heads.clone(), tombstones },
+            sources: Sources {
+                segments: view.segments.clone(),
+                packs: view.packs.clone(),
+                heads: view.heads.clone(),
+                tombstones,
+            },
         }
     }
 }

@@ -43,6 +43,7 @@ pub(crate) use self::writer::{EncodedSlice, SegmentWriter};
 use crate::error::Result;
 use crate::file::{Extent, Part, StoredFile};
 use crate::ids::{FileId, IdSet, Sequence, Track, put_id_set, stored_ids};
+use crate::pack::Holdings;
 use crate::tombstone::{Tombstone, put_range, read_range};
 
 /// Stored as varints in the order of the fields, with the span as two nanos and the effort as 0 (fast) or 1.
@@ -90,6 +91,7 @@ pub(crate) struct Segment {
     pub file: StoredFile,
     pub bytes: u64,
     pub meta: SegmentMeta,
+    pub holdings: Holdings,
 }
 
 #[derive(Default)]
@@ -138,7 +140,7 @@ impl Header {
         put_varint(&mut out, self.deletes.len() as u64);
         for delete in &self.deletes {
             put_varint(&mut out, delete.sequence.0);
-            put_bytes(&mut out, &Tombstone::encode(delete.range, delete.tracks.clone()));
+            put_bytes(&mut out, &delete.encode());
         }
         let mut tracks = Vec::new();
         put_id_set(&mut tracks, Arc::unwrap_or_clone(self.tracks));

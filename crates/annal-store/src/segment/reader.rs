@@ -1,6 +1,6 @@
 //! Finds and decodes a segment's slices.
 
-use annal_codec::Decoder;
+use annal_codec::{BodyPlace, Decoder, LAYOUT_BYTES, bodies_start};
 use annal_model::{Samples, TimeRange, Timestamp};
 
 use super::directory::{Clock, Entry, decode_page};
@@ -27,7 +27,24 @@ struct DataBuffers {
     shared: ReadBuffer,
 }
 
+/// Reading values no longer than this costs no more than finding out where their bodies start.
+const SHORT_VALUES_BYTES: u64 = 8 << 10;
+
 impl DataBuffers {
+    /// A slice's values without the bytes of its objects, and where those are.
+    #[inline]
+    fn columns(&mut self, segment: &Segment, entry: &Entry, access: Access) -> Result<(&[u8], BodyPlace)> {
+        let mut entry = *entry;
+        if segment.holdings.has_bodies && entry.values.len > SHORT_VALUES_BYTES {
+            let layout = Entry { values: Extent { len: LAYOUT_BYTES as u64, ..entry.values }, ..entry };
+            let start = bodies_start(self.values(segment, &layout, access)?);
+            entry.values.len = entry.values.len.min(start.unwrap_or(u64::MAX));
+        }
+        let values = self.values(segment, &entry, access)?;
+        let offset = entry.values.offset.saturating_add(bodies_start(values).unwrap_or(0));
+        Ok((values, BodyPlace { segment: segment.file.id.0, offset }))
+    }
+
     #[inline]
     fn values(&mut self, segment: &Segment, entry: &Entry, access: Access) -> Result<&[u8]> {
         if entry.shares_values && access == Access::Sequential {
@@ -133,6 +150,21 @@ impl SliceReader {
         decoder: &mut Decoder,
         out: &mut Samples,
     ) -> Result<()> {
+        let (times, columns, place) = self.open(segment, header, entry, decoder)?;
+        decoder
+            .values_without_bodies(columns, place, times, out)
+            .map_err(|cause| segment.file.damage(entry.values.offset, cause))
+    }
+
+    /// A slice's times, its values without the bytes of its objects, and where those are.
+    #[inline]
+    pub fn open(
+        &mut self,
+        segment: &Segment,
+        header: &Header,
+        entry: &Entry,
+        decoder: &mut Decoder,
+    ) -> Result<(&[Timestamp], &[u8], BodyPlace)> {
         let (file, clock) = (&segment.file, entry.clock);
         let damage = |cause| file.damage(entry.values.offset, cause);
         if self.clock != Some((file.id, clock)) {
@@ -143,7 +175,9 @@ impl SliceReader {
             decoder.times(column, clock.count.into(), clock.span, &mut times).map_err(damage)?;
             (self.clock, self.times) = (Some((file.id, clock)), times);
         }
-        decoder.values(self.data.values(segment, entry, self.access)?, &self.times, out).map_err(damage)
+        self.data
+            .columns(segment, entry, self.access)
+            .map(|(columns, place)| (&self.times[..], columns, place))
     }
 
     pub fn summary(&mut self, segment: &Segment, entry: &Entry) -> Result<Option<Summary>> {

@@ -11,6 +11,7 @@ use super::{Header, PageStart, Segment, SegmentMeta};
 use crate::error::Result;
 use crate::file::{BlockWriter, Extent, Files};
 use crate::ids::{FileId, IdSet, Track};
+use crate::pack::Holdings;
 use crate::tombstone::Tombstone;
 
 /// Bounds the memory for finding time columns that recur.
@@ -32,6 +33,7 @@ pub(crate) struct EncodedSlice<'a> {
 pub(crate) struct SegmentWriter {
     blocks: BlockWriter,
     meta: SegmentMeta,
+    pub holdings: Holdings,
     header: Header,
     tracks: IdSet,
     page: PageBuilder,
@@ -53,6 +55,7 @@ impl SegmentWriter {
             meta: SegmentMeta { samples: 0, deletes: 0, span: TimeRange::EMPTY, ..meta },
             header: Header { replaces: replaces.to_vec(), ..Header::default() },
             tracks: IdSet::new(),
+            holdings: Holdings::default(),
             page: PageBuilder::default(),
             directory: Vec::new(),
             shared_clocks: Vec::new(),
@@ -147,6 +150,6 @@ impl SegmentWriter {
         self.header.clocks_offset = self.blocks.write(&self.shared_clocks)?.offset;
         self.header.directory_offset = self.blocks.write(&self.directory)?.offset;
         let (file, bytes) = self.blocks.finish(&self.header.encode(&self.meta))?;
-        Ok(Segment { file, bytes, meta: self.meta })
+        Ok(Segment { file, bytes, meta: self.meta, holdings: self.holdings })
     }
 }

@@ -126,8 +126,9 @@ fn the_segments_and_the_manifest() {
     assert_eq!(file(&disk, "segments/000/0000000003.seg"), one_block(b"annalSEG", 3, &[], &header));
 
     let (tables, two_blocks) = ([1, 1, 0x80, 0x40, 1, 2, 0, 1], [0x80, 0x40]);
-    let segments = [&[2, 2, 0], &two_blocks[..], &meta, &[3, 0], &two_blocks, &deletes_meta].concat();
-    let fields = [&identity(), &[4, 3, 2][..], &tables, &segments].concat();
+    let segments =
+        [&[2, 2, 0], &two_blocks[..], &meta, &[0; 3], &[3, 0], &two_blocks, &deletes_meta, &[0; 3]].concat();
+    let fields = [&identity(), &[4, 3, 2][..], &tables, &segments, &[0; 3]].concat();
     let mut manifest = [&preamble(b"annalMAN"), &[fields.len() as u8][..], &fields].concat();
     manifest.extend(crc32_iscsi(&manifest).to_le_bytes());
     assert_eq!(

@@ -1,4 +1,5 @@
-//! Random writes, deletes, flushes, compactions and faults, checked against a `BTreeMap`.
+//! Random writes of all kinds of value, deletes, flushes, compactions, changes of the object threshold and
+//! faults, checked against a `BTreeMap`.
 //!
 //! `ANNAL_SEEDS=100..200` runs other seeds.
 
@@ -10,10 +11,10 @@ use annal_model::{
     ObjectBody, Quality, ResetHint, Sample, Samples, Selector, Settings, Span, TimeRange, Timestamp, Value,
 };
 use annal_store::disk::SimulatedDisk;
-use annal_store::{Batch, Options, Remedy, Result, Store, Tuning};
+use annal_store::{Batch, Direction, Error, OnConflict, Options, Remedy, Result, Store, Tuning};
 use fastrand::Rng;
 
-use crate::support::{DAY, HOUR, ROOT, SECOND, YEAR, options, read};
+use crate::support::{DAY, HOUR, ROOT, SECOND, YEAR, options, read, with_bytes};
 
 const STEPS: usize = 120;
 
@@ -30,6 +31,7 @@ enum Change {
     Delete(Selector, TimeRange),
     /// A delete as it is logged. It spares a series that only a failed write has, which no selection finds.
     DeleteFound(Vec<Labels>, TimeRange),
+    DeleteSamples(Vec<(Labels, Timestamp)>),
 }
 
 impl Model {
@@ -45,11 +47,29 @@ impl Model {
                 self.samples
                     .retain(|(labels, _, time), _| !(found.contains(labels) && range.contains(*time)));
             }
+            Change::DeleteSamples(samples) => {
+                for (labels, time) in samples {
+                    self.samples.remove(&(labels.clone(), false, *time));
+                }
+            }
             Change::Delete(selector, range) => {
                 self.samples
                     .retain(|(labels, _, time), _| !(selector.matches(labels) && range.contains(*time)));
             }
         }
+    }
+
+    /// Whether a row would replace an object with anything but the same bytes.
+    fn conflicts_with(&self, rows: &[(Labels, Sample)]) -> bool {
+        let mut written = BTreeMap::new();
+        let body = |sample: &Sample| {
+            if let Value::Object(object) = &sample.value { Some(object.body.clone()) } else { None }
+        };
+        rows.iter().any(|(labels, sample)| {
+            let key = (labels.clone(), sample.value.kind() == Kind::Exemplar, sample.time);
+            let old = written.insert(key.clone(), sample).or(self.samples.get(&key)).and_then(body);
+            old.is_some() && old != body(sample)
+        })
     }
 
     fn of(store: &Store) -> Self {
@@ -62,7 +82,7 @@ impl Model {
                     if exemplars { annal_store::Reader::exemplars } else { annal_store::Reader::samples };
                 read(&mut reader, id, &mut samples).unwrap();
                 assert!(samples.times().is_sorted_by(|a, b| a < b), "{labels} is out of order");
-                for sample in samples.iter() {
+                for sample in samples.iter().map(|sample| with_bytes(store, sample).unwrap()) {
                     assert_eq!(model.samples.insert((labels.clone(), exemplars, sample.time), sample), None);
                 }
             }
@@ -79,12 +99,17 @@ struct Run {
     /// Once a change has failed: the model before it, and each change since with whether it was acknowledged.
     history: Option<(Model, Vec<(Change, bool)>)>,
     tuning: Tuning,
+    threshold_bytes: usize,
     /// Where most writes go. It moves forward, so that windows go cold.
     now: i64,
 }
 
-fn open(disk: &SimulatedDisk, tuning: &Tuning) -> Result<Store> {
-    Store::open(ROOT, Options { tuning: tuning.clone(), ..options(disk) })
+fn open(disk: &SimulatedDisk, tuning: &Tuning, object_threshold_bytes: usize) -> Result<Store> {
+    let objects_folder = tuning.pack_bytes.is_multiple_of(3).then(|| "/volume/objects".into());
+    Store::open(
+        ROOT,
+        Options { tuning: tuning.clone(), object_threshold_bytes, objects_folder, ..options(disk) },
+    )
 }
 
 impl Run {
@@ -96,13 +121,24 @@ impl Run {
             log_file_bytes: 1 << random.u32(12..17),
             sparse_samples: 1 << random.u32(0..12),
             merged_segment_bytes: 1 << random.u32(14..22),
+            pack_bytes: random.u64(1..4) << random.u32(12..18),
             ..Tuning::default()
         };
         disk.halt_after(random.u64(..24));
-        drop(open(&disk, &tuning));
+        let threshold_bytes = random.usize(..200);
+        drop(open(&disk, &tuning, threshold_bytes));
         let disk = disk.cut_power();
-        let store = open(&disk, &tuning).unwrap();
-        Self { random, disk, store, model: Model::default(), history: None, tuning, now: 55 * YEAR }
+        let store = open(&disk, &tuning, threshold_bytes).unwrap();
+        Self {
+            random,
+            disk,
+            store,
+            model: Model::default(),
+            history: None,
+            tuning,
+            threshold_bytes,
+            now: 55 * YEAR,
+        }
     }
 
     fn labels(&mut self) -> Labels {
@@ -172,11 +208,11 @@ impl Run {
             Kind::Object => Value::Object(Arc::new(Object {
                 content_type: "image/jpeg".to_owned(),
                 attributes: vec![("speed".to_owned(), Attribute::Int(bits as i64))],
-                body: if random.bool() {
-                    ObjectBody::Inline(vec![bits as u8; random.usize(..300)].into())
-                } else {
-                    ObjectBody::Packed { pack: 3, ordinal: bits, size_bytes: 1 << 20, hash: random.u128(..) }
-                },
+                body: ObjectBody::Inline(
+                    std::iter::repeat_with(|| bits as u8)
+                        .take(if bits == 2 { 5000 } else { random.usize(..300) })
+                        .collect(),
+                ),
             })),
             scalar => Value::from_scalar_bits(scalar, bits).unwrap(),
         }
@@ -186,7 +222,8 @@ impl Run {
         let mut rows = Vec::new();
         for _ in 0..self.random.usize(1..6) {
             let (labels, mixed) = (self.labels(), self.random.u8(..4) == 0);
-            let kind = if self.random.bool() { Kind::Float } else { self.random.choice(Kind::ALL).unwrap() };
+            let kind = self.random.choice(Kind::ALL).unwrap();
+            let kind = self.random.choice([Kind::Float, Kind::Float, Kind::Object, kind, kind]).unwrap();
             // A long run fills slices and chunks.
             let long = kind.is_scalar() && self.random.u8(..100) == 0;
             let (start, mut value) = (self.now - self.random.i64(0..3000) * SECOND, self.value(kind));
@@ -217,7 +254,18 @@ impl Run {
                         .series(labels)
                         .map(|id| batch.push(id, sample.time, sample.value.clone(), sample.quality))
                 };
-                rows.iter().try_for_each(push).and_then(|()| store.write(&batch))
+                // A write that failed may still show after a restart, so until then no conflict can be foreseen.
+                let is_guarded = self.history.is_none() && self.random.u8(..3) == 0;
+                let on_conflict = if is_guarded { OnConflict::Refuse } else { OnConflict::Overwrite };
+                let written = rows
+                    .iter()
+                    .try_for_each(push)
+                    .and_then(|()| store.write_with(&batch, store.upload(), on_conflict));
+                let must_conflict = is_guarded && self.model.conflicts_with(rows);
+                match written {
+                    Err(Error::Conflict { .. }) if must_conflict => return,
+                    written => written.map(|_| assert!(!must_conflict, "an object was replaced")),
+                }
             }
             Change::Delete(selector, range) => {
                 store.select(std::slice::from_ref(selector), *range).and_then(|selection| {
@@ -226,6 +274,10 @@ impl Run {
                     logged = Change::DeleteFound(found, *range);
                     store.delete(selection.ids(), *range)
                 })
+            }
+            Change::DeleteSamples(samples) => {
+                let ids = samples.iter().map(|(labels, time)| Ok((store.series(labels)?, *time)));
+                ids.collect::<Result<Vec<_>>>().and_then(|ids| store.delete_samples(&ids))
             }
             Change::DeleteFound(..) => unreachable!("it is only recorded"),
         };
@@ -253,7 +305,18 @@ impl Run {
 
     fn work(&mut self) {
         match self.random.u8(..100) {
-            0..55 => {
+            0..5 => {
+                let share = self.random.u8(..);
+                let some = self.model.samples.keys().filter(|_| self.random.u8(..) < share / 2);
+                let change =
+                    Change::DeleteSamples(some.map(|(labels, _, time)| (labels.clone(), *time)).collect());
+                self.attempt(change);
+            }
+            5..7 => {
+                let (labels, range) = (self.labels(), self.range());
+                succeeded(self.store.series(&labels).and_then(|id| self.store.erase(&[id], range)).map(drop));
+            }
+            7..55 => {
                 let change = self.write();
                 self.attempt(change);
             }
@@ -277,9 +340,12 @@ impl Run {
                 break;
             }
             self.disk.halt_after(self.random.u64(..30));
-            drop(open(&self.disk, &self.tuning));
+            drop(open(&self.disk, &self.tuning, self.threshold_bytes));
         }
-        self.store = open(&self.disk, &self.tuning).unwrap();
+        if self.random.u8(..3) == 0 {
+            self.threshold_bytes = self.random.usize(..400);
+        }
+        self.store = open(&self.disk, &self.tuning, self.threshold_bytes).unwrap();
         let found = Model::of(&self.store).samples;
         // Each failed change is there whole or not at all.
         if let Some((before, changes)) = self.history.take() {
@@ -316,6 +382,21 @@ impl Run {
             read(&self.store, &selector, range).unwrap() == expected,
             "{selector:?} in {range:?} differs"
         );
+        let Some((labels, mut samples)) = expected.pop_first() else { return };
+        samples.retain(|sample| sample.value.kind() == Kind::Object);
+        let (timeline, id, mut found) =
+            (self.store.timeline(), self.store.series(&labels).unwrap(), Vec::new());
+        let scanned = timeline.reader().scan_objects(id, range, Direction::Forward, |objects| {
+for (row, speed) in objects.attribute("speed")?.into_iter().enumerate() {
+let sample = with_bytes(&self.store, objects.sample(row)?)?;
+assert!(matches!(&sample.value, Value::Object(object) if Some(object.attributes[0].1.borrowed()) == speed));
+found.push(sample);
+}
+Ok::<_, Error>(std::ops::ControlFlow::Continue(()))
+});
+        assert!(scanned.is_ok() && found == samples, "the objects of {labels} in {range:?} differ");
+        let newest = timeline.reader().newest_object(id, range).unwrap();
+        assert_eq!(newest.map(|sample| with_bytes(&self.store, sample).unwrap()), samples.pop());
     }
 
     fn step(&mut self) {
@@ -376,6 +457,7 @@ fn the_store_agrees_with_a_map_through_faults() {
                 files.keys().filter(|path| path.extension().is_some_and(|it| it == extension)).count()
             };
             assert_eq!((count("seg") as u64, count("cat") as u64), (stats.segments, stats.catalog_tables));
+            assert_eq!(count("pack") as u64, stats.packs);
             assert_eq!((stats.pending_deletes, stats.head_samples), (0, 0));
         });
         assert!(result.is_ok(), "seed {seed} failed");

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use annal_model::{Labels, Quality, Sample, Samples, Selector, TimeRange, Timestamp, Value};
+use annal_model::{
+    Labels, Object, ObjectBody, Quality, Sample, Samples, Selector, TimeRange, Timestamp, Value,
+};
 use annal_store::disk::SimulatedDisk;
 use annal_store::{Batch, Options, Result, Store};
 
@@ -36,6 +38,13 @@ pub fn write(store: &Store, labels: &Labels, samples: impl IntoIterator<Item = S
     store.write(&batch)
 }
 
+/// Loads the bytes of an object that was just read.
+pub fn with_bytes(store: &Store, sample: Sample) -> Result<Sample> {
+    let Value::Object(object) = &sample.value else { return Ok(sample) };
+    let body = ObjectBody::Inline(store.timeline().open(object)?.read_all()?);
+    Ok(Sample { value: Value::Object(Arc::new(Object { body, ..Object::clone(object) })), ..sample })
+}
+
 /// The series that have samples in `range`.
 pub fn read(store: &Store, selector: &Selector, range: TimeRange) -> Result<BTreeMap<Labels, Vec<Sample>>> {
     let selection = store.select(std::slice::from_ref(selector), range)?;
@@ -44,7 +53,10 @@ pub fn read(store: &Store, selector: &Selector, range: TimeRange) -> Result<BTre
         reader.samples(id, &mut samples)?;
         if !samples.is_empty() {
             assert_eq!(
-                all.insert(reader.labels(id)?, samples.iter().collect()),
+                all.insert(
+                    reader.labels(id)?,
+                    samples.iter().map(|sample| with_bytes(store, sample)).collect::<Result<_>>()?
+                ),
                 None,
                 "one series has two ids"
             );

@@ -1,0 +1,93 @@
+//! Finds objects in a pack, and reads their bytes under their checksums.
+
+use std::cmp::Ordering;
+use std::io::ErrorKind;
+use std::ops::Range;
+
+use annal_codec::Malformed;
+use bytes::Bytes;
+
+use super::format::{self, CHECKSUM_BYTES, ENTRY_BYTES, PIECE_BYTES};
+use super::{Pack, Reference};
+use crate::error::{Error, Result};
+use crate::file::{Format, PREAMBLE_BYTES, checksum};
+
+impl Pack {
+    /// Where an object starts in the file.
+    pub fn offset_of(&self, object: Reference) -> Result<u64> {
+        let Some(directory) = self.directory else { return Ok(object.ordinal) };
+        let place = |index: u64| {
+            let (mut entry, offset) = ([0; ENTRY_BYTES], directory.offset + index * ENTRY_BYTES as u64);
+            self.read_at(offset, &mut entry)?;
+            format::entry_place(&entry)
+                .ok_or_else(|| self.damage(offset, "a directory entry fails its checksum"))
+        };
+        let mut among = 0..directory.count;
+        while !among.is_empty() {
+            let middle = among.start.midpoint(among.end);
+            let [pack, ordinal, offset] = place(middle).or_else(|_| place(directory.count + middle))?;
+            match (pack, ordinal).cmp(&(object.pack, object.ordinal)) {
+                Ordering::Less => among.start = middle + 1,
+                Ordering::Equal => return Ok(offset),
+                Ordering::Greater => among.end = middle,
+            }
+        }
+        Err(self.damage(directory.offset, "an object is missing from the directory"))
+    }
+
+    /// As much of `range` as lies in one stretch, of the object that starts at `offset`.
+    pub fn read(&self, object: Reference, offset: u64, range: Range<u64>) -> Result<Bytes> {
+        let end = range.end.min(object.stretch(range.start).end);
+        let start = range.start / PIECE_BYTES * PIECE_BYTES;
+        let pieces = self.read_pieces(
+            object,
+            offset,
+            start..end.next_multiple_of(PIECE_BYTES).min(object.size_bytes),
+        )?;
+        Ok(Bytes::from(pieces).slice((range.start - start) as usize..(end - start) as usize))
+    }
+
+    /// Whole pieces of one stretch, and then their checksums.
+    pub(super) fn read_pieces(&self, object: Reference, offset: u64, range: Range<u64>) -> Result<Vec<u8>> {
+        let (stretch, len) = (object.stretch(range.start), range.end - range.start);
+        let (first, start) = (range.start / PIECE_BYTES, offset + format::stored_position(range.start));
+        let mut bytes = vec![0; (len + len.div_ceil(PIECE_BYTES) * CHECKSUM_BYTES) as usize];
+        if range == stretch {
+            self.read_at(start, &mut bytes)?;
+        } else {
+            let (pieces, checksums) = bytes.split_at_mut(len as usize);
+            let skipped = (range.start - stretch.start) / PIECE_BYTES * CHECKSUM_BYTES;
+            self.read_at(start, pieces)?;
+            self.read_at(start + (stretch.end - range.start) + skipped, checksums)?;
+        }
+        let ((pieces, checksums), key) = (bytes.split_at(len as usize), object.key(range.start));
+        for ((piece, stored), index) in
+            pieces.chunks(PIECE_BYTES as usize).zip(checksums.as_chunks().0).zip(0..)
+        {
+            if format::piece_checksum(checksum(piece), first + index, key) != *stored {
+                return Err(
+                    self.damage(start + index * PIECE_BYTES, "a piece of an object fails its checksum")
+                );
+            }
+        }
+        Ok(bytes)
+    }
+
+    fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
+        self.file.open_pack()?.read_at(offset, bytes).map_err(|error| match error.kind() {
+            ErrorKind::UnexpectedEof => self.damage(offset, "the file has lost its end"),
+            _ => self.damage(offset, "a block cannot be read"),
+        })
+    }
+
+    /// The header is read only now, so that a sound read of a pack that is not open costs no second seek.
+    #[cold]
+    fn damage(&self, offset: u64, cause: &'static str) -> Error {
+        let mut preamble = [0; PREAMBLE_BYTES];
+        let has_preamble = self.file.open_pack().is_ok_and(|file| file.read_at(0, &mut preamble).is_ok());
+        match Format::Pack.refuse_unknown_version(&preamble, &self.file.path()) {
+            Err(unknown) if has_preamble => unknown,
+            _ => self.file.damage(offset, Malformed(cause)),
+        }
+    }
+}
