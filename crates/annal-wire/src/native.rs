@@ -21,6 +21,7 @@ mod cursor;
 mod histogram;
 mod points;
 mod sample;
+mod short_decimal;
 
 use std::io::Write;
 
@@ -55,6 +56,9 @@ pub fn write_value(value: &Value, out: &mut Vec<u8>) {
 /// [`write_value`] for a float.
 #[inline]
 pub fn write_float(value: f64, out: &mut Vec<u8>) {
+    if short_decimal::write(value, out) {
+        return;
+    }
     if value.is_finite() {
         out.extend_from_slice(zmij::Buffer::new().format_finite(value).as_bytes());
     } else {

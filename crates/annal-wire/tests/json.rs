@@ -72,3 +72,18 @@ fn a_series_is_its_points_one_by_one() {
         assert_eq!(spelled(|out| writer.put_points(out, points.into_iter())), one_by_one);
     }
 }
+
+#[test]
+fn a_native_float_has_its_shortest_spelling() {
+    let mut random = fastrand::Rng::with_seed(3);
+    let decimal = |_| {
+        let digits = 10i64.pow(random.u32(1..15));
+        random.i64(-digits..digits) as f64 / 10f64.powi(random.i32(0..5))
+    };
+    let edges = [0.0, -0.0, 0.0001, 99_999_999.999_9, 1e8, 0.1 + 0.2, 21.000_05];
+    for value in edges.into_iter().chain((0..200_000).map(decimal)) {
+        let mut out = Vec::new();
+        annal_wire::native::write_float(value, &mut out);
+        assert_eq!(String::from_utf8(out).unwrap(), format!("{value:?}"));
+    }
+}

@@ -101,7 +101,11 @@ impl TreePath {
 
     /// The path one level up, unless this is the root.
     pub fn parent(&self) -> Option<Self> {
-        Some(self.nodes().take(self.depth.checked_sub(1)?).collect())
+        let depth = self.depth.checked_sub(1)?;
+        Some(match self.split_bare_leaf() {
+            Some((text, _)) => Self { text: text.into(), depth, is_labelled: self.is_labelled && depth > 0 },
+            None => self.nodes().take(depth).collect(),
+        })
     }
 
     /// The nodes after `root`.
@@ -117,7 +121,15 @@ impl TreePath {
 
     /// The last node, unless this is the root.
     pub fn leaf(&self) -> Option<Node<'_>> {
-        self.nodes().last()
+        match self.split_bare_leaf() {
+            Some((_, name)) => Some(self.node_at(self.depth - 1, name.into(), false)),
+            None => self.nodes().last(),
+        }
+    }
+
+    /// A last node without backquotes can be found from the end.
+    fn split_bare_leaf(&self) -> Option<(&str, &str)> {
+        self.text.rsplit_once('.').filter(|(_, leaf)| !leaf.ends_with('`'))
     }
 
     /// Whether it is `branch` or under it.

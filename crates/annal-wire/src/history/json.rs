@@ -9,6 +9,8 @@ use super::SampleWriter;
 use crate::json::{put_labels, put_list, put_text};
 use crate::native::{write_float, write_quality, write_value};
 
+const USUAL_SAMPLE_BYTES: usize = 64;
+
 pub(super) fn open_entry(point: &Point, out: &mut Vec<u8>) {
     out.push(b'{');
     put_point(point, out);
@@ -66,6 +68,7 @@ fn spell_ending(quality: Quality, flags: &[&str], out: &mut Vec<u8>) {
 impl SampleWriter {
     pub(super) fn write_json(&mut self, point: &Point, samples: &Samples, out: &mut Vec<u8>) {
         let good_floats = samples.floats();
+        out.reserve(samples.len() * USUAL_SAMPLE_BYTES);
         for row in self.rows(samples) {
             out.extend_from_slice(br#"{"t":""#);
             self.times.write(samples.times()[row], out);

@@ -145,8 +145,12 @@ impl ReplyWriter {
         self.full_bytes = PART_BYTES / 8;
     }
 
-    /// Writes `bytes`, without a copy if nothing is waiting to be sent.
+    /// Writes `bytes`, without a copy if they are many or nothing is waiting to be sent.
     pub fn write_owned(&mut self, bytes: Vec<u8>) -> io::Result<()> {
+        if self.has_begun && !self.buffer.is_empty() && bytes.len() >= self.full_bytes {
+            let part = self.take_part(false);
+            self.send(part)?;
+        }
         if self.buffer.is_empty() {
             self.buffer = bytes;
         } else {

@@ -3,7 +3,7 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use annal_historian::{Direction, Extent, Intervals, Raw, Reader, Series, Transform};
+use annal_historian::{Direction, Extent, Intervals, Raw, Reader, Series};
 use annal_model::{Sample, Samples, TimeRange, Timestamp, TreePath};
 use annal_store::{Point, SeriesId, Store};
 
@@ -46,7 +46,13 @@ impl Read<'_> {
     }
 
     fn series(&self, point: &Point) -> Series<'_> {
-        Series { transform: self.query.objects.as_ref().map(|view| view as &dyn Transform), ..point.into() }
+        self.viewed(point.into())
+    }
+
+    /// Objects never hold, and so neither do their attributes.
+    fn viewed<'a>(&'a self, series: Series<'a>) -> Series<'a> {
+        let view = self.query.objects.as_ref();
+        view.map_or(series, |view| Series { transform: Some(view), holds: false, ..series })
     }
 
     fn intervals(&self) -> Option<&Intervals> {
@@ -109,8 +115,7 @@ impl Read<'_> {
         id: SeriesId,
         raw: &Raw,
     ) -> Result<(usize, Vec<Portion>), ApiError> {
-        let transform = self.query.objects.as_ref().map(|view| view as &dyn Transform);
-        let series = Series { transform, ..Series::new(id) };
+        let series = self.viewed(Series::new(id));
         let extent = reader.extent(series, raw)?;
         let parts = reader.divide(series, &extent, SAMPLES_A_PART)?;
         let samples = parts.iter().map(|(_, samples)| samples).sum();

@@ -127,7 +127,8 @@ impl<'a> PartWriter<'a> {
                     format.open_entry(point, text);
                 }
                 writer.write(point, samples, text);
-                if text.len() >= PIECE_BYTES {
+                // The text of one slice is then a piece, and is not moved to make room for the next.
+                if text.len() >= PIECE_BYTES / 2 {
                     emit((beginning.take(), encoding.piece(text)))?;
                 }
                 Ok(())
