@@ -83,6 +83,19 @@ impl Samples {
         self.tags.is_empty().then_some(self.common_tag)
     }
 
+    /// The tag of each sample, or none if they have a [common one](Self::common_tag).
+    #[inline]
+    pub fn tags(&self) -> &[Tag] {
+        &self.tags
+    }
+
+    /// Gives each sample, all being scalars, its own scalar tag.
+    pub fn retag_scalars(&mut self, tags: Vec<Tag>) {
+        let are_scalars = tags.iter().fold(self.compounds.is_empty(), |all, tag| all & tag.kind.is_scalar());
+        assert!(are_scalars && tags.len() == self.len(), "each scalar needs a scalar tag");
+        self.tags = tags;
+    }
+
     /// The tag of one sample.
     #[inline]
     pub fn tag(&self, row: usize) -> Tag {

@@ -4,8 +4,8 @@
 //! |---------|---------------------------------------------------------------------------|
 //! | count   | varint                                                                    |
 //! | keys    | runs: a number of rows (varint), and by how much track (zigzag) and time (nanos) change at each |
-//! | kind    | one byte: the scalar kind of every row, or 255                            |
-//! | values  | a quality (varint) and 8 bytes a row; after 255, a quality and a value a row |
+//! | kind    | one byte: the scalar kind of every row, 254 for various scalars, or 255   |
+//! | values  | a quality (varint) and 8 bytes a row; after 254, a kind (one byte) a row, runs of a number of rows and a quality (varints), and 8 bytes a row; after 255, a quality and a value a row |
 
 use std::sync::Arc;
 
@@ -15,6 +15,7 @@ use annal_model::{Exemplar, Kind, Quality, Samples, Tag, Timestamp, Value};
 
 use crate::ids::{SeriesId, Track};
 
+const SCALARS: u8 = 254;
 const MIXED: u8 = 255;
 
 /// Samples of any series, in any order, that are stored all or not at all.
@@ -101,10 +102,16 @@ impl Batch {
             Some(tag) => {
                 out.push(tag.kind as u8);
                 put_varint(&mut out, tag.quality.0.into());
-                let start = out.len();
-                out.resize(start + 8 * self.len(), 0);
-                let words = out[start..].as_chunks_mut().0.iter_mut();
-                words.zip(self.samples.bits()).for_each(|(word, bits)| *word = bits.to_le_bytes());
+                put_words(&mut out, self.samples.bits());
+            }
+            None if self.samples.compounds().is_empty() => {
+                out.push(SCALARS);
+                out.extend(self.samples.tags().iter().map(|tag| tag.kind as u8));
+                for run in self.samples.tags().chunk_by(|a, b| a.quality == b.quality) {
+                    put_varint(&mut out, run.len() as u64);
+                    put_varint(&mut out, run[0].quality.0.into());
+                }
+                put_words(&mut out, self.samples.bits());
             }
             None => {
                 out.push(MIXED);
@@ -146,16 +153,27 @@ impl Batch {
             }
             return Ok(());
         }
-        let kind = Kind::ALL.get(usize::from(kind)).filter(|kind| kind.is_scalar());
-        let tag = Tag {
-            kind: *kind.ok_or(Malformed("a batch has an unknown kind"))?,
-            quality: Quality(reader.varint()? as u32),
-        };
-        self.samples.extend_scalars(tag, |all_times, bits| {
+        let fill = |reader: &mut Reader, all_times: &mut Vec<Timestamp>, bits: &mut Vec<u64>| {
             all_times.extend_from_slice(times);
             bits.extend(reader.take(count * 8)?.as_chunks().0.iter().copied().map(u64::from_le_bytes));
             Ok(())
-        })
+        };
+        if kind != SCALARS {
+            let tag = Tag { kind: scalar_kind(kind)?, quality: Quality(reader.varint()? as u32) };
+            return self.samples.extend_scalars(tag, |times, bits| fill(&mut reader, times, bits));
+        }
+        let (mut kinds, mut tags) = (reader.take(count)?, Vec::with_capacity(count));
+        kinds.iter().max().map(|&kind| scalar_kind(kind)).transpose()?;
+        while !kinds.is_empty() {
+            let run = kinds
+                .split_off(..reader.count()?)
+                .ok_or(Malformed("a batch has more qualities than rows"))?;
+            let quality = Quality(reader.varint()? as u32);
+            tags.extend(run.iter().map(|&kind| Tag { kind: Kind::ALL[usize::from(kind)], quality }));
+        }
+        self.samples.extend_scalars(Tag::default(), |times, bits| fill(&mut reader, times, bits))?;
+        self.samples.retag_scalars(tags);
+        Ok(())
     }
 
     /// Keeps the rows whose series pass.
@@ -170,4 +188,20 @@ impl Batch {
             }
         }
     }
+}
+
+fn put_words(out: &mut Vec<u8>, words: &[u64]) {
+    let start = out.len();
+    out.resize(start + 8 * words.len(), 0);
+    out[start..]
+        .as_chunks_mut()
+        .0
+        .iter_mut()
+        .zip(words)
+        .for_each(|(bytes, word)| *bytes = word.to_le_bytes());
+}
+
+fn scalar_kind(number: u8) -> Result<Kind, Malformed> {
+    let kind = Kind::ALL.get(usize::from(number)).filter(|kind| kind.is_scalar());
+    kind.copied().ok_or(Malformed("a batch has an unknown kind"))
 }

@@ -11,7 +11,7 @@ mod slots;
 
 use std::sync::Arc;
 
-use annal_model::{Samples, TimeRange, Timestamp, Value};
+use annal_model::{Samples, Tag, TimeRange, Timestamp, Value};
 
 use self::chunk::{Change, Chunk, Tokens};
 use self::slots::Slots;
@@ -124,13 +124,20 @@ impl Head {
     /// Appends rows from `first_row` on for as long as each continues its chunk, and returns how many did.
     #[inline]
     fn continue_chunks(&mut self, samples: &Samples, first_row: usize, slots: &[u32]) -> usize {
-        let Some(tag) = samples.common_tag().filter(|tag| tag.kind.is_scalar()) else { return 0 };
+        let rows = slots.iter().zip(&samples.times()[first_row..]).zip(&samples.bits()[first_row..]);
+        let rows = rows.map(|((&slot, &time), &bits)| (slot, time, bits));
+        match samples.common_tag() {
+            Some(tag) => self.continue_with(rows.map(|row| (row, tag))),
+            None => self.continue_with(rows.zip(samples.tags()[first_row..].iter().copied())),
+        }
+    }
+
+    #[inline(always)]
+    fn continue_with(&mut self, tagged_rows: impl Iterator<Item = ((u32, Timestamp, u64), Tag)>) -> usize {
         let (mut rows, mut changes) = (0, 0);
-        for ((&slot, &time), &bits) in
-            slots.iter().zip(&samples.times()[first_row..]).zip(&samples.bits()[first_row..])
-        {
+        for ((slot, time, bits), tag) in tagged_rows {
             let chunk = self.slots.chunk_mut(slot);
-            if !chunk.is_continued_by(time, tag) {
+            if !tag.kind.is_scalar() || !chunk.is_continued_by(time, tag) {
                 break;
             }
             let (change, needs_token) = chunk.continue_with(time, bits);
