@@ -31,7 +31,7 @@ fn request<'a>(lines: &'a [u8], database: &'a str) -> Request<'a> {
 
 /// The numbers of the bad lines.
 fn write(store: &Store, request: &Request) -> Vec<usize> {
-    // One conformance case has 500 tags.
+    // One conformance case has 255 tags, to which its name and database are added.
     let options = Options { limits: Limits { max_labels: 512, ..Limits::default() }, ..Options::default() };
     let (_, bad_lines) = Receiver::default().write_lines(store, request, &options).unwrap();
     bad_lines.iter().map(|line| line.number).collect()

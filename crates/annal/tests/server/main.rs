@@ -9,6 +9,7 @@ mod limits;
 mod managing;
 mod mock;
 mod observing;
+mod plant_writing;
 mod querying;
 mod real_readers;
 mod real_senders;
