@@ -1,12 +1,13 @@
 //! Measures annal against its peers on the same input, checks what each stored, and prints the ratios.
 //!
 //! ```text
-//! cargo build --release && target/release/annal-bench [ingest | query | history | size | histogram]
+//! cargo build --release && target/release/annal-bench [ingest | query | plant | history | size | histogram]
 //! ```
 
 mod fleet;
 mod kept;
 mod meter;
+mod plant;
 mod prepared;
 mod server;
 mod suites;
@@ -37,6 +38,8 @@ enum Suite {
     Query(query::Args),
     /// A historian's reads of plant data, also against InfluxDB
     History(history::Args),
+    /// CPU a value under line protocol and JSON, and the size of real plants' data
+    Plant(suites::plant::Args),
     /// Bytes on disk for one host's recording
     Size,
     /// The rate of the histogram's `add`
@@ -76,6 +79,7 @@ fn main() -> Result<()> {
             Suite::Ingest(ingest::Args::default()),
             Suite::Query(query::Args::default()),
             Suite::History(history::Args::default()),
+            Suite::Plant(Default::default()),
             Suite::Size,
             Suite::Histogram,
         ]
@@ -84,6 +88,7 @@ fn main() -> Result<()> {
         let table = match suite {
             Suite::Ingest(args) => ingest::run(&args, &options)?.to_string(),
             Suite::Query(args) => query::run(&args, &options)?,
+            Suite::Plant(args) => suites::plant::run(&args, &options)?,
             Suite::History(args) => history::run(&args, &options)?,
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Histogram => histogram::run(&options)?.to_string(),

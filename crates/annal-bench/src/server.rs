@@ -124,20 +124,24 @@ impl Server {
                 (verified.samples, sent.samples(), "bit for bit")
             }
             Self::VictoriaMetrics(peer) => {
-                let rows = |kind| peer.metric(&format!(r#"vm_rows{{type="storage/{kind}"}}"#)) as u64;
-                let stored = || ["inmemory", "small", "big"].map(rows).iter().sum();
                 let expected = sent.samples() - sent.ordinary_nans();
-                // Its flush can return while rows are still on their way. That work is not counted against it.
-                while stored() < expected && start.elapsed() < SETTLING {
-                    std::thread::sleep(SETTLING / 100);
-                }
-                (stored(), expected, "by count")
+                (victoria_metrics_rows(peer, expected), expected, "by count")
             }
         };
         ensure!(stored == expected, "{expected} samples should be stored, but {stored} are");
         eprintln!("    verified {stored} of {} samples {method} in {:.1?}", sent.samples(), start.elapsed());
         Ok(())
     }
+}
+
+/// Its flush can return while rows are still on their way. That work is not counted against it.
+pub fn victoria_metrics_rows(peer: &Process, expected: u64) -> u64 {
+    let rows = |kind| peer.metric(&format!(r#"vm_rows{{type="storage/{kind}"}}"#)) as u64;
+    let (stored, start) = (|| ["inmemory", "small", "big"].map(rows).iter().sum(), Instant::now());
+    while stored() < expected && start.elapsed() < SETTLING {
+        std::thread::sleep(SETTLING / 100);
+    }
+    stored()
 }
 
 pub fn merge_victoria_metrics(peer: &Process) {

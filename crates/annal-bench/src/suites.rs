@@ -3,5 +3,6 @@
 pub mod histogram;
 pub mod history;
 pub mod ingest;
+pub mod plant;
 pub mod query;
 pub mod size;
