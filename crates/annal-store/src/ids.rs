@@ -30,6 +30,7 @@ impl SeriesId {
 pub(crate) struct Track(pub u64);
 
 impl Track {
+    #[inline]
     pub fn samples(series: SeriesId) -> Self {
         Self(series.0)
     }

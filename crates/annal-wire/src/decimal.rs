@@ -69,11 +69,17 @@ impl Decimal {
         Self::take(text.as_bytes()).filter(|(_, rest)| rest.is_empty()).map(|(number, _)| number)
     }
 
-    /// The nearest float, if one division gives it: its two operands are then exact, so it rounds only once.
+    /// The nearest float, unless this is a whole number that a float might round.
     #[inline(always)]
     pub fn to_float(self) -> Option<f64> {
-        let size = self.digits as i64 as f64 / POWERS_OF_TEN[self.places] as i64 as f64;
-        (self.digits <= 1 << 53).then(|| f64::from_bits(size.to_bits() | u64::from(self.is_negative) << 63))
+        let divisor = POWERS_OF_TEN[self.places];
+        let size = match self.digits {
+            // Both operands are exact, so the division rounds only once.
+            digits if digits <= 1 << 53 => digits as i64 as f64 / divisor as i64 as f64,
+            digits if self.places > 0 => long_quotient(digits, divisor),
+            _ => return None,
+        };
+        Some(f64::from_bits(size.to_bits() | u64::from(self.is_negative) << 63))
     }
 
     /// Its value, if it has no point and fits.
@@ -88,4 +94,14 @@ impl Decimal {
         let size = self.digits.checked_mul(POWERS_OF_TEN[places.checked_sub(self.places)?])?;
         i64::try_from(size).ok().map(|size| if self.is_negative { -size } else { size })
     }
+}
+
+/// Divides to over 60 bits, and sets the lowest if there is a remainder, so that the result rounds as the true one does.
+#[inline]
+fn long_quotient(dividend: u64, divisor: u64) -> f64 {
+    let shift = 62 + dividend.leading_zeros() - divisor.leading_zeros();
+    let scaled = u128::from(dividend) << shift;
+    let quotient = (scaled / u128::from(divisor)) as u64;
+    let has_remainder = (scaled as u64) != quotient.wrapping_mul(divisor);
+    (quotient | u64::from(has_remainder)) as i64 as f64 * f64::from_bits(u64::from(1023 - shift) << 52)
 }

@@ -125,6 +125,15 @@ fn decimals_are_read_as_the_standard_library_reads_them() {
 }
 
 #[test]
+fn lines_may_share_their_time() {
+    let ((store, _folder), time) = (open(), 1_700_000_000_000_000_000);
+    let lines = format!("m a=1 {time}\nm b=1 {time}\nm c=1 {time}0\nm c=1 {}\nm d=1 {time}\n", time + 1);
+    assert_eq!(write(&store, &request(lines.as_bytes(), "")), [3]);
+    let times = stored(&store, Selector::default()).into_values().map(|samples| samples[0].time.0 - time);
+    assert!(times.eq([0, 0, 1, 0]));
+}
+
+#[test]
 fn a_bad_line_costs_no_other() {
     let (store, _folder) = open();
     let lines = "m open=\"x 1\nm v=2 2\r\n\n# note\nm s=\"a\nb\" 3\nm v=?,s=\"\nm v=4 4\n\" 4\nm,t v=5 5\nm w=6,v=x 6\nm v=7 7";

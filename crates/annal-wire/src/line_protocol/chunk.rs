@@ -95,6 +95,8 @@ impl<'a> Chunk<'a> {
         hashes: &mut Vec<NameHash>,
     ) -> bool {
         let hasher = self.store.hasher();
+        // No line has an empty key.
+        let (mut hashed_key, mut key_hash) = (&[][..], self.target);
         self.lines.clear();
         self.fields.clear();
         hashes.clear();
@@ -124,10 +126,12 @@ impl<'a> Chunk<'a> {
                         .then_some(Field { name: found.name, value: Literal::Scalar(Kind::Absent, 0) }),
                 );
             }
-            let key_hash = self.target.then(hasher.hash(PROTOCOL, key));
-            hashes.extend(
-                self.fields[first..].iter().map(|field| key_hash.then(hasher.hash(PROTOCOL, field.name))),
-            );
+            if key != hashed_key {
+                (hashed_key, key_hash) = (key, self.target.then(hasher.hash(PROTOCOL, key)));
+            }
+            for field in &self.fields[first..] {
+                hashes.push(key_hash.then(hasher.hash(PROTOCOL, field.name)));
+            }
             let fields_end = self.fields.len();
             self.lines.push(Line {
                 start,

@@ -63,9 +63,11 @@ impl QualityRule {
 
     /// The part of it that can apply to `request`, which is mostly none.
     pub(super) fn narrowed_to(&self, request: &[u8]) -> Self {
-        Self {
-            carriers: self.carriers.iter().filter(|it| it.finder.find(request).is_some()).cloned().collect(),
-        }
+        // One search rules out both of Telegraf's spellings.
+        let may_be_telegrafs = memchr::memmem::find(request, b"uality=").is_some();
+        let is_there =
+            |it: &&Carrier| (may_be_telegrafs || it.scheme.is_some()) && it.finder.find(request).is_some();
+        Self { carriers: self.carriers.iter().filter(is_there).cloned().collect() }
     }
 
     /// Takes the quality out of a line, whose fields are those from `first` on.

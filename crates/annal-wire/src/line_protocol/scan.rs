@@ -10,6 +10,9 @@ use crate::decimal::Decimal;
 use crate::intake::MAX_ITEM_BYTES;
 use crate::words::{ONES, below, equal, length_until};
 
+/// A space, the 19 digits of nanoseconds since 2001, and a newline.
+const ENDING_BYTES: usize = 21;
+
 #[derive(Clone, Copy)]
 pub(super) struct Field<'a> {
     /// With its backslashes.
@@ -39,12 +42,20 @@ pub(super) struct Scanner<'a> {
     request_bytes: usize,
     precision: Precision,
     now: Timestamp,
+    /// The end of the last line that had a time, from the space before that on. Lines often share their time.
+    last_ending: Option<([u8; ENDING_BYTES], Timestamp)>,
 }
 
 impl<'a> Scanner<'a> {
     pub fn new(request: &'a [u8], precision: Precision, now: Timestamp) -> Self {
         let rest = request.strip_prefix("\u{feff}".as_bytes()).unwrap_or(request);
-        Self { rest, request_bytes: request.len(), precision, now: precision.truncate(now) }
+        Self {
+            rest,
+            request_bytes: request.len(),
+            precision,
+            now: precision.truncate(now),
+            last_ending: None,
+        }
     }
 
     /// Passes blank lines and comments, and gives the offset of the next line.
@@ -92,29 +103,49 @@ impl<'a> Scanner<'a> {
 
     #[inline(always)]
     fn fields(&mut self, fields: &mut Vec<Field<'a>>) -> Result<(), Fault> {
+        let mut ahead = self.rest;
         for _ in 0..MAX_FIELDS {
-            let length = plain_name_length(self.rest);
-            let length = if length > 0 && self.rest.get(length) == Some(&b'=') {
+            let length = plain_name_length(ahead);
+            let length = if length > 0 && ahead.get(length) == Some(&b'=') {
                 length
             } else {
-                unusual_name_length(self.rest)?
+                unusual_name_length(ahead)?
             };
-            let (name, literal) = (&self.rest[..length], &self.rest[length + 1..]);
-            let (value, rest) = match usual_number(literal) {
+            let (name, literal) = (&ahead[..length], &ahead[length + 1..]);
+            let (value, rest) = match usual_value(literal) {
                 Some(found) => found,
                 None => other_value(literal)?,
             };
             fields.push(Field { name, value });
-            self.rest = rest.strip_prefix(b",").unwrap_or(rest);
-            if self.rest.len() == rest.len() {
+            let [b',', next @ ..] = rest else {
+                self.rest = rest;
                 return Ok(());
-            }
+            };
+            ahead = next;
         }
         Err(Fault::TooManyFields)
     }
 
     #[inline(always)]
     fn time(&mut self) -> Result<Timestamp, Fault> {
+        let Some((ending @ [.., b'\n'], rest)) = self.rest.split_first_chunk::<ENDING_BYTES>() else {
+            return self.new_time();
+        };
+        if let Some((last, time)) = &self.last_ending
+            && last == ending
+        {
+            self.rest = rest;
+            return Ok(*time);
+        }
+        let time = self.new_time()?;
+        if self.rest.len() == rest.len() + 1 {
+            self.last_ending = Some((*ending, time));
+        }
+        Ok(time)
+    }
+
+    #[inline(always)]
+    fn new_time(&mut self) -> Result<Timestamp, Fault> {
         self.pass_spaces();
         if ends_line(self.rest) {
             return Ok(self.now);
@@ -181,8 +212,14 @@ fn unusual_name_length(bytes: &[u8]) -> Result<usize, Fault> {
 }
 
 #[inline(always)]
-fn usual_number(bytes: &[u8]) -> Option<(Literal<'_>, &[u8])> {
-    let (number, rest) = Decimal::take(bytes)?;
+fn usual_value(bytes: &[u8]) -> Option<(Literal<'_>, &[u8])> {
+    let Some((number, rest)) = Decimal::take(bytes) else {
+        let (bits, rest) = bytes
+            .strip_prefix(b"true")
+            .map(|rest| (1, rest))
+            .or(bytes.strip_prefix(b"false").map(|rest| (0, rest)))?;
+        return ends_value(rest).then_some((Literal::Scalar(Kind::Bool, bits), rest));
+    };
     let (value, rest) = match rest {
         [b'i', rest @ ..] => (Literal::Scalar(Kind::Int, number.to_int()? as u64), rest),
         _ => (Literal::Scalar(Kind::Float, number.to_float()?.to_bits()), rest),
@@ -201,8 +238,8 @@ fn other_value(bytes: &[u8]) -> Result<(Literal<'_>, &[u8]), Fault> {
     let (token, rest) = token(bytes);
     let digits = || str::from_utf8(&token[..token.len() - 1]).ok();
     let value = match token {
-        b"t" | b"T" | b"true" | b"True" | b"TRUE" => Some((Kind::Bool, 1)),
-        b"f" | b"F" | b"false" | b"False" | b"FALSE" => Some((Kind::Bool, 0)),
+        b"t" | b"T" | b"True" | b"TRUE" => Some((Kind::Bool, 1)),
+        b"f" | b"F" | b"False" | b"FALSE" => Some((Kind::Bool, 0)),
         [b'-' | b'0'..=b'9', .., b'i'] => {
             digits().and_then(|text| Some((Kind::Int, text.parse::<i64>().ok()? as u64)))
         }
