@@ -217,5 +217,5 @@ impl Shared {
 
 fn is_suspect(object: &Object, timeline: &Timeline) -> bool {
     let ObjectBody::Packed { pack, .. } = object.body else { return false };
-    timeline.sources.pack(pack).is_none_or(|pack| pack.file.is_damaged())
+    timeline.sources.pack(pack).is_none_or(|pack| pack.file.is_damaged() || pack.file.open_pack().is_err())
 }

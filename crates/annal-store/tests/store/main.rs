@@ -1,5 +1,6 @@
 //! The store through its public calls, mostly on the simulated disk.
 
+mod frames;
 mod support;
 
 mod catalog;
@@ -9,5 +10,7 @@ mod files;
 mod formats;
 mod listing;
 mod model;
+mod objects;
+mod packs;
 mod timeline;
 mod tree;
