@@ -1,5 +1,7 @@
 //! What is known about a series or a metric, apart from its samples.
 
+use std::collections::BTreeMap;
+
 /// A series' settings. `None` leaves the default in force.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
@@ -15,18 +17,30 @@ pub struct Settings {
     pub hold: Option<bool>,
     /// What a protocol mapped to its name. Any other source that maps to the same name is refused.
     pub source: Option<String>,
+    /// A second name for the last node of its path, in tree SQL.
+    pub alias: Option<String>,
+    /// Pairs that tree SQL can search by. They are no part of its name.
+    pub tags: Option<BTreeMap<String, String>>,
+    /// Pairs that tree SQL only shows.
+    pub attributes: Option<BTreeMap<String, String>>,
 }
 
 impl Settings {
-    /// Takes over the fields that `changes` has. Empty text clears a field.
+    /// Takes over the fields that `changes` has. An empty text or map clears a field.
     pub fn update(&mut self, changes: &Self) {
         for (text, change) in [
             (&mut self.unit, &changes.unit),
             (&mut self.description, &changes.description),
             (&mut self.source, &changes.source),
+(&mut self.alias, &changes.alias),
         ] {
             if let Some(change) = change {
                 *text = (!change.is_empty()).then(|| change.clone());
+            }
+        }
+        for (pairs, change) in [(&mut self.tags, &changes.tags), (&mut self.attributes, &changes.attributes)] {
+            if let Some(change) = change {
+                *pairs = (!change.is_empty()).then(|| change.clone());
             }
         }
         self.declared_type = changes.declared_type.or(self.declared_type);

@@ -56,6 +56,12 @@ impl Batch {
         self.samples.push_scalar(time, bits, tag);
     }
 
+    /// Adds samples of one series, none of which is an exemplar.
+    pub fn extend(&mut self, series: SeriesId, samples: &Samples) {
+        self.tracks.resize(self.tracks.len() + samples.len(), Track::samples(series));
+        self.samples.extend_from(samples, 0..samples.len());
+    }
+
     /// Adds an exemplar. It replaces only another exemplar at its time, never a sample.
     pub fn push_exemplar(&mut self, series: SeriesId, time: Timestamp, exemplar: Exemplar) {
         self.push(series, time, Value::Exemplar(Arc::new(exemplar)), Quality::GOOD);

@@ -153,6 +153,16 @@ impl Store {
         Ok(children.into_iter().map(child).collect())
     }
 
+    /// Whether a series lies just under `branch`, judging by the first few, so that it is quick however many there are.
+    pub fn is_device(&self, branch: &TreePath) -> Result<bool> {
+        const FEW: usize = 16;
+        let view = self.shared.catalog.view();
+        match branch.is_labelled() {
+            true => view.starts_with_labelled(branch, FEW, self.shared.catalog.identity),
+            false => view.starts_with_points(branch, FEW),
+        }
+    }
+
     /// The labels that a series at `path` has or would have.
     pub fn labels_at(&self, path: &TreePath) -> Result<Labels> {
         if !path.is_labelled() && path.as_str().len() > MAX_PATH_BYTES {

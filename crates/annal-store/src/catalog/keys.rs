@@ -17,6 +17,8 @@
 //! The hash is the top of XXH3-64, with the store's seed, of the encoded labels. Where tables share a
 //! key, sets are united; of other values the newest counts.
 
+use std::collections::BTreeMap;
+
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_bytes};
 use annal_model::{DeclaredType, MetricMetadata, MetricType, PathPattern, Settings, TreePath};
@@ -181,8 +183,10 @@ pub(super) fn read_hold(key: &[u8], value: &[u8]) -> Option<(SeriesId, Option<bo
     Some((id, read_settings(value).ok()?.hold))
 }
 
-/// Fields: 1 unit, 2 description, 3 declared type, 4 stepped, 5 hold, 6 source.
+/// Fields: 1 unit, 2 description, 3 declared type, 4 stepped, 5 hold, 6 source, 7 alias, 8 tags, 9 attributes.
+/// The last two are keys and values in turn, each after its length.
 pub(super) fn encode_settings(settings: &Settings) -> Vec<u8> {
+    let pairs = |pairs: &BTreeMap<_, _>| encode_positions(pairs.iter().flat_map(<[&String; 2]>::from));
     let fields = [
         settings.unit.clone().map(String::into_bytes),
         settings.description.clone().map(String::into_bytes),
@@ -190,6 +194,9 @@ pub(super) fn encode_settings(settings: &Settings) -> Vec<u8> {
         settings.stepped.map(|stepped| vec![stepped.into()]),
         settings.hold.map(|hold| vec![hold.into()]),
         settings.source.clone().map(String::into_bytes),
+        settings.alias.clone().map(String::into_bytes),
+        settings.tags.as_ref().map(pairs),
+        settings.attributes.as_ref().map(pairs),
     ];
     let mut out = Vec::new();
     for (number, bytes) in (1..).zip(fields).filter_map(|(number, bytes)| Some((number, bytes?))) {
@@ -211,8 +218,15 @@ pub(super) fn read_settings(bytes: &[u8]) -> Result<Settings, Malformed> {
             (4, &[stepped]) => settings.stepped = Some(stepped != 0),
             (5, &[hold]) => settings.hold = Some(hold != 0),
             (6, source) => settings.source = Some(text(source)?.to_owned()),
+            (7, alias) => settings.alias = Some(text(alias)?.to_owned()),
+            (8, tags) => settings.tags = Some(read_pairs(tags)?),
+            (9, attributes) => settings.attributes = Some(read_pairs(attributes)?),
             _ => return Err(Malformed("a series has an unknown setting")),
         }
     }
     Ok(settings)
+}
+
+fn read_pairs(bytes: &[u8]) -> Result<BTreeMap<String, String>, Malformed> {
+    Ok(read_positions(bytes)?.as_chunks::<2>().0.iter().cloned().map(Into::into).collect())
 }

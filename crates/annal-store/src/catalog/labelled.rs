@@ -138,10 +138,7 @@ impl CatalogView {
         let values: Vec<_> = branch.nodes().skip(2).collect();
         let is_at_home = branch.starts_with(&TreePath::of_metric(&metric, groups));
         let Some(label) = positions.get(values.len()).filter(|_| is_at_home) else { return Ok(children) };
-        let matcher = |(value, label): (&Node, &String)| {
-            Matcher::equal(label, if *value == Node::Absent { "" } else { value.name() })
-        };
-        let series = self.labelled(&metric, values.iter().zip(&positions).map(matcher).collect())?;
+        let series = self.labelled_from(&metric, &values, &positions)?;
         let counts = self.count_by(label, &series)?;
         let without_label = series.len() - counts.values().sum::<u64>();
         for (value, count) in counts {
@@ -157,6 +154,26 @@ impl CatalogView {
             children.insert(branch.child(Node::Absent), Role { is_series: false, has_children: true });
         }
         Ok(children)
+    }
+
+    /// The metric's series whose first labels have these values.
+    fn labelled_from(&self, metric: &str, values: &[Node<'_>], positions: &[String]) -> Result<IdSet> {
+        let matcher = |(value, label): (&Node, &String)| {
+            Matcher::equal(label, if *value == Node::Absent { "" } else { value.name() })
+        };
+        self.labelled(metric, values.iter().zip(positions).map(matcher).collect())
+    }
+
+    /// Whether one of the first `most` series under `branch` is just under it.
+    pub fn starts_with_labelled(&self, branch: &TreePath, most: usize, identity: Identity) -> Result<bool> {
+        let Some(metric) = branch.metric() else { return Ok(false) };
+        let positions = self.entry_reader().label_positions(&metric)?.unwrap_or_default();
+        let series = self.labelled_from(&metric, &Vec::from_iter(branch.nodes().skip(2)), &positions)?;
+        let mut is_found = false;
+        self.visit_paths(&series.iter().take(most).collect(), identity.storage_groups, |path, _| {
+            Ok(is_found |= path.depth() == branch.depth() + 1 && path.starts_with(branch))
+        })?;
+        Ok(is_found)
     }
 
     /// Of a node that has `count` series at or under it.

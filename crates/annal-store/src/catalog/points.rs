@@ -70,8 +70,9 @@ impl Index<'_> {
         Ok(())
     }
 
-    /// The nodes under the branch with this key whose names begin with `name_start`. Skips what lies under them.
-    fn children(&mut self, branch: &[u8], name_start: &str) -> Result<Vec<(String, Role)>> {
+    /// The nodes under the branch with this key whose names begin with `name_start`, up to `most` of them.
+    /// Skips what lies under them.
+    fn children(&mut self, branch: &[u8], name_start: &str, most: usize) -> Result<Vec<(String, Role)>> {
         let mut prefix = branch.to_vec();
         keys::put_node_start(&mut prefix, name_start);
         let (mut children, mut start) = (Vec::<(String, Role)>::new(), prefix.clone());
@@ -91,9 +92,9 @@ impl Index<'_> {
                     role.has_children = true;
                     resume = Some([&key[..branch.len() + end], &[NODE_END + 1]].concat());
                 }
-                Ok(resume.is_none())
+                Ok(resume.is_none() && children.len() < most)
             })?;
-            let Some(next) = resume else { return Ok(children) };
+            let Some(next) = resume.filter(|_| children.len() < most) else { return Ok(children) };
             start = next;
         }
     }
@@ -127,7 +128,7 @@ impl Index<'_> {
                 }
                 Some(step) => {
                     let is_last = path.depth() + 1 == steps.len();
-                    for (name, role) in self.children(&key, step.prefix())?.into_iter().rev() {
+                    for (name, role) in self.children(&key, step.prefix(), usize::MAX)?.into_iter().rev() {
                         let node = Node::from(&*name);
                         if (if is_last { role.is_series } else { role.has_children })
                             && step.matches(&node, false)
@@ -193,11 +194,21 @@ impl CatalogView {
         self.each_index(|mut index| index.find(pattern, found))
     }
 
+    /// Whether a point is among the first `most` nodes just under `branch`.
+    pub fn starts_with_points(&self, branch: &TreePath, most: usize) -> Result<bool> {
+        let (key, mut is_found) = (keys::point(branch), false);
+        self.each_index(|mut index| {
+            is_found = is_found || index.children(&key, "", most)?.iter().any(|(_, role)| role.is_series);
+            Ok(())
+        })?;
+        Ok(is_found)
+    }
+
     /// The nodes just under `branch` that are points, or have points under them.
     pub fn point_children(&self, branch: &TreePath) -> Result<BTreeMap<TreePath, Role>> {
         let (key, mut children) = (keys::point(branch), BTreeMap::<TreePath, Role>::new());
         self.each_index(|mut index| {
-            for (name, role) in index.children(&key, "")? {
+            for (name, role) in index.children(&key, "", usize::MAX)? {
                 let known = children.entry(branch.child(&*name)).or_default();
                 known.is_series |= role.is_series;
                 known.has_children |= role.has_children;
