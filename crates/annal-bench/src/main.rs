@@ -1,7 +1,7 @@
 //! Measures annal against its peers on the same input, checks what each stored, and prints the ratios.
 //!
 //! ```text
-//! cargo build --release && target/release/annal-bench [ingest | query | plant | history | size | histogram]
+//! cargo build --release && target/release/annal-bench [ingest | query | plant | history | iotdb | size | histogram]
 //! ```
 
 mod fleet;
@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use suites::{histogram, history, ingest, query, size};
+use suites::{histogram, history, ingest, iotdb, query, size};
 
 /// Measures annal against its peers. Without a command, it runs every suite.
 #[derive(Parser)]
@@ -40,6 +40,8 @@ enum Suite {
     History(history::Args),
     /// CPU a value under line protocol and JSON, and the size of real plants' data
     Plant(suites::plant::Args),
+    /// Tablets, tree SQL and browsing, through IoTDB's protocols
+    Iotdb(iotdb::Args),
     /// Bytes on disk for one host's recording
     Size,
     /// The rate of the histogram's `add`
@@ -80,6 +82,7 @@ fn main() -> Result<()> {
             Suite::Query(query::Args::default()),
             Suite::History(history::Args::default()),
             Suite::Plant(Default::default()),
+            Suite::Iotdb(iotdb::Args::default()),
             Suite::Size,
             Suite::Histogram,
         ]
@@ -90,6 +93,7 @@ fn main() -> Result<()> {
             Suite::Query(args) => query::run(&args, &options)?,
             Suite::Plant(args) => suites::plant::run(&args, &options)?,
             Suite::History(args) => history::run(&args, &options)?,
+            Suite::Iotdb(args) => iotdb::run(&args, &options)?,
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };

@@ -58,11 +58,17 @@ pub enum Server {
 
 impl Server {
     pub fn start(product: Product, options: &Options) -> Result<Self> {
+        Self::start_with(product, options, &[])
+    }
+
+    /// With more flags for annal.
+    pub fn start_with(product: Product, options: &Options, flags: &[&str]) -> Result<Self> {
         let server = match product {
             Product::Annal => {
                 let binary = &options.annal;
                 ensure!(binary.is_file(), "{} is missing; build it, or give --annal", binary.display());
-                let flags: Vec<_> = options.annal_flag.iter().map(String::as_str).collect();
+                let flags: Vec<_> =
+                    options.annal_flag.iter().map(String::as_str).chain(flags.iter().copied()).collect();
                 Self::Annal(Box::new(Annal::start(binary, &flags)))
             }
             Product::VictoriaMetrics => Self::VictoriaMetrics(victoria_metrics(&["-retentionPeriod=10y"])),

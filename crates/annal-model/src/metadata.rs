@@ -32,13 +32,14 @@ impl Settings {
             (&mut self.unit, &changes.unit),
             (&mut self.description, &changes.description),
             (&mut self.source, &changes.source),
-(&mut self.alias, &changes.alias),
+            (&mut self.alias, &changes.alias),
         ] {
             if let Some(change) = change {
                 *text = (!change.is_empty()).then(|| change.clone());
             }
         }
-        for (pairs, change) in [(&mut self.tags, &changes.tags), (&mut self.attributes, &changes.attributes)] {
+        for (pairs, change) in [(&mut self.tags, &changes.tags), (&mut self.attributes, &changes.attributes)]
+        {
             if let Some(change) = change {
                 *pairs = (!change.is_empty()).then(|| change.clone());
             }

@@ -17,6 +17,8 @@ const MAX_LISTED_IDS: usize = 64;
 pub struct SeriesId(pub(crate) u64);
 
 impl SeriesId {
+    /// No stored series has this, so it can stand for one that is computed.
+    pub const NONE: Self = Self(0);
     pub(crate) const FIRST: Self = Self(1);
 
     /// The id as a number.

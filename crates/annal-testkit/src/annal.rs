@@ -36,6 +36,12 @@ impl Annal {
         self.data.path()
     }
 
+    /// Where it serves IoTDB's sessions, if it was given `--iotdb-listen`.
+    pub fn iotdb_address(&self) -> String {
+        let address = |log: String| Some(log.split_once("sessions are on ")?.1.lines().next()?.to_owned());
+        address(self.log()).expect("the log names the address")
+    }
+
     /// Writes all that is in memory to segments.
     pub fn flush(&self) {
         self.post("/api/v1/admin/flush", &[], &[]).expect_success();

@@ -52,6 +52,15 @@ impl Connection {
         )
     }
 
+    /// Like [`Self::get`], for the POST of JSON.
+    pub fn post_json(&self, path: &str, body: &serde_json::Value) -> Result<String> {
+        self.send(
+            Request::builder().method("POST").header("Content-Type", "application/json"),
+            path,
+            body.to_string(),
+        )
+    }
+
     fn send(&self, request: Builder, path: &str, body: impl AsSendBody) -> Result<String> {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None);
         let agent = Agent::from(config.timeout_connect(Some(CONNECT_TIMEOUT)).build());
@@ -64,7 +73,8 @@ impl Connection {
         let body = reply.body_mut().with_config().limit(u64::MAX).read_to_string()?;
         if !reply.status().is_success() {
             let error: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
-            bail!("{} answered {}: {}", self.url, reply.status(), error["error"].as_str().unwrap_or(&body));
+            let cause = error["error"].as_str().or(error["message"].as_str()).unwrap_or(&body);
+            bail!("{} answered {}: {cause}", self.url, reply.status());
         }
         Ok(body)
     }

@@ -32,6 +32,9 @@ pub struct Config {
     /// The IP address and port; any but loopback needs a token [default: 127.0.0.1:9201]
     #[arg(long, value_name = "ADDR")]
     pub listen: SocketAddr,
+    /// Where to serve IoTDB's sessions, such as 127.0.0.1:6667; any but loopback needs a token [default: off]
+    #[arg(long, value_name = "ADDR")]
+    pub iotdb_listen: Option<SocketAddr>,
     /// Memory for the store and for writes in flight [default: a quarter of the machine's or cgroup's]
     #[arg(long, value_name = "SIZE")]
     pub memory: ByteSize,
@@ -99,6 +102,9 @@ pub struct Config {
     /// Memory for all running queries and their answers [default: half of the memory]
     #[arg(long, value_name = "SIZE", help_heading = "Limits")]
     max_query_memory: Option<ByteSize>,
+    /// The most connections of IoTDB's sessions [default: 1000]
+    #[arg(long, value_name = "N", help_heading = "Limits")]
+    pub max_iotdb_connections: NonZeroUsize,
     /// The longest that a query may run [default: 120]
     #[arg(long, value_name = "SECONDS", help_heading = "Limits")]
     max_query_seconds: NonZeroU32,
@@ -141,6 +147,7 @@ impl Default for Config {
             file: None,
             data: "annal-data".into(),
             listen: (Ipv4Addr::LOCALHOST, 9201).into(),
+            iotdb_listen: None,
             memory: machine::memory_bytes().map_or(ByteSize::gib(1), |all| ByteSize(all / 4).max(MIN_MEMORY)),
             storage_groups: None,
             lookback_seconds: NonZeroU32::new(300).expect("it is not zero"),
@@ -162,6 +169,7 @@ impl Default for Config {
             max_sampled_reply: None,
             max_concurrent_reads: NonZeroUsize::new(4 * machine::cores()).expect("there is a core"),
             max_query_memory: None,
+            max_iotdb_connections: NonZeroUsize::new(1000).expect("it is not zero"),
             max_query_seconds: NonZeroU32::new(120).expect("it is not zero"),
             stall_seconds: NonZeroU32::new(20).expect("it is not zero"),
         }
@@ -275,11 +283,12 @@ impl Flags {
             (None, Some(path)) => Token::find(Some(&path))?,
             (found, _) => found.or(config.token),
         };
-        ensure!(
-            config.is_loopback() || config.token.is_some(),
-            "{} is not a loopback address, so it needs a token: set ANNAL_TOKEN, or give --token-file",
-            config.listen
-        );
+        for address in [config.listen].into_iter().chain(config.iotdb_listen) {
+            ensure!(
+                address.ip().to_canonical().is_loopback() || config.token.is_some(),
+                "{address} is not a loopback address, so it needs a token: set ANNAL_TOKEN, or give --token-file"
+            );
+        }
         ensure!(
             config.memory >= MIN_MEMORY,
             "memory is {}, but must be at least {MIN_MEMORY}",

@@ -2,10 +2,13 @@
 
 mod client;
 mod config;
+mod iotdb;
 mod machine;
 mod query;
 mod routes;
 mod server;
+mod sql;
+mod table;
 mod token;
 
 use std::io::{self, Write};
@@ -34,6 +37,13 @@ enum Command {
         #[command(flatten)]
         connection: client::Connection,
     },
+    /// Run tree SQL: one statement, a script, or a shell
+    Sql {
+        #[command(flatten)]
+        sql: sql::Args,
+        #[command(flatten)]
+        connection: client::Connection,
+    },
     /// Show a running server's figures and timings
     Stats(client::Connection),
     /// Send a made-up load to a server, then read it back and compare every bit
@@ -49,6 +59,7 @@ fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(flags) => server::run(flags.load()?),
         Command::Query { query, connection } => query::run(query, &connection),
+        Command::Sql { sql, connection } => sql::run(&sql, &connection),
         Command::Stats(connection) => Ok(io::stdout().write_all(connection.get(routes::STATS)?.as_bytes())?),
         Command::Bench { connection, load } => {
             annal_load::run(&load, &connection.url, connection.authorization()?.as_deref())

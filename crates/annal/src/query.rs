@@ -1,17 +1,17 @@
 //! `annal query`: asks a server a PromQL query, and prints the answer as a table.
 
 use std::collections::BTreeSet;
-use std::io::{self, Write};
+use std::io;
 
-use annal_model::{METRIC_NAME, Timestamp};
+use annal_model::METRIC_NAME;
 use annal_promql::parse_duration;
 use anyhow::{Context, Result};
 
-use comfy_table::{CellAlignment, Table, presets};
 use serde_json::{Value, json};
 
 use crate::client::Connection;
 use crate::routes::prometheus::{QUERY, QUERY_RANGE, now_millis, parse_time};
+use crate::table;
 
 /// How many steps a range has unless `--step` is given.
 const DEFAULT_STEPS: i64 = 20;
@@ -69,19 +69,16 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
         eprintln!("annal: the result is empty");
         return Ok(());
     }
-    match writeln!(io::stdout(), "{}", table(series).trim_fmt()) {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => Ok(written?),
-    }
+    Ok(print(series)?)
 }
 
 /// A column for each label, and a row for each point.
-fn table(all: &[Value]) -> Table {
+fn print(all: &[Value]) -> io::Result<()> {
     let names = all.iter().filter_map(|series| series["metric"].as_object()).flat_map(|labels| labels.keys());
     let names: BTreeSet<_> = names.map(|name| (name != METRIC_NAME, name.as_str())).collect();
-    let mut table = Table::new();
-    table.load_style(presets::NOTHING);
-    table.set_header(names.iter().map(|(_, name)| printable(name)).chain(["time".into(), "value".into()]));
+    let headings: Vec<_> =
+        names.iter().map(|&(_, name)| (name, false)).chain([("time", false), ("value", true)]).collect();
+    let mut rows = Vec::new();
     for series in all {
         let lone = [&series["value"], &series["histogram"]].into_iter().filter(|point| !point.is_null());
         let points = lone.chain(items(&series["values"])).chain(items(&series["histograms"]));
@@ -89,22 +86,17 @@ fn table(all: &[Value]) -> Table {
             points.map(|point| (point[0].as_f64().unwrap_or_default(), &point[1])).collect();
         points.sort_by(|a, b| a.0.total_cmp(&b.0));
         for (seconds, value) in points {
-            let time = Timestamp::from_millis((seconds * 1000.0).round() as i64);
-            let time = time.map_or(seconds.to_string(), |time| time.to_string());
+            let time = table::time((seconds * 1000.0).round() as i64).unwrap_or(seconds.to_string());
             let value = match value {
                 Value::Object(_) => format!("count {}, sum {}", text(&value["count"]), text(&value["sum"])),
                 _ => text(value),
             };
-            table.add_row(names.iter().map(|(_, name)| text(&series["metric"][name])).chain([time, value]));
+            rows.push(
+                names.iter().map(|(_, name)| text(&series["metric"][name])).chain([time, value]).collect(),
+            );
         }
     }
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
-    table
-        .column_iter_mut()
-        .last()
-        .expect("there is a column of values")
-        .set_cell_alignment(CellAlignment::Right);
-    table
+    table::print(&headings, rows)
 }
 
 fn items(list: &Value) -> &[Value] {
@@ -112,10 +104,5 @@ fn items(list: &Value) -> &[Value] {
 }
 
 fn text(value: &Value) -> String {
-    printable(value.as_str().unwrap_or_default())
-}
-
-/// Labels must not steer the terminal.
-fn printable(text: &str) -> String {
-    text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() }).collect()
+    table::printable(value.as_str().unwrap_or_default())
 }

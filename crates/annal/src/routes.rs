@@ -4,6 +4,7 @@ mod admin;
 mod asked;
 mod history;
 mod influx;
+pub mod iotdb;
 mod live;
 mod metrics;
 mod points;
@@ -18,6 +19,7 @@ use std::time::Instant;
 
 use axum::Router;
 use axum::extract::{MatchedPath, Request, State};
+use axum::http::header::AUTHORIZATION;
 use axum::middleware::{Next, from_fn_with_state};
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
@@ -41,6 +43,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .merge(history::routes())
         .merge(tree::routes())
         .route("/api/v1/live", get(live::handle))
+        .merge(iotdb::routes())
         .route(STATS, get(stats::handle))
         .route("/metrics", get(metrics::handle))
         .route(HEALTHY, get(healthy))
@@ -79,11 +82,13 @@ async fn gate(State(server): State<Arc<Server>>, request: Request, next: Next) -
         influx::WRITE_V1 | influx::QUERY => access::check_token_or_password(&server.config, &request),
         _ => access::check_token(&server.config, request.headers()),
     });
+    let has_credentials = request.headers().contains_key(AUTHORIZATION);
     let mut response = match admitted {
         Ok(()) => next.run(request).await,
         Err(error) => refuse(request, error),
     };
     influx::adapt(route, &mut response);
+    iotdb::adapt(route, has_credentials, &mut response);
     if let Some(error) = response.extensions().get::<ApiError>() {
         server.traffic.count_failure(error);
     }

@@ -3,7 +3,7 @@
 pub mod access;
 pub mod body;
 pub mod budget;
-mod connections;
+pub mod connections;
 pub mod error;
 pub mod figures;
 pub mod intake;
@@ -24,12 +24,14 @@ use rustix::process::Signal;
 use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
+use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tracing::info;
 
 use self::budget::Budget;
 use self::traffic::Traffic;
 use crate::config::Config;
+use crate::iotdb::sessions;
 use crate::{machine, routes};
 
 /// How long requests in progress get to finish at shutdown.
@@ -59,6 +61,9 @@ pub struct Server {
     pub following: Budget,
     /// Ends the replies that would otherwise never end.
     pub is_stopping: Arc<AtomicBool>,
+    /// Bytes that tree SQL's open queries and unsent answers hold.
+    pub sql_memory: Budget,
+    pub iotdb_connections: Budget,
 }
 
 /// Serves until SIGTERM or SIGINT.
@@ -99,24 +104,33 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
         .await
         .with_context(|| format!("cannot listen on {}", config.listen))?;
     let address = listener.local_addr()?;
+    let listen = |address| sessions::listen(address).with_context(|| format!("cannot listen on {address}"));
+    let iotdb_listener = config.iotdb_listen.map(listen).transpose()?;
     info!(version = env!("CARGO_PKG_VERSION"), data = ?config.data, memory = %config.memory, "starting");
 
     // Probes are answered while the log is replayed.
     let ready = Arc::new(OnceLock::new());
     let is_stopping = Arc::new(AtomicBool::new(false));
-    let raised = is_stopping.clone();
+    let (raised, (running, stopping)) = (is_stopping.clone(), watch::channel(()));
     let stop = async move {
         tokio::select! { _ = terminate.recv() => {}, _ = interrupt.recv() => {} }
         info!("stopping");
         raised.store(true, Relaxed);
+        drop(running);
     };
     let serving = tokio::spawn(connections::serve(listener, routes::starting(), ready.clone(), stop, GRACE));
     let query_options = config.query_options();
     // The engine's threads inherit the priority of the one that starts them.
     let engine = readers.spawn_blocking(|| Engine::new(query_options)).await?;
     let server = Arc::new(spawn_blocking(|| Server::open(config, engine, readers, is_stopping)).await??);
+    if let Some(listener) = &iotdb_listener {
+        info!("IoTDB's sessions are on {}", listener.local_addr()?);
+    }
     ready.get_or_init(|| routes::ready(&server));
     info!("ready on http://{address}");
+    if let Some(listener) = iotdb_listener {
+        tokio::spawn(sessions::serve(listener, server.clone(), stopping, GRACE)).await?;
+    }
     serving.await?;
     Ok(server)
 }
@@ -132,6 +146,11 @@ impl Server {
             reading: Budget::new(config.max_concurrent_reads.get(), "running too many reads"),
             following: Budget::new(MAX_FOLLOWERS, "followed live by too many clients"),
             is_stopping,
+            sql_memory: Budget::new(config.query_options().memory_bytes, "holding too many results of SQL"),
+            iotdb_connections: Budget::new(
+                config.max_iotdb_connections.get(),
+                "at its limit of IoTDB connections",
+            ),
             config,
             engine,
             readers,

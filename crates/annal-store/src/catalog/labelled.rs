@@ -171,7 +171,8 @@ impl CatalogView {
         let series = self.labelled_from(&metric, &Vec::from_iter(branch.nodes().skip(2)), &positions)?;
         let mut is_found = false;
         self.visit_paths(&series.iter().take(most).collect(), identity.storage_groups, |path, _| {
-            Ok(is_found |= path.depth() == branch.depth() + 1 && path.starts_with(branch))
+            is_found |= path.depth() == branch.depth() + 1 && path.starts_with(branch);
+            Ok(())
         })?;
         Ok(is_found)
     }

@@ -95,6 +95,9 @@ fn settings_and_metadata_last() {
         stepped: Some(false),
         hold: Some(true),
         source: Some("boiler t".into()),
+        alias: Some("q".into()),
+        tags: Some([("site".into(), "north".into()), ("empty".into(), String::new())].into()),
+        attributes: Some([("since".into(), "2020".into())].into()),
     };
     let help = |metric, help| MetricMetadata { metric, metric_type: MetricType::Gauge, help, unit: "" };
     store.update_settings(&[(id, Settings { hold: Some(false), ..Settings::default() })]).unwrap();

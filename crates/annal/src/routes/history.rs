@@ -2,6 +2,7 @@
 
 mod delete;
 mod plan;
+mod positions;
 mod query;
 mod reply;
 
@@ -29,7 +30,8 @@ async fn read(State(server): State<Arc<Server>>, request: Request) -> Result<Res
     let reply = streaming::reply(server, move |server, out| {
         let query = Query::parse(&parameters)?;
         drop(parameters);
-        reply::write(&server.store, &query, TextReply::new(out, query.format.content_type(), encoding)?)
+        let write = if positions::is_asked(&query) { positions::write } else { reply::write };
+        write(&server.store, &query, TextReply::new(out, query.format.content_type(), encoding)?)
     });
     reply.await
 }

@@ -43,8 +43,7 @@ async fn fill(
     buffer.reserve_exact(body.size_hint().lower().min(MAX_RESERVED_BYTES) as usize);
     let (start, mut share) = (Instant::now(), server.receiving.take(0)?);
     loop {
-        let on_pace = start + Duration::from_secs(buffer.len() as u64 / MIN_BYTES_PER_SECOND);
-        let frame = timeout_at(on_pace.min(Instant::now()) + server.config.stall(), body.frame()).await;
+        let frame = timeout_at(deadline(server, start, buffer.len()), body.frame()).await;
         let stalled =
             |_| ApiError::new(Reason::Stalled, format!("the body stalled after {} bytes", buffer.len()));
         let Some(frame) = frame.map_err(stalled)? else { return Ok(share) };
@@ -68,6 +67,12 @@ pub fn unless_refused<T>(head: Result<T, ApiError>, body: Body) -> Result<(T, Bo
             Err(error)
         }
     }
+}
+
+/// When a body that began at `start` has stalled, unless more of it comes.
+pub fn deadline(server: &Server, start: Instant, received_bytes: usize) -> Instant {
+    let on_pace = start + Duration::from_secs(received_bytes as u64 / MIN_BYTES_PER_SECOND);
+    on_pace.min(Instant::now()) + server.config.stall()
 }
 
 /// Reads on for a while. A client that is still sending would otherwise see a reset, not its refusal.

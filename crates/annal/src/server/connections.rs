@@ -1,5 +1,6 @@
 //! Accepts HTTP connections, and lets their requests finish when the server stops.
 
+use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
@@ -10,7 +11,7 @@ use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
@@ -37,28 +38,35 @@ pub async fn serve(
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(CONNECTION_BUFFER_BYTES);
     let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
     loop {
-        let accepted = tokio::select! {
+        let (stream, peer) = tokio::select! {
             () = &mut stop => break,
-            accepted = listener.accept() => accepted,
+            accepted = accept(&listener) => accepted,
         };
-        match accepted {
+        let connection =
+            connections.watch(http.serve_connection(TokioIo::new(Lenient::new(stream)), service.clone()));
+        tokio::spawn(async move {
+            connection.await.unwrap_or_else(|error| debug!(%peer, %error, "connection failed"));
+        });
+    }
+    drop(listener);
+    if timeout(grace, connections.shutdown()).await.is_err() {
+        warn!("cutting off the requests that are still running");
+    }
+}
+
+/// The next connection. It waits out failures, such as a lack of descriptors.
+pub async fn accept(listener: &TcpListener) -> (TcpStream, SocketAddr) {
+    loop {
+        match listener.accept().await {
             Ok((stream, peer)) => {
                 // This fails only on a connection that is gone already.
                 stream.set_nodelay(true).ok();
-                let connection = connections
-                    .watch(http.serve_connection(TokioIo::new(Lenient::new(stream)), service.clone()));
-                tokio::spawn(async move {
-                    connection.await.unwrap_or_else(|error| debug!(%peer, %error, "connection failed"));
-                });
+                return (stream, peer);
             }
             Err(error) => {
                 warn!(%error, "cannot accept a connection");
                 sleep(ACCEPT_RETRY).await;
             }
         }
-    }
-    drop(listener);
-    if timeout(grace, connections.shutdown()).await.is_err() {
-        warn!("cutting off the requests that are still running");
     }
 }

@@ -50,6 +50,8 @@ fn of_process(server: &Server) -> Vec<Family> {
         single("annal_receiving_bytes", "Bodies being received", Bytes(server.receiving.in_use())),
         single("annal_decoding_bytes", "Bodies being decoded", Bytes(server.decoding.in_use())),
         single("annal_running_reads", "Reads running", Count(server.reading.in_use())),
+        single("annal_sql_memory_bytes", "Memory of SQL's results", Bytes(server.sql_memory.in_use())),
+        single("annal_iotdb_connections", "IoTDB connections", Count(server.iotdb_connections.in_use())),
     ]
 }
 
@@ -92,6 +94,12 @@ fn of_traffic(Server { traffic, .. }: &Server) -> Vec<Family> {
         by("kind", "annal_written_total", "Written", traffic.written.counts()),
         by("reason", "annal_refused_total", "Refused", traffic.refused.counts()),
         by("reason", "annal_failed_requests_total", "Failed requests", traffic.failures()),
+        by("method", "annal_iotdb_calls_total", "IoTDB calls", traffic.iotdb_calls.counts()),
+        single(
+            "annal_iotdb_call_duration_seconds",
+            "IoTDB call time",
+            Durations(traffic.iotdb_nanos.snapshot()),
+        ),
         Family { name: "annal_http_requests_total", help: "Requests", members: counts },
         Family { name: "annal_http_request_duration_seconds", help: "Request time", members: durations },
     ]

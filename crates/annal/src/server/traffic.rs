@@ -20,6 +20,9 @@ pub struct Traffic {
     failures: Mutex<BTreeMap<&'static str, Failures>>,
     pub written: Tally,
     pub refused: Tally,
+    /// By method.
+    pub iotdb_calls: Tally,
+    pub iotdb_nanos: Histogram,
 }
 
 #[derive(Default)]

@@ -4,6 +4,7 @@ mod access;
 mod bench;
 mod command_line;
 mod history;
+mod iotdb;
 mod life_cycle;
 mod limits;
 mod managing;

@@ -1,0 +1,37 @@
+//! Apache IoTDB's protocols as bytes in and bytes out: its Thrift [`Session`], and the bodies of [`rest`].
+//!
+//! ```
+//! use annal_iotdb::thrift::{Encoding, Message, Value};
+//!
+//! let call = Message::call("requestStatementId", Value::Struct(vec![(1, Value::I64(7))]));
+//! let frame = call.to_frame(Encoding::Compact);
+//! assert_eq!(Message::read(&frame[4..])?.body.integer(1)?, 7);
+//! # Ok::<(), annal_sql::Error>(())
+//! ```
+
+mod blocks;
+mod inserts;
+mod methods;
+pub mod rest;
+mod schema;
+mod session;
+pub mod thrift;
+
+use annal_sql::{Call, Result};
+pub use methods::Work;
+pub use session::{Reply, Request, Session};
+
+/// What a server lends to one request.
+pub trait Host {
+    /// The store and the limits.
+    fn call(&self) -> Call<'_>;
+
+    /// Whether this password opens a session.
+    fn admits(&self, password: &[u8]) -> bool;
+
+    /// Takes memory for a query, until the lease is dropped.
+    fn lease(&self, bytes: usize) -> Result<Lease>;
+}
+
+/// A share of the memory for queries.
+pub type Lease = Box<dyn Send>;
