@@ -114,7 +114,14 @@ impl TreePath {
         (0..self.depth).map(move |index| {
             rest = &rest[1..];
             let is_quoted = rest.starts_with('`');
-            let name = spelling::take_name(&mut rest).expect("a path closes its backquotes");
+            let name = if is_quoted {
+                spelling::take_name(&mut rest).expect("a path closes its backquotes")
+            } else {
+                let name;
+                (name, rest) =
+                    rest.split_at(rest.bytes().position(|byte| byte == b'.').unwrap_or(rest.len()));
+                name.into()
+            };
             self.node_at(index, name, is_quoted)
         })
     }

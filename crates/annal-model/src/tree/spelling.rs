@@ -106,7 +106,8 @@ pub(super) fn put_name(name: &str, out: &mut String) {
 
 /// Appends the text between two stars.
 pub(super) fn put_part(part: &str, out: &mut String) {
-    if part.chars().all(is_bare_char) { out.push_str(part) } else { put_quoted(part, out) }
+    let is_ascii_word = part.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+    if is_ascii_word || part.chars().all(is_bare_char) { out.push_str(part) } else { put_quoted(part, out) }
 }
 
 pub(super) fn put_quoted(name: &str, out: &mut String) {

@@ -94,8 +94,10 @@ pub(super) fn read_node(node: &[u8]) -> Result<String, Malformed> {
 /// The path of a point under `branch`, given the rest of its key.
 pub(super) fn read_nodes(branch: &TreePath, nodes: &[u8]) -> Result<TreePath, Malformed> {
     let mut path = branch.clone();
-    for node in nodes[..nodes.len().saturating_sub(1)].split(|&byte| byte == NODE_END) {
-        path.push(&*read_node(node)?);
+    let names: Vec<_> =
+        nodes[..nodes.len().saturating_sub(1)].iter().map(|byte| byte.wrapping_sub(1)).collect();
+    for name in names.split(|&byte| byte == NODE_END.wrapping_sub(1)) {
+        path.push(text(name)?);
     }
     Ok(path)
 }
