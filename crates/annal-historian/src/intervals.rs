@@ -22,6 +22,11 @@ pub fn time_zone(name: &str) -> Result<TimeZone> {
     zone.ok().filter(|zone| !zone.is_unknown()).ok_or_else(unknown)
 }
 
+/// The zone that always has the offset of this RFC 3339 time.
+pub fn zone_of(time: &str) -> Option<TimeZone> {
+    Some(TimeZone::fixed(jiff::fmt::temporal::Pieces::parse(time).ok()?.to_numeric_offset()?))
+}
+
 /// The length of an interval, such as `500ms`, `10`, `8h`, `1d`, `1w`, `3mo` or `1y`. A bare number is seconds.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {

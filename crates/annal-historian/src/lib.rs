@@ -39,7 +39,7 @@ mod tally;
 pub use aggregate::{Aggregate, Function};
 pub use annal_store::Direction;
 pub use error::{Error, Result};
-pub use intervals::{Intervals, MAX_INTERVALS, Page, Step, time_zone};
+pub use intervals::{Intervals, MAX_INTERVALS, Page, Step, time_zone, zone_of};
 pub use raw::{Extent, Raw};
 pub use reader::Reader;
 pub use series::{Series, Transform};

@@ -78,7 +78,7 @@ async fn gate(State(server): State<Arc<Server>>, request: Request, next: Next) -
     let matched = request.extensions().get::<MatchedPath>().cloned();
     let route = matched.as_ref().map_or("other", MatchedPath::as_str);
     let admitted = access::check_site(&server.config, request.headers()).and_then(|()| match route {
-        HEALTHY | READY | influx::PING | influx::HEALTH => Ok(()),
+        HEALTHY | READY | influx::PING | influx::HEALTH | influx::READY => Ok(()),
         influx::WRITE_V1 | influx::QUERY => access::check_token_or_password(&server.config, &request),
         _ => access::check_token(&server.config, request.headers()),
     });

@@ -76,6 +76,13 @@ impl Aggregate {
         Rules { uncertain_is_bad, gathers_uncertain, needs_numbers, stepped, detail, joining }
     }
 
+    /// Whether it is about the value between samples too, and so goes on after the last of a series that holds.
+    pub fn uses_value_in_force(&self) -> bool {
+        use Function::*;
+        !matches!(self.rules(None).joining, Joining::Nothing | Joining::Transitions)
+            || matches!(self.function, Interpolative | StartBound | EndBound | DeltaBounds | WorstQuality2)
+    }
+
     /// Whether it looks past the samples that it cannot use, outside an interval.
     pub(super) fn bridges(&self) -> bool {
         use Function::*;

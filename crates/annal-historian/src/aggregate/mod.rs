@@ -106,7 +106,11 @@ impl Reader<'_> {
         };
         let last_sample = last_of(|tally| last(&tally.any)).or(earlier.any.as_ref());
         let horizon = last_sample.filter(|_| later.any.is_none()).map(|last| {
-            Horizon::new(last, (series.holds && last.value.kind() != Kind::Object).then_some(self.now))
+            Horizon::new(
+                last,
+                (series.holds && aggregate.uses_value_in_force() && last.value.kind() != Kind::Object)
+                    .then_some(self.now),
+            )
         });
         let percentiles = match aggregate.function {
             Function::Percentile => self.percentiles(series, page, &tallies, aggregate.percentile)?,

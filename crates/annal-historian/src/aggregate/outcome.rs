@@ -119,6 +119,11 @@ impl Aggregate {
                     .for_each(|to| cover.add_transition(window.before.usable, to));
                 (Value::Int(cover.transitions as i64), self.status_by_count(window))
             }
+            Increase if window.opens_unusable() => {
+                let has_reading = inside.usable.is_some()
+                    || window.after.usable.is_some_and(|next| next.time == window.end);
+                (increase(window)?, if has_reading { SUBNORMAL } else { Quality::BAD })
+            }
             Increase => (increase(window)?, all_good),
             WorstQuality => worst(inside.worst)?,
             WorstQuality2 => worst(worst_with_bounds(window))?,

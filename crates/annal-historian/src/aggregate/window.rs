@@ -196,6 +196,11 @@ impl<'a> Window<'a> {
         cover
     }
 
+    /// Whether what is in force at its start cannot be used.
+    pub fn opens_unusable(&self) -> bool {
+        self.before.skips() && first(&self.inside.usable).is_none_or(|first| first.time > self.start)
+    }
+
     /// Whether a sample inside it is of this class or worse.
     pub fn has(&self, class: Class) -> bool {
         self.inside.counts[class as usize..].iter().any(|&count| count > 0)

@@ -138,7 +138,14 @@ impl Model<'_> {
                         let (from, to) = (number(&from.value).unwrap(), number(&to.value).unwrap());
                         if to < from { to } else { to - from }
                     });
-                (rises.sum(), all_good)
+                let before = self.samples.iter().rfind(|it| it.time.0 < start);
+                let reading = usable().map(|it| it.time.0).find(|&time| time >= start);
+                let status = match reading.filter(|&time| time <= end) {
+                    _ if before.is_none_or(|it| self.is_usable(it)) || reading == Some(start) => all_good,
+                    Some(_) => good_if(false),
+                    None => Quality::BAD,
+                };
+                (rises.sum(), status)
             }
             Total2 | TimeAverage2 => {
                 let areas = spans.iter().map(|&(from, to, begins, ends)| {

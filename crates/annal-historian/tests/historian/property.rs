@@ -175,7 +175,7 @@ fn aggregates_agree_with_the_model_and_need_no_summaries() {
             let model = Model {
                 samples: &history.samples,
                 stepped,
-                holds_until: series.holds.then_some(now.0),
+                holds_until: (series.holds && settings.uses_value_in_force()).then_some(now.0),
                 settings,
             };
             for ((found, decoded), start) in

@@ -208,7 +208,13 @@ impl Writer<'_> {
         let mut named = renames.iter().filter(|(_, labels)| !labels.is_empty());
         let admitted = named.try_for_each(|(_, labels)| positions.admit(&mut entries, labels).map(drop));
         admitted.inspect_err(|_| *positions = Positions::default())?;
-        let entries = positions.take_changes();
+        let mut entries = positions.take_changes();
+        // A source belongs to the name that it mapped to.
+        let unbound = Settings { source: Some(String::new()), ..Settings::default() };
+        let moved = renames.iter().filter(|(_, labels)| !labels.is_empty()).map(|(id, _)| (*id, &unbound));
+        entries.extend(
+            self.settings_entries(moved).inspect_err(|_| self.memory.positions = Positions::default())?.0,
+        );
         self.publish(Change { renames, entries, ..Change::default() });
         Ok(())
     }

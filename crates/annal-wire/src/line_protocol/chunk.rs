@@ -7,7 +7,7 @@ use annal_store::{Batch, Name, NameHash, Naming, Result, SeriesId, Store, Unname
 
 use super::fault::{BadLine, BadLines, Fault};
 use super::key::unescape_name;
-use super::mapping::Mapping;
+use super::mapping::{Branches, Mapping};
 use super::scan::{Field, Literal, Scanner};
 use super::{Options, QualityRule, Request};
 use crate::intake::{BYTES_A_SAMPLE, COMMIT_BYTES, LabelFault, Outcome};
@@ -45,6 +45,8 @@ struct Line<'a> {
     is_refused: bool,
 }
 
+type Parsed<'a> = (&'a [u8], Result<Mapping<'a>, Fault>);
+
 pub(super) struct Chunk<'a> {
     store: &'a Store,
     request: &'a Request<'a>,
@@ -53,12 +55,13 @@ pub(super) struct Chunk<'a> {
     target: NameHash,
     lines: Vec<Line<'a>>,
     fields: Vec<Field<'a>>,
-    /// The last key that was parsed.
-    mapping: Option<(&'a [u8], Result<Mapping<'a>, Fault>)>,
+    /// The last key that was parsed, for what is said about values and for values.
+    mappings: [Option<Parsed<'a>>; 2],
     /// Fields whose series has another source, with that source.
     contested: Vec<(usize, String)>,
     /// By key, the series that a quality without a value is about. A new name can add to them.
     subjects: HashMap<&'a [u8], Vec<SeriesId>>,
+    branches: Branches,
     remembered_series: usize,
     bad_lines: BadLines,
     samples: u64,
@@ -77,9 +80,10 @@ impl<'a> Chunk<'a> {
             target: hash(request.database).then(hash(request.retention_policy)),
             lines: Vec::with_capacity(expected_fields / 2),
             fields: Vec::with_capacity(expected_fields),
-            mapping: None,
+            mappings: [None, None],
             contested: Vec::new(),
             subjects: HashMap::new(),
+            branches: Branches::default(),
             remembered_series: 0,
             bad_lines: BadLines::default(),
             samples: 0,
@@ -172,7 +176,7 @@ impl<'a> Chunk<'a> {
         for (index, first) in std::mem::take(&mut self.contested) {
             let (line, field) = (self.line_of(index), self.fields[index].name);
             let Ok((field, mapping)) =
-                unescape_name(field).and_then(|field| Ok((field, self.mapping(line)?)))
+                unescape_name(field).and_then(|field| Ok((field, self.mapping(line, self.is_value(index))?)))
             else {
                 continue;
             };
@@ -237,8 +241,9 @@ impl<'a> Chunk<'a> {
         let (key, is_telegrafs, stand_in) =
             (*key, *is_telegrafs, unescape_name(self.fields[fields_end - 1].name));
         if !self.subjects.contains_key(key) {
-            let (Ok(mapping), Ok(stand_in)) = (self.mapping(line), stand_in) else { return Ok(&[]) };
-            let mut fields = mapping.known_fields(store)?;
+            let mut branches = std::mem::take(&mut self.branches);
+            let (Ok(mapping), Ok(stand_in)) = (self.mapping(line, true), stand_in) else { return Ok(&[]) };
+            let mut fields = mapping.known_fields(store, &mut branches)?;
             fields.retain(|(field, _)| *field != stand_in && !(is_telegrafs && field == TELEGRAF_TYPE_FIELD));
             // Telegraf sends a line for each node. Without the node's tag, nothing tells which one this is.
             if is_telegrafs && fields.len() > 1 && mapping.key.tag(TELEGRAF_NODE_TAG).is_none() {
@@ -247,7 +252,7 @@ impl<'a> Chunk<'a> {
             if self.remembered_series > MAX_REMEMBERED_SERIES {
                 self.forget_subjects();
             }
-            self.remembered_series += fields.len() + 1;
+            (self.branches, self.remembered_series) = (branches, self.remembered_series + fields.len() + 1);
             self.subjects.insert(key, fields.into_iter().map(|(_, id)| id).collect());
         }
         Ok(&self.subjects[key])
@@ -255,7 +260,7 @@ impl<'a> Chunk<'a> {
 
     fn forget_subjects(&mut self) {
         if std::mem::take(&mut self.remembered_series) > 0 {
-            self.subjects = HashMap::new();
+            (self.subjects, self.branches) = Default::default();
         }
     }
 
@@ -263,11 +268,18 @@ impl<'a> Chunk<'a> {
         self.lines.partition_point(|line| line.fields_end <= field)
     }
 
-    fn mapping(&mut self, line: usize) -> Result<&Mapping<'a>, Fault> {
-        let key = self.lines[line].key;
-        self.mapping.take_if(|(parsed, _)| !std::ptr::eq(*parsed, key) && *parsed != key);
+    /// Whether a field is neither a stand-in nor Telegraf's word on the type.
+    fn is_value(&self, index: usize) -> bool {
+        let (field, line) = (self.fields[index], &self.lines[self.line_of(index)]);
+        let is_type = line.is_telegrafs && field.name == TELEGRAF_TYPE_FIELD.as_bytes();
+        !is_type && !matches!(field.value, Literal::Scalar(Kind::Absent, _))
+    }
+
+    fn mapping(&mut self, line: usize, is_for_values: bool) -> Result<&Mapping<'a>, Fault> {
+        let (key, last) = (self.lines[line].key, &mut self.mappings[usize::from(is_for_values)]);
+        last.take_if(|(parsed, _)| !std::ptr::eq(*parsed, key) && *parsed != key);
         let (_, mapping) =
-            self.mapping.get_or_insert_with(|| (key, Mapping::new(key, self.request, self.options)));
+            last.get_or_insert_with(|| (key, Mapping::new(key, self.request, self.options, is_for_values)));
         mapping.as_ref().map_err(Fault::clone)
     }
 
@@ -296,9 +308,9 @@ impl Naming for Namer<'_, '_> {
             }
             chunk.forget_subjects();
         }
-        let limits = &chunk.options.limits;
-        let named =
-            unescape_name(field.name).and_then(|field| chunk.mapping(line)?.name(&field, limits, name));
+        let (limits, is_value) = (&chunk.options.limits, chunk.is_value(self.first_index + index));
+        let named = unescape_name(field.name)
+            .and_then(|field| chunk.mapping(line, is_value)?.name(&field, limits, name));
         named.map_err(|fault| chunk.refuse(line, fault)).ok()?;
         (chunk.pass != Pass::Check).then(|| self.hashes[index])
     }

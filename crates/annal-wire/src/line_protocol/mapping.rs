@@ -4,7 +4,9 @@
 //! A labelled series' source is its measurement, which settles the field. A templated point's is the whole key,
 //! a space and the field, because a template may leave tags out.
 
-use annal_model::{DuplicateLabel, METRIC_NAME, MatchOp, Matcher, Selector, Settings};
+use std::collections::HashMap;
+
+use annal_model::{DuplicateLabel, METRIC_NAME, MatchOp, Matcher, PathPattern, Selector, Settings};
 use annal_store::{Name, Point, Scope, SeriesId, Store, Unnamed};
 
 use super::fault::Fault;
@@ -16,6 +18,12 @@ use crate::refusals::abridged;
 const DATABASE_LABEL: &str = "influx_db";
 const POLICY_LABEL: &str = "influx_rp";
 
+type Fields = Vec<(String, SeriesId)>;
+
+/// The fields of each key under the patterns that were searched. An outage makes every key of a branch ask at once.
+#[derive(Default)]
+pub(super) struct Branches(HashMap<PathPattern, HashMap<String, Fields>>);
+
 /// A key that is parsed and checked, with the rule that names its fields.
 pub(super) struct Mapping<'a> {
     pub key: Key<'a>,
@@ -26,7 +34,13 @@ pub(super) struct Mapping<'a> {
 }
 
 impl<'a> Mapping<'a> {
-    pub fn new(raw_key: &'a [u8], request: &Request<'a>, options: &'a Options) -> Result<Self, Fault> {
+    /// Only values take a template: what a line says about its value would clash between the sensors of a branch.
+    pub fn new(
+        raw_key: &'a [u8],
+        request: &Request<'a>,
+        options: &'a Options,
+        is_for_values: bool,
+    ) -> Result<Self, Fault> {
         let mut key = Key::parse(raw_key)?;
         options.quality.strip(&mut key);
         let mut source = key.measurement.clone().into_owned();
@@ -43,7 +57,7 @@ impl<'a> Mapping<'a> {
             return Err(LabelFault::from(Unnamed::DuplicateLabel(DuplicateLabel(twice[0].to_owned()))).into());
         }
         let (template, ignored_tags) =
-            (options.templates.iter().find(|it| it.fits(&key)), &options.ignored_tags);
+            (options.templates.iter().find(|it| is_for_values && it.fits(&key)), &options.ignored_tags);
         if template.is_some() {
             source = key.canonical(ignored_tags);
         }
@@ -74,10 +88,12 @@ impl<'a> Mapping<'a> {
 
     /// The field that a point's source names, if that is of this key. The tags to ignore may have changed since.
     fn field_in<'s>(&self, source: &'s str) -> Option<&'s str> {
+        self.read_source(source).filter(|(key, _)| *key == self.source).map(|(_, field)| field)
+    }
+
+    fn read_source<'s>(&self, source: &'s str) -> Option<(String, &'s str)> {
         let raw_key = key::split(source.as_bytes(), b' ').next()?;
-        source
-            .get(raw_key.len() + 1..)
-            .filter(|_| Key::parse(raw_key).is_ok_and(|key| key.canonical(self.ignored_tags) == self.source))
+        Some((Key::parse(raw_key).ok()?.canonical(self.ignored_tags), source.get(raw_key.len() + 1..)?))
     }
 
     /// Settles a field that the store refused because its series has the source `first`.
@@ -105,32 +121,46 @@ impl<'a> Mapping<'a> {
             store.update_settings(&[(id, Settings { source, ..Default::default() })])?;
             return Ok(Ok(id));
         }
-        let remedy =
-            "put what tells them apart in the template or, if they are one sensor, in influx_ignored_tags";
+        let remedy = "put what tells them apart in the template; if they are one sensor, put it in influx_ignored_tags, \
+                      or hand the point over by clearing its source in /api/v1/settings";
         Ok(Err(fault(abridged(path), remedy)))
     }
 
     /// Each field that lines with this key have written, with its series.
-    pub fn known_fields(&self, store: &Store) -> annal_store::Result<Vec<(String, SeriesId)>> {
-        let scope = match self.template {
-            Some(template) => Scope::Paths(vec![template.pattern(&self.key)]),
-            None => {
-                let metrics = format!("{}.+", regex_syntax::escape(&self.metric("")));
-                let metrics = Matcher::new(METRIC_NAME, MatchOp::Regex, &metrics).ok();
-                let tags = self.key.tags.iter().map(|(name, value)| Matcher::equal(name, value));
-                Scope::Selectors(vec![Selector(tags.chain(metrics).collect())])
+    pub fn known_fields(&self, store: &Store, branches: &mut Branches) -> annal_store::Result<Fields> {
+        let Some(template) = self.template else { return self.labelled_fields(store) };
+        let pattern = template.pattern(&self.key);
+        if !branches.0.contains_key(&pattern) {
+            let mut by_key = HashMap::<_, Fields>::new();
+            for point in store.points(&Scope::Paths(vec![pattern.clone()]))? {
+                if let Some((key, field)) =
+                    point.settings.source.as_deref().and_then(|it| self.read_source(it))
+                {
+                    by_key.entry(key).or_default().push((field.to_owned(), point.id));
+                }
             }
-        };
-        let known = |point: &Point| Some((self.field_of(point)?.to_owned(), point.id));
-        Ok(store.points(&scope)?.iter().filter_map(known).collect())
+            branches.0.insert(pattern.clone(), by_key);
+        }
+        Ok(branches.0[&pattern].get(&self.source).cloned().unwrap_or_default())
     }
 
-    fn field_of<'p>(&self, point: &'p Point) -> Option<&'p str> {
-        let source = point.settings.source.as_deref()?;
-        if self.template.is_some() {
-            return self.field_in(source);
-        }
-        let has_this_key = source == self.source && point.labels.iter().count() == self.key.tags.len() + 1;
-        point.labels.metric().filter(|_| has_this_key)?.strip_prefix(&self.metric(""))
+    fn labelled_fields(&self, store: &Store) -> annal_store::Result<Fields> {
+        let prefix = self.metric("");
+        let metrics =
+            Matcher::new(METRIC_NAME, MatchOp::Regex, &format!("{}.*", regex_syntax::escape(&prefix)));
+        let tags = self.key.tags.iter().map(|(name, value)| Matcher::equal(name, value));
+        let field = |point: &Point| {
+            let has_this_key = point.settings.source.as_ref() == Some(&self.source)
+                && point.labels.iter().count() == self.key.tags.len() + 1;
+            Some((
+                point.labels.metric().filter(|_| has_this_key)?.strip_prefix(&prefix)?.to_owned(),
+                point.id,
+            ))
+        };
+        Ok(store
+            .points(&Scope::Selectors(vec![Selector(tags.chain(metrics.ok()).collect())]))?
+            .iter()
+            .filter_map(field)
+            .collect())
     }
 }

@@ -33,7 +33,7 @@ impl<'a> Asked<'a> {
     }
 
     pub fn optional<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<Option<T>, ApiError> {
-        self.text(name)?.map(|text| text.parse().map_err(|cause| invalid(name, cause))).transpose()
+        self.text(name)?.map(|text| text.parse().map_err(|cause| self.unreadable(name, cause))).transpose()
     }
 
     pub fn required<T: FromStr<Err: Display>>(&mut self, name: &'static str) -> Result<T, ApiError> {
@@ -53,7 +53,7 @@ impl<'a> Asked<'a> {
     pub fn bounds(&mut self) -> Result<[Option<Timestamp>; 2], ApiError> {
         let mut bound = |name, open| match self.text(name)?.map(str::parse).transpose() {
             Err(cause) if cause == open => Ok(None),
-            parsed => parsed.map_err(|cause| invalid(name, cause)),
+            parsed => parsed.map_err(|cause| self.unreadable(name, cause)),
         };
         match [bound("start", InvalidTime::TooEarly)?, bound("end", InvalidTime::TooLate)?] {
             [Some(start), Some(end)] if end < start => Err(invalid("end", "it is before start")),
@@ -72,6 +72,14 @@ impl<'a> Asked<'a> {
             (true, false) => self.parameters.selectors_in("match").map(Scope::Selectors),
             _ => Err(ApiError::new(Reason::Malformed, "give either path=PATTERN or match=SELECTOR")),
         }
+    }
+
+    fn unreadable(&self, name: &str, cause: impl Display) -> ApiError {
+        let has_lost_its_plus = self.parameters.text(name).replace(' ', "+").parse::<Timestamp>().is_ok();
+        invalid(
+            name,
+            format!("{cause}{}", if has_lost_its_plus { "; in a URL or a form, write + as %2B" } else { "" }),
+        )
     }
 
     /// Refuses a parameter that has not been asked for.

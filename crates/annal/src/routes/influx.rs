@@ -19,6 +19,7 @@ pub const PING: &str = "/ping";
 pub const HEALTH: &str = "/health";
 pub const WRITE_V1: &str = "/write";
 pub const QUERY: &str = "/query";
+pub const READY: &str = "/ready";
 const WRITE_V2: &str = "/api/v2/write";
 const WRITE_V3: &str = "/api/v3/write_lp";
 
@@ -34,6 +35,7 @@ pub fn routes() -> Router<Arc<Server>> {
         .route(QUERY, get(handshake::query).post(handshake::query))
         .route(PING, get(handshake::ping))
         .route(HEALTH, get(handshake::health))
+        .route(READY, get(handshake::ready))
 }
 
 /// The `data` of an error on the 3.x route, as an extension of its response.

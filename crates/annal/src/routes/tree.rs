@@ -13,7 +13,7 @@ use axum::extract::{Request, State};
 use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::asked::Asked;
-use super::prometheus::parameters::Parameters;
+use super::prometheus::parameters::{Parameters, invalid};
 use crate::server::error::{ApiError, Reason};
 use crate::server::text_reply::{Encoding, TextReply};
 use crate::server::{Server, streaming};
@@ -127,6 +127,13 @@ fn drop_series(store: &Store, mut asked: Asked<'_>, reply: &mut TextReply) -> Re
     let (scope, is_dry_run) = (asked.scope()?, asked.optional("dry_run")?.unwrap_or(false));
     asked.finish()?;
     let series = store.ids(&scope)?;
+    if let Scope::Paths(patterns) = &scope
+        && series.is_empty()
+        && let Some(branch) = patterns[0].as_path()
+        && !store.children(&branch)?.is_empty()
+    {
+        return Err(invalid("path", format!("it is a branch; {branch}.** matches the series under it")));
+    }
     if !is_dry_run {
         store.drop_series(&series)?;
     }

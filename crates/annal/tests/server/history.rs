@@ -165,6 +165,27 @@ fn raw_reads_have_bounds_and_pages_in_both_directions() {
 }
 
 #[test]
+fn an_increase_is_not_trusted_during_an_outage_or_across_it() {
+    let annal = start(&[]);
+    let readings = json!([{"t": 0, "v": 5}, {"t": 50, "q": "BadCommunicationError"}, {"t": 1000, "v": 900}]);
+    post(&annal, json!({"series": [{"path": "root.meter", "samples": readings}]}).to_string().as_bytes());
+    let results = samples(&annal, "path=root.meter&mode=aggregate&fn=Increase&start=0&end=1500&step=300");
+    let qualities: Vec<_> = results.iter().map(|it| &it["q"]).collect();
+    assert_eq!(qualities, ["UncertainDataSubNormal", "Bad", "Bad", "UncertainDataSubNormal", "Good"]);
+    assert_eq!(results[3]["v"], 895.0);
+}
+
+#[test]
+fn months_without_a_zone_follow_the_offset_of_the_start() {
+    let annal = start(&[]);
+    write(&annal, json!({"path": "root.flow"}), [(0, 1)]);
+    let span = "start=2024-03-01T00:00:00%2B01:00&end=2024-05-01T00:00:00%2B01:00";
+    let query = format!("path=root.flow&mode=aggregate&fn=Total2&per=1d&step=1mo&{span}");
+    assert_eq!(values(&annal, &query), [31.0, 30.0]);
+    assert!(get(&annal, &query.replace("%2B", "+")).text().contains("%2B"));
+}
+
+#[test]
 fn a_wrong_request_is_refused_with_its_cause() {
     let annal = start(&[]);
     write(&annal, json!({"path": "root.p.a"}), [(1, 1)]);

@@ -1,6 +1,6 @@
 //! What a read asks for.
 
-use annal_historian::{Aggregate, Direction, Function, Intervals, Raw, Step, Transform, time_zone};
+use annal_historian::{Aggregate, Direction, Function, Intervals, Raw, Step, Transform, time_zone, zone_of};
 use annal_model::{Attribute, Condition, Samples, TimeRange, Timestamp, Value};
 use annal_store::Scope;
 use annal_wire::history::Format;
@@ -83,6 +83,9 @@ impl Query {
             ("plot", plot),
             ("aggregate", aggregate),
         ];
+        if asked.text("mode")?.is_none() && asked.text("fn")?.is_some() {
+            return Err(invalid("fn", "it needs mode=aggregate"));
+        }
         let mode = asked.choice("mode", &modes)?(&mut asked, now)?;
         let objects = match (asked.optional("where")?, asked.optional("attr")?) {
             (None, None) => None,
@@ -142,7 +145,12 @@ fn intervals(asked: &mut Asked, now: Timestamp) -> Result<Intervals, ApiError> {
     let zone = asked.text("tz")?.map(time_zone).transpose().map_err(|cause| invalid("tz", cause))?;
     Ok(match asked.text("step")? {
         None | Some("0") => Intervals::one(start, end)?,
-        Some(_) => Intervals::stepping(start, end, asked.required("step")?, zone)?,
+        Some(_) => {
+            let step: Step = asked.required("step")?;
+            // Months from local midnight would otherwise start on the last days of UTC's.
+            let offset = asked.text("start")?.filter(|_| step.seconds().is_none()).and_then(zone_of);
+            Intervals::stepping(start, end, step, zone.or(offset))?
+        }
     })
 }
 

@@ -1,4 +1,4 @@
-//! What clients ask before they write: `/ping`, `/health`, and `CREATE DATABASE` on `/query`.
+//! What clients ask before they write: `/ping`, `/health`, `/ready`, and `CREATE DATABASE` on `/query`.
 
 use std::sync::{Arc, LazyLock};
 
@@ -40,6 +40,10 @@ pub async fn health() -> Response {
     reply(
         json!({"name": "influxdb", "message": "annal is ready", "status": "pass", "checks": [], "version": VERSION}),
     )
+}
+
+pub async fn ready() -> Response {
+    reply(json!({"status": "ready"}))
 }
 
 /// A database is only a label, so there is nothing to create. A retention clause would be a broken promise.

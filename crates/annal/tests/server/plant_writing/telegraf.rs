@@ -68,6 +68,31 @@ fn a_template_sends_lines_to_the_points_of_imported_history() {
 }
 
 #[test]
+fn an_outage_reaches_each_templated_point_and_dead_sensors_do_not_clash() {
+    let annal = start(&[TEMPLATE]);
+    let lines = |nodes, fields: fn(usize) -> String, time| -> String {
+        (0..nodes)
+            .map(|node| format!("opcua,area=a,id=n{node} {},DataType=\"Float\" {time}\n", fields(node)))
+            .collect()
+    };
+    post_lines(&annal, &lines(5000, |node| format!(r#"t{node}=1,Quality="OK (0x0)""#), 1)).expect_success();
+    post_lines(&annal, &lines(5002, |_| r#"Quality="Bad (0x80000000)""#.to_owned(), 2)).expect_success();
+    assert_eq!(samples(&annal, "root.plant.**"), ["1.0@1 null@2/Bad"; 5000].join(" "));
+    assert_eq!(samples(&annal, "opcua_Quality"), "null@2/Bad null@2/Bad");
+}
+
+#[test]
+fn a_renamed_point_takes_the_sender_at_its_new_path() {
+    let annal = start(&[TEMPLATE]);
+    post_lines(&annal, "opcua,area=old,id=1 temp=1 1").expect_success();
+    annal
+        .post_form("/api/v1/rename", &[("from", "root.plant.old"), ("to", "root.plant.new")])
+        .expect_success();
+    post_lines(&annal, "opcua,area=new,id=1 temp=2 2").expect_success();
+    assert_eq!(samples(&annal, "root.plant.new.temp"), "1.0@1 2.0@2");
+}
+
+#[test]
 fn a_tag_that_a_template_leaves_out_merges_nothing_until_it_is_ignored() {
     let mut annal = start(&[TEMPLATE]);
     let reply =
