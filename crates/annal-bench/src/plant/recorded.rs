@@ -6,7 +6,7 @@ use std::io::{BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use annal_model::{Timestamp, Value};
-use anyhow::{Context, Result};
+use anyhow::{Context, Error, Result};
 use chrono::NaiveDateTime;
 
 use super::{Device, Plant, Scan};
@@ -99,9 +99,8 @@ impl RecordedSet {
             }
             for row in rows.skip(self.other_rows[1]) {
                 let (row, device) = (row?, devices.len() - 1);
-                let time =
-                    NaiveDateTime::parse_from_str(&row[0], self.time_format)?.and_utc().timestamp_nanos_opt();
-                let time = Timestamp(time.context("a time is out of range")?);
+                let time = NaiveDateTime::parse_from_str(&row[0], self.time_format).map_err(Error::msg)?;
+                let time = Timestamp(time.and_utc().timestamp_nanos_opt().context("a time is out of range")?);
                 let values =
                     columns.iter().map(|&column| row[column].parse().ok().map(Value::Float)).collect();
                 scans.insert((time, device), Scan { device, time, values });
