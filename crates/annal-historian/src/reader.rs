@@ -53,10 +53,12 @@ impl<'visit> Visit<'visit, '_, '_> {
     pub fn samples(self) -> Result<&'visit mut Samples> {
         let Buffers { stored, transformed } = self.buffers;
         stored.clear();
-        self.run.append_to(stored)?;
-        let Some(transform) = self.series.transform else { return Ok(stored) };
+        let Some(transform) = self.series.transform else {
+            self.run.append_to(stored)?;
+            return Ok(stored);
+        };
         transformed.clear();
-        transform.apply(stored, transformed);
+        transform.apply(self.run, stored, transformed)?;
         Ok(transformed)
     }
 }

@@ -1,18 +1,19 @@
 //! What a read needs to know of a series.
 
 use annal_model::Samples;
-use annal_store::{Point, SeriesId};
+use annal_store::{Point, Result, Run, SeriesId};
 
 /// Stands between the store and every read, to leave samples out or to change their values.
 /// A read through one decodes every slice, since summaries describe what is stored.
 pub trait Transform: Sync {
-    /// Appends what `stored` becomes. It may drop samples, but not add, move or reorder any.
-    fn apply(&self, stored: &Samples, out: &mut Samples);
+    /// Appends what `run` becomes. It may drop samples, but not add, move or reorder any.
+    /// `scratch` is empty, and may take the run's samples.
+    fn apply(&self, run: Run, scratch: &mut Samples, out: &mut Samples) -> Result<()>;
 }
 
 impl<F: Fn(&Samples, &mut Samples) + Sync> Transform for F {
-    fn apply(&self, stored: &Samples, out: &mut Samples) {
-        self(stored, out);
+    fn apply(&self, run: Run, scratch: &mut Samples, out: &mut Samples) -> Result<()> {
+        run.append_to(scratch).map(|()| self(scratch, out))
     }
 }
 

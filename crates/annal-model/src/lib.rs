@@ -25,7 +25,7 @@ mod time;
 mod tree;
 mod value;
 
-pub use condition::{Comparison, Condition, InvalidCondition};
+pub use condition::{Condition, InvalidCondition};
 pub use histogram::{Buckets, Counts, InvalidHistogram, NativeHistogram, ResetHint, Span};
 pub use labels::{DuplicateLabel, Labels, METRIC_NAME};
 pub use metadata::{DeclaredType, MetricMetadata, MetricType, Settings};

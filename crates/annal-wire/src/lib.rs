@@ -22,6 +22,7 @@ pub mod intake;
 pub mod json;
 pub mod line_protocol;
 pub mod native;
+pub mod objects;
 pub mod prompb;
 pub mod refusals;
 pub mod remote_read;

@@ -19,6 +19,7 @@
 
 mod cursor;
 mod histogram;
+mod object;
 mod points;
 mod sample;
 mod short_decimal;
@@ -28,7 +29,7 @@ use std::io::Write;
 use annal_model::{Quality, Value};
 
 pub use self::histogram::write_histogram;
-pub use self::points::{Error, write_points};
+pub use self::points::{Error, ObjectRules, write_points, write_points_with};
 use crate::json::put_text;
 
 /// Appends what follows `"v":` in a sample: the value, then the members that tell its type, if it needs any.

@@ -3,14 +3,15 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use ureq::http::Request;
+use anyhow::{Context, Result};
 use ureq::http::request::Builder;
-use ureq::{Agent, AsSendBody};
+use ureq::http::{Request, Response, StatusCode};
+use ureq::{Agent, AsSendBody, Body};
 
 use crate::token::Token;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const KEPT_CONNECTIONS: usize = 64;
 
 #[derive(clap::Args)]
 pub struct Connection {
@@ -36,46 +37,75 @@ impl Connection {
         Ok(Token::find(self.token_file.as_deref())?.as_ref().map(Token::authorization))
     }
 
-    /// The body of a successful GET. Any other reply is an error with the server's explanation.
+    pub fn open(&self) -> Result<Session> {
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None);
+        let config = config.timeout_connect(Some(CONNECT_TIMEOUT));
+        let config =
+            config.max_idle_connections(KEPT_CONNECTIONS).max_idle_connections_per_host(KEPT_CONNECTIONS);
+        let url = self.url.trim_end_matches('/').into();
+        Ok(Session { agent: config.build().into(), url, authorization: self.authorization()? })
+    }
+
+    /// The body of a successful GET.
     pub fn get(&self, path: &str) -> Result<String> {
-        self.send(Request::builder(), path, ())
+        let session = self.open()?;
+        text(session.run(session.request("GET", path), ())?)
     }
 
     /// Like [`Self::get`], for the POST of a form.
     pub fn post_form(&self, path: &str, fields: &[(&str, String)]) -> Result<String> {
-        let request =
-            Request::builder().method("POST").header("Content-Type", "application/x-www-form-urlencoded");
-        self.send(
-            request,
-            path,
-            form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish(),
-        )
+        text(self.open()?.post_form(path, fields)?)
     }
 
     /// Like [`Self::get`], for the POST of JSON.
     pub fn post_json(&self, path: &str, body: &serde_json::Value) -> Result<String> {
-        self.send(
-            Request::builder().method("POST").header("Content-Type", "application/json"),
-            path,
-            body.to_string(),
-        )
+        let session = self.open()?;
+        let request = session.request("POST", path).header("Content-Type", "application/json");
+        text(session.run(request, body.to_string())?)
+    }
+}
+
+/// Requests that share their connections.
+pub struct Session {
+    agent: Agent,
+    url: String,
+    authorization: Option<String>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{url} answered {status}: {explanation}")]
+pub struct Refused {
+    url: String,
+    pub status: StatusCode,
+    explanation: String,
+}
+
+impl Session {
+    pub fn request(&self, method: &str, path: &str) -> Builder {
+        let request = Request::builder().method(method).uri(format!("{}{path}", self.url));
+        self.authorization.iter().fold(request, |request, value| request.header("Authorization", value))
     }
 
-    fn send(&self, request: Builder, path: &str, body: impl AsSendBody) -> Result<String> {
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None);
-        let agent = Agent::from(config.timeout_connect(Some(CONNECT_TIMEOUT)).build());
-        let mut request = request.uri(format!("{}{path}", self.url.trim_end_matches('/')));
-        if let Some(authorization) = self.authorization()? {
-            request = request.header("Authorization", authorization);
+    /// A reply that is neither a success nor "not modified" is [`Refused`].
+    pub fn run(&self, request: Builder, body: impl AsSendBody) -> Result<Response<Body>> {
+        let reply = request.body(body).map_err(ureq::Error::from).and_then(|request| self.agent.run(request));
+        let reply = reply.with_context(|| format!("cannot reach {}", self.url))?;
+        let status = reply.status();
+        if status.is_success() || status == StatusCode::NOT_MODIFIED {
+            return Ok(reply);
         }
-        let reply = request.body(body).map_err(ureq::Error::from).and_then(|request| agent.run(request));
-        let mut reply = reply.with_context(|| format!("cannot reach {}", self.url))?;
-        let body = reply.body_mut().with_config().limit(u64::MAX).read_to_string()?;
-        if !reply.status().is_success() {
-            let error: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
-            let cause = error["error"].as_str().or(error["message"].as_str()).unwrap_or(&body);
-            bail!("{} answered {}: {cause}", self.url, reply.status());
-        }
-        Ok(body)
+        let body = text(reply)?;
+        let error: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
+        let explanation = error["error"].as_str().or(error["message"].as_str()).unwrap_or(&body).into();
+        Err(Refused { url: self.url.clone(), status, explanation }.into())
     }
+
+    pub fn post_form(&self, path: &str, fields: &[(&str, String)]) -> Result<Response<Body>> {
+        let request = self.request("POST", path).header("Content-Type", "application/x-www-form-urlencoded");
+        self.run(request, form_urlencoded::Serializer::new(String::new()).extend_pairs(fields).finish())
+    }
+}
+
+fn text(reply: Response<Body>) -> Result<String> {
+    Ok(reply.into_body().with_config().limit(u64::MAX).read_to_string()?)
 }

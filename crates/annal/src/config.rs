@@ -48,6 +48,19 @@ pub struct Config {
     #[arg(long, value_name = "LEVEL")]
     pub log_level: LogLevel,
 
+    /// The folder of packs, which may be on another volume [default: packs, in the data folder]
+    #[arg(long, value_name = "DIR", help_heading = "Objects")]
+    objects_dir: Option<PathBuf>,
+    /// Larger objects and texts go to packs, and the others to segments [default: 100KB]
+    #[arg(long, value_name = "SIZE", help_heading = "Objects")]
+    pub object_threshold: ByteSize,
+    /// The size at which a pack is full [default: 1GiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Objects")]
+    pack_size: ByteSize,
+    /// The largest object [default: 1GiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Objects")]
+    pub max_object: ByteSize,
+
     /// No flag, because other users can read a command line.
     #[arg(skip)]
     pub token: Option<Token>,
@@ -142,7 +155,7 @@ impl From<LogLevel> for tracing::Level {
 
 impl Default for Config {
     fn default() -> Self {
-        let labels = intake::Limits::default();
+        let (labels, store) = (intake::Limits::default(), annal_store::Options::default());
         Self {
             file: None,
             data: "annal-data".into(),
@@ -152,6 +165,10 @@ impl Default for Config {
             storage_groups: None,
             lookback_seconds: NonZeroU32::new(300).expect("it is not zero"),
             log_level: LogLevel::Info,
+            objects_dir: None,
+            object_threshold: ByteSize(store.object_threshold_bytes as u64),
+            pack_size: ByteSize(store.tuning.pack_bytes),
+            max_object: ByteSize::gib(1),
             token: None,
             token_file: None,
             allowed_hosts: Vec::new(),
@@ -209,11 +226,25 @@ impl Config {
         bytes(self.memory) / 16
     }
 
+    /// Memory for objects as they arrive. The largest request must fit, beside the buffer of a pack.
+    pub fn uploading_bytes(&self) -> usize {
+        let largest = self.max_body + self.object_threshold + ByteSize::mib(4);
+        (bytes(self.memory) / 16).max(bytes(largest))
+    }
+
+    /// Memory for objects on their way out.
+    pub fn downloading_bytes(&self) -> usize {
+        (bytes(self.memory) / 16).max(bytes(ByteSize::mib(16)))
+    }
+
     pub fn store_options(&self) -> annal_store::Options {
         annal_store::Options {
             memory_bytes: bytes(self.memory) / 8 * 7,
             max_active_series: self.max_active_series,
             storage_groups: self.storage_groups.map(u32::from),
+            objects_folder: self.objects_dir.clone(),
+            object_threshold_bytes: bytes(self.object_threshold),
+            tuning: annal_store::Tuning { pack_bytes: self.pack_size.as_u64(), ..Default::default() },
             ..Default::default()
         }
     }
@@ -298,7 +329,14 @@ impl Flags {
         if let Some(name) = config.allowed_hosts.iter().find(|name| !is_bare_host(name)) {
             bail!("allowed_hosts has {name:?}, but takes host names alone, with no scheme or port");
         }
+        ensure!(
+            config.max_object.as_u64() <= annal_store::MAX_OBJECT_BYTES,
+            "max_object can be at most {}",
+            ByteSize(annal_store::MAX_OBJECT_BYTES)
+        );
         let limits = [
+            ("max_object", bytes(config.max_object)),
+            ("pack_size", bytes(config.pack_size)),
             ("max_body", bytes(config.max_body)),
             ("max_decompressed", bytes(config.max_decompressed)),
             ("max_labels", config.max_labels),

@@ -10,6 +10,7 @@ mod server;
 mod sql;
 mod table;
 mod token;
+mod transfer;
 
 use std::io::{self, Write};
 use std::process::ExitCode;
@@ -44,6 +45,27 @@ enum Command {
         #[command(flatten)]
         connection: client::Connection,
     },
+    /// Store files as objects
+    Put {
+        #[command(flatten)]
+        files: transfer::put::Args,
+        #[command(flatten)]
+        connection: client::Connection,
+    },
+    /// Fetch objects as files
+    Get {
+        #[command(flatten)]
+        objects: transfer::get::Args,
+        #[command(flatten)]
+        connection: client::Connection,
+    },
+    /// Remove objects, with their attributes, from a server's disk for good
+    Erase {
+        #[command(flatten)]
+        objects: transfer::erase::Args,
+        #[command(flatten)]
+        connection: client::Connection,
+    },
     /// Show a running server's figures and timings
     Stats(client::Connection),
     /// Send a made-up load to a server, then read it back and compare every bit
@@ -60,6 +82,9 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Serve(flags) => server::run(flags.load()?),
         Command::Query { query, connection } => query::run(query, &connection),
         Command::Sql { sql, connection } => sql::run(&sql, &connection),
+        Command::Put { files, connection } => transfer::put::run(files, &connection),
+        Command::Get { objects, connection } => transfer::get::run(objects, &connection),
+        Command::Erase { objects, connection } => transfer::erase::run(objects, &connection),
         Command::Stats(connection) => Ok(io::stdout().write_all(connection.get(routes::STATS)?.as_bytes())?),
         Command::Bench { connection, load } => {
             annal_load::run(&load, &connection.url, connection.authorization()?.as_deref())

@@ -35,7 +35,7 @@ pub struct Args {
     step: Option<String>,
 }
 
-fn millis(text: &str) -> Result<i64, String> {
+pub fn millis(text: &str) -> Result<i64, String> {
     match text.strip_prefix('-').and_then(parse_duration) {
         Some(ago) => Ok(now_millis() - ago),
         None if text == "now" => Ok(now_millis()),

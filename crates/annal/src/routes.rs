@@ -7,6 +7,7 @@ mod influx;
 pub mod iotdb;
 mod live;
 mod metrics;
+pub mod objects;
 mod points;
 pub mod prometheus;
 mod remote_read;
@@ -37,6 +38,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .route("/api/v1/read", post(remote_read::handle))
         .route("/api/v1/admin/flush", post(admin::flush))
         .route("/api/v1/admin/compact", post(admin::compact))
+        .merge(objects::routes())
         .route("/api/v1/points", post(points::handle))
         .merge(influx::routes())
         .merge(prometheus::routes())

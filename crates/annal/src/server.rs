@@ -55,6 +55,9 @@ pub struct Server {
     pub receiving: Budget,
     /// Bytes of decompressed bodies and of what is decoded from them.
     pub decoding: Budget,
+    /// Bytes of objects on their way in, and out. They are apart so that objects cannot crowd samples out.
+    pub uploading: Budget,
+    pub downloading: Budget,
     /// Reads in progress.
     pub reading: Budget,
     /// Clients that follow live values.
@@ -118,7 +121,14 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
         raised.store(true, Relaxed);
         drop(running);
     };
-    let serving = tokio::spawn(connections::serve(listener, routes::starting(), ready.clone(), stop, GRACE));
+    let serving = tokio::spawn(connections::serve(
+        listener,
+        routes::starting(),
+        ready.clone(),
+        config.stall(),
+        stop,
+        GRACE,
+    ));
     let query_options = config.query_options();
     // The engine's threads inherit the priority of the one that starts them.
     let engine = readers.spawn_blocking(|| Engine::new(query_options)).await?;
@@ -143,6 +153,8 @@ impl Server {
             traffic: Traffic::default(),
             receiving: Budget::new(config.receiving_bytes(), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),
+            uploading: Budget::new(config.uploading_bytes(), "receiving too many objects"),
+            downloading: Budget::new(config.downloading_bytes(), "sending too many objects"),
             reading: Budget::new(config.max_concurrent_reads.get(), "running too many reads"),
             following: Budget::new(MAX_FOLLOWERS, "followed live by too many clients"),
             is_stopping,

@@ -5,7 +5,7 @@
 
 use std::cmp::Ordering;
 
-use crate::{Attribute, InvalidRegex, MatchOp, Matcher};
+use crate::{Attribute, AttributeRef, InvalidRegex, MatchOp, Matcher};
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Operator {
@@ -52,22 +52,28 @@ impl Comparison {
     }
 
     /// Whether an attribute with this value passes.
-    pub fn accepts(&self, attribute: &Attribute) -> bool {
-        match (&self.test, attribute) {
-            (_, Attribute::Text(text)) => self.accepts_text(text),
-            (Test::Match { number: Some(number), is_negated, .. }, _) => {
+    #[inline]
+    pub fn accepts(&self, attribute: AttributeRef) -> bool {
+        match attribute {
+            AttributeRef::Text(text) => self.accepts_text(text),
+            other => self.accepts_other(&other.into()),
+        }
+    }
+
+    fn accepts_other(&self, attribute: &Attribute) -> bool {
+        match &self.test {
+            Test::Match { number: Some(number), is_negated, .. } => {
                 *is_negated != (order(attribute, number) == Some(Ordering::Equal))
             }
-            (Test::Match { spelling, .. }, _) => spelling.matches(&attribute.to_string()),
-            (Test::Order { passes, number, .. }, _) => {
+            Test::Match { spelling, .. } => spelling.matches(&attribute.to_string()),
+            Test::Order { passes, number, .. } => {
                 number.as_ref().and_then(|number| order(attribute, number)).is_some_and(passes)
             }
         }
     }
 
-    /// Like [`Self::accepts`], for an attribute that is text.
     #[inline]
-    pub fn accepts_text(&self, attribute: &str) -> bool {
+    fn accepts_text(&self, attribute: &str) -> bool {
         match &self.test {
             Test::Match { spelling, .. } => spelling.matches(attribute),
             Test::Order { passes, text, .. } => {

@@ -73,7 +73,7 @@ impl Run<'_, '_> {
     }
 
     /// Lends its objects, if it has any.
-    pub(super) fn with_objects<T>(self, visit: impl FnOnce(Option<Objects<'_>>) -> T) -> Result<T> {
+    pub fn with_objects<T>(self, visit: impl FnOnce(Option<Objects<'_>>) -> T) -> Result<T> {
         let (loader, segment, entry, kept, tombstones) = match self.0 {
             Inner::Decoded(samples, rows, _) => {
                 return Ok(visit(Objects::among(Source::Samples(samples), samples.times(), rows.collect())));

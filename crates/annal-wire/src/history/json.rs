@@ -51,8 +51,11 @@ pub(super) fn close_entry(cut_after: Option<Timestamp>, out: &mut Vec<u8>) {
 
 /// Appends what follows `"v":`.
 #[inline]
-pub(super) fn write_value_of(_point: &Point, sample: &Sample, out: &mut Vec<u8>) {
-    write_value(&sample.value, out);
+pub(super) fn write_value_of(point: &Point, sample: &Sample, out: &mut Vec<u8>) {
+    match &sample.value {
+        Value::Object(object) => crate::objects::put_json(out, object, &point.path, sample.time),
+        value => write_value(value, out),
+    }
 }
 
 fn spell_ending(quality: Quality, flags: &[&str], out: &mut Vec<u8>) {

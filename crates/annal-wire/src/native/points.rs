@@ -2,8 +2,8 @@
 
 use std::borrow::Cow;
 
-use annal_model::{Kind, Labels, METRIC_NAME, Samples, Settings, TreePath};
-use annal_store::{Batch, Name, NameHash, Naming, Store, Unnamed};
+use annal_model::{Kind, Labels, METRIC_NAME, Samples, Settings, TreePath, Value};
+use annal_store::{Batch, Name, NameHash, Naming, OnConflict, Store, Unnamed};
 
 use super::cursor::{Cursor, Invalid, Parsed};
 use super::sample::{SampleReader, once, read_type, unknown};
@@ -48,6 +48,31 @@ struct Request<'a> {
 
 /// Returns once all of a request's samples and settings are durable.
 pub fn write_points(store: &Store, json: &[u8], limits: &Limits) -> Result<Outcome, Error> {
+    write_points_with(store, json, limits, ObjectRules::default())
+}
+
+/// What a request's objects may be, and do.
+#[derive(Clone, Copy)]
+pub struct ObjectRules {
+    /// The size of the largest.
+    pub max_bytes: u64,
+    /// What becomes of one whose time is taken.
+    pub on_conflict: OnConflict,
+}
+
+impl Default for ObjectRules {
+    fn default() -> Self {
+        Self { max_bytes: annal_store::MAX_OBJECT_BYTES, on_conflict: OnConflict::Refuse }
+    }
+}
+
+/// Like [`write_points`], with other rules for objects.
+pub fn write_points_with(
+    store: &Store,
+    json: &[u8],
+    limits: &Limits,
+    rules: ObjectRules,
+) -> Result<Outcome, Error> {
     let json = simdutf8::compat::from_utf8(json)
         .map_err(|cause| Error::Invalid(format!("the body has an {cause}")))?;
 
@@ -66,6 +91,11 @@ pub fn write_points(store: &Store, json: &[u8], limits: &Limits) -> Result<Outco
         let (cause, offset) = (invalid.0, json.len() - invalid.1);
         Error::Invalid(format!("series[{}], at byte {offset}: {cause}", request.entries.len()))
     })?;
+    let is_too_large =
+        |value: &Value| matches!(value, Value::Object(object) if object.body.size_bytes() > rules.max_bytes);
+    if request.samples.compounds().iter().any(is_too_large) {
+        return Err(invalid(format_args!("an object is over the limit of {} bytes", rules.max_bytes)));
+    }
     let (hashes, mut ids) = (request.hashes.clone(), Vec::new());
     for only_checks in [true, false] {
         request.only_checks = only_checks;
@@ -84,10 +114,8 @@ pub fn write_points(store: &Store, json: &[u8], limits: &Limits) -> Result<Outco
     let histograms =
         samples.compounds().iter().filter(|value| value.kind() == Kind::Histogram).count() as u64;
     let outcome = Outcome { samples: samples.len() as u64 - histograms, histograms, ..Outcome::default() };
-    store.write(&Batch::from_runs(
-        entries.iter().enumerate().map(|(index, entry)| (id(index), entry.samples_end)),
-        samples,
-    ))?;
+    let runs = entries.iter().enumerate().map(|(index, entry)| (id(index), entry.samples_end));
+    store.write_with(&Batch::from_runs(runs, samples), store.upload(), rules.on_conflict)?;
     Ok(outcome)
 }
 

@@ -8,17 +8,19 @@ use annal_model::{Kind, Quality, Sample, Timestamp, Value};
 use super::cursor::{Cursor, Parsed, Token, without_place};
 use super::float_from_text;
 use super::histogram::read_histogram;
+use super::object::{is_described, read_object};
 use crate::decimal::Decimal;
 use crate::intake::MAX_ITEM_BYTES;
 use crate::refusals::abridged;
 
-const TYPES: [(&str, Kind); 6] = [
+const TYPES: [(&str, Kind); 7] = [
     ("float", Kind::Float),
     ("int", Kind::Int),
     ("uint", Kind::Uint),
     ("bool", Kind::Bool),
     ("text", Kind::Text),
     ("histogram", Kind::Histogram),
+    ("object", Kind::Object),
 ];
 const NANOSECOND_PLACES: usize = 9;
 
@@ -146,11 +148,14 @@ fn usual_number(token: Token, declared: Option<Kind>) -> Option<Value> {
 /// The value that a `v` stands for. A number may be in quotes if its type is declared.
 fn read_value(token: Token, declared: Option<Kind>) -> Result<Value, String> {
     let (Token::Bare(text) | Token::Plain(text) | Token::Json(text)) = token;
+    let is_object = matches!(token, Token::Json(json) if json.starts_with('{'));
+    if is_object && declared.map_or(is_described(text), |kind| kind == Kind::Object) {
+        return read_object(text).map(Arc::new).map(Value::Object);
+    }
     if text.len() > MAX_ITEM_BYTES {
         return Err(format!("v is over the limit of {MAX_ITEM_BYTES} bytes"));
     }
     let mismatch = |expected: &str| format!("v is {}, which is not {expected}", abridged(text));
-    let is_object = matches!(token, Token::Json(json) if json.starts_with('{'));
     let kind = match (declared, token) {
         (_, Token::Bare("null")) => Kind::Absent,
         (Some(kind), _) => kind,
@@ -189,6 +194,7 @@ fn read_value(token: Token, declared: Option<Kind>) -> Result<Value, String> {
             .map_err(|error| without_place(&error)),
         (Kind::Text, _) => Err(mismatch("text")),
         (Kind::Histogram, _) if is_object => read_histogram(text).map(Arc::new).map(Value::Histogram),
+        (Kind::Object, _) => Err(mismatch("an object")),
         _ => Err(mismatch("a histogram")),
     }
 }

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use annal_wire::native::{self, Error};
+use annal_wire::native::{self, Error, ObjectRules};
 use axum::extract::{Request, State};
 use axum::http::StatusCode;
 
+use crate::routes::objects::conflict_rule_in;
 use crate::server::error::{ApiError, Reason};
 use crate::server::{Server, body, intake};
 
@@ -14,13 +15,15 @@ const GROWTH: usize = 4;
 
 pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<StatusCode, ApiError> {
     let (head, body) = request.into_parts();
-    let encoding = match head.uri.query().filter(|query| !query.is_empty()) {
-        Some(_) => Err(ApiError::new(Reason::Malformed, "this route takes no parameters")),
-        None => intake::text_encoding(&head.headers),
-    };
-    let (encoding, body) = body::unless_refused(encoding, body)?;
-    intake::write(server, body, encoding, GROWTH, |server, _, json| {
-        intake::count(server, &native::write_points(&server.store, json, &server.config.write_limits())?);
+    let asked = conflict_rule_in(head.uri.query().unwrap_or_default())
+        .and_then(|rule| Ok((rule, intake::text_encoding(&head.headers)?)));
+    let ((on_conflict, encoding), body) = body::unless_refused(asked, body)?;
+    let rules = ObjectRules { max_bytes: server.config.max_object.as_u64(), on_conflict };
+    intake::write(server, body, encoding, GROWTH, move |server, _, json| {
+        intake::count(
+            server,
+            &native::write_points_with(&server.store, json, &server.config.write_limits(), rules)?,
+        );
         Ok(StatusCode::NO_CONTENT)
     })
     .await

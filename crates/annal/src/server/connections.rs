@@ -23,11 +23,13 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(6 * 60);
 const CONNECTION_BUFFER_BYTES: usize = 128 << 10;
 const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
-/// Answers with `starting` until `ready` is set. After `stop`, requests have `grace` to finish.
+/// Answers with `starting` until `ready` is set. A reply may go unread for `stall`. After `stop`, requests have
+/// `grace` to finish.
 pub async fn serve(
     listener: TcpListener,
     starting: Router,
     ready: Arc<OnceLock<Router>>,
+    stall: Duration,
     stop: impl Future<Output = ()>,
     grace: Duration,
 ) {
@@ -42,6 +44,9 @@ pub async fn serve(
             () = &mut stop => break,
             accepted = accept(&listener) => accepted,
         };
+        // Without this, a client that never reads would keep what its reply holds.
+        #[cfg(target_os = "linux")]
+        socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(stall)).ok();
         let connection =
             connections.watch(http.serve_connection(TokioIo::new(Lenient::new(stream)), service.clone()));
         tokio::spawn(async move {

@@ -24,6 +24,9 @@ pub enum Reason {
     NotFound,
     WrongMethod,
     Conflict,
+    /// An object is not the one that `If-Match` names.
+    Changed,
+    OutOfRange,
     TooLarge,
     UnsupportedMedia,
     ReplyTooLarge,
@@ -49,6 +52,8 @@ impl Reason {
             Self::NotFound => ("not_found", StatusCode::NOT_FOUND, "not_found"),
             Self::WrongMethod => ("wrong_method", StatusCode::METHOD_NOT_ALLOWED, "bad_data"),
             Self::Conflict => ("conflict", StatusCode::CONFLICT, "conflict"),
+            Self::Changed => ("changed", StatusCode::PRECONDITION_FAILED, "bad_data"),
+            Self::OutOfRange => ("out_of_range", StatusCode::RANGE_NOT_SATISFIABLE, "bad_data"),
             Self::TooLarge => ("too_large", StatusCode::PAYLOAD_TOO_LARGE, "bad_data"),
             Self::UnsupportedMedia => ("unsupported_media", StatusCode::UNSUPPORTED_MEDIA_TYPE, "bad_data"),
             Self::ReplyTooLarge => ("reply_too_large", StatusCode::UNPROCESSABLE_ENTITY, "execution"),
@@ -80,6 +85,14 @@ impl ApiError {
     }
 }
 
+impl Display for ApiError {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        out.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for ApiError {}
+
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let (_, status, error_type) = self.reason.parts();
@@ -102,7 +115,9 @@ impl From<annal_store::Error> for ApiError {
     fn from(error: annal_store::Error) -> Self {
         let reason = match error.remedy() {
             Remedy::FixRequest => Reason::Malformed,
-            Remedy::Conflict => Reason::Conflict,
+            Remedy::Conflict => {
+                return Self::new(Reason::Conflict, format!("{error}: overwrite=true, or on_conflict=next"));
+            }
             Remedy::Retry if matches!(error, annal_store::Error::Overloaded) => Reason::Overloaded,
             Remedy::Retry => Reason::Unavailable,
             Remedy::Repair => Reason::Damaged,

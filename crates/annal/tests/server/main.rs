@@ -9,6 +9,7 @@ mod life_cycle;
 mod limits;
 mod managing;
 mod mock;
+mod objects;
 mod observing;
 mod plant_writing;
 mod querying;

@@ -7,6 +7,7 @@ use axum::extract::{Request, State};
 use axum::response::Response;
 
 use crate::routes::asked::{Asked, missing};
+use crate::routes::objects::delete_where;
 use crate::routes::prometheus::parameters::{Parameters, invalid};
 use crate::server::error::ApiError;
 use crate::server::{Server, streaming};
@@ -31,19 +32,25 @@ pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Resu
         }
         let (range, is_dry_run) =
             (Raw::between(start, end).range(), asked.optional("dry_run")?.unwrap_or(false));
+        let condition = asked.optional("where")?;
         asked.finish()?;
 
         let ids = server.store.ids(&scope)?;
-        let (timeline, client_left) = (server.store.timeline(), out.shared_client_left());
-        let mut reader = Reader::new(&timeline).cancelled_by(&client_left);
-        let (mut count, mut series) = (0, 0);
-        for &id in &ids {
-            let samples = reader.count(Series::new(id), range)?;
-            (count, series) = (count + samples, series + u64::from(samples > 0));
-        }
-        if !is_dry_run {
-            server.store.delete(&ids, range)?;
-        }
+        let (count, series) = if let Some(condition) = condition {
+            delete_where(&server.store, &ids, range, &condition, is_dry_run)?
+        } else {
+            let (timeline, client_left) = (server.store.timeline(), out.shared_client_left());
+            let mut reader = Reader::new(&timeline).cancelled_by(&client_left);
+            let (mut count, mut series) = (0, 0);
+            for &id in &ids {
+                let samples = reader.count(Series::new(id), range)?;
+                (count, series) = (count + samples, series + u64::from(samples > 0));
+            }
+            if !is_dry_run {
+                server.store.delete(&ids, range)?;
+            }
+            (count, series)
+        };
         out.set_header("content-type", "application/json");
         let body = serde_json::json!({"count": count, "series": series, "dry_run": is_dry_run});
         Ok(out.write_owned(body.to_string().into())?)

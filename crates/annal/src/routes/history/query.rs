@@ -1,8 +1,8 @@
 //! What a read asks for.
 
 use annal_historian::{Aggregate, Direction, Function, Intervals, Raw, Step, Transform, time_zone, zone_of};
-use annal_model::{Attribute, Condition, Samples, TimeRange, Timestamp, Value};
-use annal_store::Scope;
+use annal_model::{AttributeRef, Condition, Samples, TimeRange, Timestamp, Value};
+use annal_store::{Objects, Run, Scope};
 use annal_wire::history::Format;
 
 use crate::routes::asked::{Asked, missing};
@@ -48,22 +48,31 @@ pub struct ObjectView {
 }
 
 impl Transform for ObjectView {
-    fn apply(&self, stored: &Samples, out: &mut Samples) {
-        for row in 0..stored.len() {
-            let Some(whole @ Value::Object(object)) = stored.compound(row) else { continue };
-            if self.condition.as_ref().is_some_and(|condition| !condition.matches(object)) {
-                continue;
-            }
-            let value = match self.attribute.as_ref().map(|name| object.attribute(name)) {
-                None => whole.clone(),
+    fn apply(&self, run: Run, _: &mut Samples, out: &mut Samples) -> annal_store::Result<()> {
+        run.with_objects(|objects| objects.map_or(Ok(()), |objects| self.show(&objects, out)))?
+    }
+}
+
+impl ObjectView {
+    fn show(&self, objects: &Objects, out: &mut Samples) -> annal_store::Result<()> {
+        let rows = match &self.condition {
+            Some(condition) => condition.rows(objects.len(), |name| objects.attribute(name))?,
+            None => (0..objects.len()).collect(),
+        };
+        let shown = self.attribute.as_ref().filter(|_| !rows.is_empty());
+        let column = shown.map(|name| objects.attribute(name)).transpose()?;
+        for row in rows {
+            let value = match column.as_ref().map(|column| column[row]) {
+                None => objects.sample(row)?.value,
                 Some(None) => continue,
-                Some(Some(Attribute::Int(value))) => Value::Int(*value),
-                Some(Some(Attribute::Float(value))) => Value::Float(*value),
-                Some(Some(Attribute::Bool(value))) => Value::Bool(*value),
-                Some(Some(Attribute::Text(text))) => Value::Text(text.as_str().into()),
+                Some(Some(AttributeRef::Int(value))) => Value::Int(value),
+                Some(Some(AttributeRef::Float(value))) => Value::Float(value),
+                Some(Some(AttributeRef::Bool(value))) => Value::Bool(value),
+                Some(Some(AttributeRef::Text(text))) => Value::Text(text.into()),
             };
-            out.push(stored.times()[row], value, stored.tag(row).quality);
+            out.push(objects.times()[row], value, objects.quality(row));
         }
+        Ok(())
     }
 }
 

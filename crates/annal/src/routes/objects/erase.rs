@@ -1,0 +1,73 @@
+//! Deletes objects by their attributes, and `POST /api/v1/admin/erase`, which also takes them off the disk.
+
+use std::ops::ControlFlow;
+use std::sync::Arc;
+
+use annal_historian::Raw;
+use annal_model::{Condition, TimeRange};
+use annal_store::{Direction, Scope, SeriesId, Store};
+use axum::extract::{Request, State};
+use axum::response::Response;
+use serde_json::json;
+
+use crate::routes::asked::Asked;
+use crate::routes::prometheus::parameters::Parameters;
+use crate::server::error::ApiError;
+use crate::server::{Server, streaming};
+
+const OBJECTS_A_COMMIT: usize = 1 << 20;
+
+pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+    let parameters = Parameters::receive(&server, request).await?;
+    let reply = streaming::reply(server, move |Server { store, .. }, out| {
+        let mut asked = Asked::new(&parameters);
+        let (condition, [start, end]) = (asked.required("where")?, asked.bounds()?);
+        let scope = if asked.all("path").is_empty() && asked.all("match").is_empty() {
+            Scope::Paths(vec!["root.**".parse().expect("it is a pattern")])
+        } else {
+            asked.scope()?
+        };
+        let (range, is_dry_run) =
+            (Raw::between(start, end).range(), asked.optional("dry_run")?.unwrap_or(false));
+        asked.finish()?;
+
+        let ids = store.ids(&scope)?;
+        let (count, series) = delete_where(store, &ids, range, &condition, is_dry_run)?;
+        // This runs even if nothing matched, since an earlier delete may only have hidden the objects.
+        let kept = if is_dry_run { Vec::new() } else { store.erase(&ids, range)?.log_copies };
+        let kept: Vec<_> = kept.iter().map(|path| path.to_string_lossy()).collect();
+        out.set_header("content-type", "application/json");
+        let body = json!({"count": count, "series": series, "dry_run": is_dry_run, "kept_files": kept});
+        Ok(out.write_owned(body.to_string().into())?)
+    });
+    reply.await
+}
+
+/// Returns how many objects pass, and in how many series.
+pub fn delete_where(
+    store: &Store,
+    ids: &[SeriesId],
+    range: TimeRange,
+    condition: &Condition,
+    is_dry_run: bool,
+) -> Result<(u64, u64), ApiError> {
+    let delete =
+        |chosen: &[_]| if is_dry_run || chosen.is_empty() { Ok(()) } else { store.delete_samples(chosen) };
+    let timeline = store.timeline();
+    let (mut reader, mut chosen, mut count, mut series) = (timeline.reader(), Vec::new(), 0, 0);
+    for &id in ids {
+        let before = count;
+        reader.scan_objects(id, range, Direction::Forward, |objects| {
+            let rows = condition.rows(objects.len(), |name| objects.attribute(name))?;
+            count += rows.len() as u64;
+            chosen.extend(rows.into_iter().map(|row| (id, objects.times()[row])));
+            if chosen.len() >= OBJECTS_A_COMMIT {
+                delete(&std::mem::take(&mut chosen))?;
+            }
+            Ok::<_, ApiError>(ControlFlow::Continue(()))
+        })?;
+        series += u64::from(count > before);
+    }
+    delete(&chosen)?;
+    Ok((count, series))
+}

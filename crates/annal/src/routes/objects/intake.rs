@@ -1,0 +1,151 @@
+//! Takes the objects of one request into the store as their bytes arrive, and commits them together.
+//!
+//! Invariants:
+//! - It holds no thread while it waits for the client, and memory only for bytes that have come.
+//! - Dropped before its commit, it leaves no bytes and no series.
+
+use std::sync::Arc;
+
+use annal_model::{Quality, Timestamp, TreePath, Value};
+use annal_store::{Batch, OnConflict, Placed, Upload};
+use annal_wire::objects::Description;
+use bytes::Bytes;
+
+use crate::config::bytes;
+use crate::server::Server;
+use crate::server::budget::Share;
+use crate::server::error::{ApiError, Reason, blocking};
+
+/// What the store buffers of the bytes that go to packs.
+const BUFFER_BYTES: u64 = 1 << 20;
+
+pub struct Intake {
+    server: Arc<Server>,
+    /// Missing while it is on another thread.
+    upload: Option<Upload>,
+    rows: Vec<Row>,
+    /// Of the object that is arriving, and of all so far.
+    object_bytes: u64,
+    total_bytes: u64,
+    /// Descriptions, and objects too small for a pack.
+    kept_bytes: u64,
+    memory: Share,
+}
+
+struct Row {
+    series: TreePath,
+    time: Timestamp,
+    value: Value,
+    quality: Quality,
+    size_bytes: u64,
+}
+
+pub struct Stored {
+    pub series: TreePath,
+    pub size_bytes: u64,
+    pub placed: Placed,
+}
+
+impl Intake {
+    pub fn new(server: Arc<Server>) -> Result<Self, ApiError> {
+        let (upload, memory) = (Some(server.store.upload()), server.uploading.take(0)?);
+        Ok(Self { server, upload, rows: Vec::new(), object_bytes: 0, total_bytes: 0, kept_bytes: 0, memory })
+    }
+
+    pub fn count(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn begin(&mut self, time: Timestamp, announced_bytes: Option<u64>) -> Result<(), ApiError> {
+        self.check_size(announced_bytes.unwrap_or(0))?;
+        self.upload().begin(time, announced_bytes);
+        Ok(())
+    }
+
+    pub async fn write(&mut self, chunk: Bytes) -> Result<(), ApiError> {
+        self.object_bytes += chunk.len() as u64;
+        self.total_bytes += chunk.len() as u64;
+        self.check_size(self.object_bytes)?;
+        self.reserve_memory()?;
+        if chunk.len() <= self.upload().room() {
+            return Ok(self.upload().write(&chunk)?);
+        }
+        let mut upload = self.upload.take().expect("the upload is back");
+        self.upload = Some(blocking(move || upload.write(&chunk).map(|()| upload)).await??);
+        Ok(())
+    }
+
+    pub fn end(
+        &mut self,
+        series: TreePath,
+        time: Timestamp,
+        quality: Quality,
+        description: Description,
+    ) -> Result<(), ApiError> {
+        let (config, size_bytes) = (&self.server.config, std::mem::take(&mut self.object_bytes));
+        self.kept_bytes += (size_of::<Row>() + series.as_str().len() + description.memory_bytes()) as u64;
+        self.kept_bytes += if size_bytes <= config.object_threshold.as_u64() { size_bytes } else { 0 };
+        if !self.rows.is_empty() && self.kept_bytes > config.max_body.as_u64() {
+            let message = format!(
+                "the small objects and attributes of this request are over the limit of {} bytes together",
+                bytes(config.max_body)
+            );
+            return Err(ApiError::new(Reason::TooLarge, message));
+        }
+        let value = Value::Object(Arc::new(description.with_body(self.upload().end())));
+        self.rows.push(Row { series, time, value, quality, size_bytes });
+        self.reserve_memory()
+    }
+
+    /// A client that leaves cancels this future but not the commit, so the memory and the counting go along.
+    pub async fn commit(mut self, on_conflict: OnConflict) -> Result<Vec<Stored>, ApiError> {
+        let commit = move || {
+            let (upload, rows) =
+                (self.upload.take().expect("the upload is back"), std::mem::take(&mut self.rows));
+            let (store, mut batch) = (&self.server.store, Batch::default());
+            let by_series = || rows.chunk_by(|a, b| a.series == b.series);
+            // No series is created if another cannot be.
+            by_series().skip(1).try_for_each(|rows| store.labels_at(&rows[0].series).map(drop))?;
+            for rows in by_series() {
+                let id = store.series_at(&rows[0].series)?;
+                rows.iter().for_each(|row| batch.push(id, row.time, row.value.clone(), row.quality));
+            }
+            let placed = store.write_with(&batch, upload, on_conflict)?;
+            self.server.traffic.written.add([("object", rows.len() as u64)]);
+            let stored = |(Row { series, size_bytes, .. }, placed)| Stored { series, size_bytes, placed };
+            Ok(rows.into_iter().zip(placed).map(stored).collect())
+        };
+        blocking(commit).await?
+    }
+
+    fn upload(&mut self) -> &mut Upload {
+        self.upload.as_mut().expect("the upload is back")
+    }
+
+    fn check_size(&self, size_bytes: u64) -> Result<(), ApiError> {
+        let limit_bytes = self.server.config.max_object.as_u64();
+        if size_bytes > limit_bytes {
+            let message =
+                format!("the object is over the limit of {limit_bytes} bytes, which max_object sets");
+            return Err(ApiError::new(Reason::TooLarge, message));
+        }
+        Ok(())
+    }
+
+    fn reserve_memory(&mut self) -> Result<(), ApiError> {
+        let arriving_bytes = self.object_bytes.min(self.server.config.object_threshold.as_u64());
+        let needed_bytes = (self.kept_bytes + arriving_bytes + self.total_bytes.min(BUFFER_BYTES)) as usize;
+        self.memory
+            .merge(self.server.uploading.take(needed_bytes.saturating_sub(self.memory.num_permits()))?);
+        Ok(())
+    }
+}
+
+impl Drop for Intake {
+    /// Undoing an upload waits for the disk.
+    fn drop(&mut self) {
+        if let Some(upload) = self.upload.take() {
+            tokio::task::spawn_blocking(move || drop(upload));
+        }
+    }
+}
