@@ -1,7 +1,7 @@
 //! Measures annal against its peers on the same input, checks what each stored, and prints the ratios.
 //!
 //! ```text
-//! cargo build --release && target/release/annal-bench [ingest | query | plant | history | iotdb | size | histogram]
+//! cargo build --release && target/release/annal-bench [SUITE]
 //! ```
 
 mod fleet;
@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use suites::{histogram, history, ingest, iotdb, query, size};
+use suites::{histogram, history, ingest, iotdb, objects, query, size};
 
 /// Measures annal against its peers. Without a command, it runs every suite.
 #[derive(Parser)]
@@ -44,6 +44,8 @@ enum Suite {
     Iotdb(iotdb::Args),
     /// Bytes on disk for one host's recording
     Size,
+    /// Objects, against ReductStore, MinIO and the bare disk
+    Objects(objects::Args),
     /// The rate of the histogram's `add`
     Histogram,
 }
@@ -84,6 +86,7 @@ fn main() -> Result<()> {
             Suite::Plant(Default::default()),
             Suite::Iotdb(iotdb::Args::default()),
             Suite::Size,
+            Suite::Objects(objects::Args::default()),
             Suite::Histogram,
         ]
     };
@@ -95,6 +98,7 @@ fn main() -> Result<()> {
             Suite::History(args) => history::run(&args, &options)?,
             Suite::Iotdb(args) => iotdb::run(&args, &options)?,
             Suite::Size => size::run(&options)?.to_string(),
+            Suite::Objects(args) => objects::run(&args, &options)?,
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };
         println!("{table}");

@@ -64,13 +64,7 @@ impl Server {
     /// With more flags for annal.
     pub fn start_with(product: Product, options: &Options, flags: &[&str]) -> Result<Self> {
         let server = match product {
-            Product::Annal => {
-                let binary = &options.annal;
-                ensure!(binary.is_file(), "{} is missing; build it, or give --annal", binary.display());
-                let flags: Vec<_> =
-                    options.annal_flag.iter().map(String::as_str).chain(flags.iter().copied()).collect();
-                Self::Annal(Box::new(Annal::start(binary, &flags)))
-            }
+            Product::Annal => Self::Annal(Box::new(start_annal(options, flags)?)),
             Product::VictoriaMetrics => Self::VictoriaMetrics(victoria_metrics(&["-retentionPeriod=10y"])),
             Product::Prometheus | Product::InfluxDb => {
                 bail!("this suite does not measure {}", product.name())
@@ -148,6 +142,13 @@ pub fn victoria_metrics_rows(peer: &Process, expected: u64) -> u64 {
         std::thread::sleep(SETTLING / 100);
     }
     stored()
+}
+
+pub fn start_annal(options: &Options, flags: &[&str]) -> Result<Annal> {
+    let binary = &options.annal;
+    ensure!(binary.is_file(), "{} is missing; build it, or give --annal", binary.display());
+    let flags: Vec<_> = options.annal_flag.iter().map(String::as_str).chain(flags.iter().copied()).collect();
+    Ok(Annal::start(binary, &flags))
 }
 
 pub fn merge_victoria_metrics(peer: &Process) {

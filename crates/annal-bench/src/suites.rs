@@ -4,6 +4,7 @@ pub mod histogram;
 pub mod history;
 pub mod ingest;
 pub mod iotdb;
+pub mod objects;
 pub mod plant;
 pub mod query;
 pub mod size;

@@ -100,6 +100,13 @@ impl Process {
         peak.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a peak of resident memory") * 1024
     }
 
+    /// How much it has had the kernel write to disk.
+    pub fn written_bytes(&self) -> u64 {
+        let figures = self.proc_file("io");
+        let written = figures.lines().find_map(|line| line.strip_prefix("write_bytes: ")?.parse().ok());
+        written.expect("a count of bytes written")
+    }
+
     fn proc_file(&self, name: &str) -> String {
         fs::read_to_string(format!("/proc/{}/{name}", self.id())).expect("the process is running")
     }
