@@ -32,6 +32,8 @@ const SHIFT_SECONDS: i64 = 300;
 /// The data starts this long before the earliest window, for its first step to look back on.
 const LOOK_BACK_SECONDS: i64 = 600;
 
+/// A look-up takes about as long as waking a thread, so a few turns would measure only noise.
+const LOOK_UP_WINDOWS: i64 = 50;
 const IDLE_CHECK: Duration = Duration::from_secs(2);
 const MAX_IDLE_CHECKS: usize = 60;
 
@@ -172,8 +174,10 @@ impl Trial<'_> {
 
     fn time(&mut self, case: &Case) -> Result<Vec<Timings>> {
         let mut all: Vec<_> = self.servers.iter().map(|server| Timings::new(server.product)).collect();
-        for turn in 0..=self.args.windows {
-            let shift = SHIFT_SECONDS * turn / (self.args.windows + 1) + turn % 2;
+        let is_look_up = case.asks[0].expression().is_empty();
+        let windows = if is_look_up { self.args.windows.max(LOOK_UP_WINDOWS) } else { self.args.windows };
+        for turn in 0..=windows {
+            let shift = SHIFT_SECONDS * turn / (windows + 1) + turn % 2;
             let start = self.folders.start_ms / 1000 + LOOK_BACK_SECONDS + shift;
             let window = Window { start, end: start + self.args.hours * 3600 };
             let urls: Vec<_> = case.asks.iter().map(|ask| ask.url(window)).collect();
