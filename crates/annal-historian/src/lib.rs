@@ -44,3 +44,4 @@ pub use raw::{Extent, Raw};
 pub use reader::Reader;
 pub use series::{Series, Transform};
 pub use statistics::{Detail, Statistics};
+pub use tally::NO_DATA;

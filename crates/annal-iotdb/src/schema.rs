@@ -52,7 +52,7 @@ fn definition(
     number: &Value,
     [properties, tags, attributes, alias]: [Option<&Value>; 4],
 ) -> Result<Definition> {
-    if let Some((name, _)) = pairs(properties)?.pop_first() {
+    if let Some(name) = pairs(properties)?.into_keys().find(|name| !annal_sql::is_lossless_property(name)) {
         return Err(Code::Unsupported.because(format!("the property {} is not supported", abridged(name))));
     }
     let alias = alias.map(Value::as_text).transpose()?.map(str::to_owned);

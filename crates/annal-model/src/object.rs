@@ -60,6 +60,16 @@ pub enum AttributeRef<'a> {
     Text(&'a str),
 }
 
+impl AttributeRef<'_> {
+    /// The value of text such as `12.50`, which is no number only because it would print back without its zero.
+    pub fn padded_decimal(self) -> Option<f64> {
+        let Self::Text(text) = self else { return None };
+        let (whole, fraction) = text.strip_prefix('-').unwrap_or(text).split_once('.')?;
+        let is_digits = |part: &str| !part.is_empty() && part.bytes().all(|byte| byte.is_ascii_digit());
+        (is_digits(whole) && is_digits(fraction)).then(|| text.parse().ok())?
+    }
+}
+
 impl From<AttributeRef<'_>> for Attribute {
     fn from(attribute: AttributeRef<'_>) -> Self {
         match attribute {

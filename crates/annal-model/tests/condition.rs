@@ -35,17 +35,19 @@ fn comparisons_go_by_number_or_by_spelling() {
         ("plate", "AB123"),
         ("code", "0123"),
         ("lit", "true"),
+        ("amount", "1200.50"),
         ("车 道", r#"say "a\b""#),
     ]);
     let passing = r#"
         speed>80; speed >= 87; speed=87.0; speed=="87"; speed<1e3; speed!=fast; speed=~"8\d"; gap<2; gap>1.25
         id>9007199254740992.0; plate=AB123; plate<>AB; plate>AB; plate=~AB.*|x; plate!~AB; code=0123; lit=true
         code>0100; "车 道"='say "a\b"'; '车 道'="say \"a\\b\""; not absent=1; NOT(speed<80)AND(gap=1.5)
-        speed=1 and gap=1 or lit=true; lit=true or speed=1 and gap=1; not not speed=87"#;
+        speed=1 and gap=1 or lit=true; lit=true or speed=1 and gap=1; not not speed=87
+        amount>500.00; amount>1000; amount=1200.50"#;
     let failing = r#"
         speed>87; speed=087; speed>"1"; speed!=87.0; id=9007199254740992.0; plate>1; plate=ab123; plate=~AB
         code=123; code>1; lit>0; lit=1; absent=""; absent!=1; absent!~x; (lit=true or speed=1) and gap=1
-        not lit=true and speed=1; nothing=1"#;
+        not lit=true and speed=1; nothing=1; amount<500.00; amount=1200.5; plate>5.00"#;
     for (conditions, expected) in [(passing, true), (failing, false)] {
         for text in conditions.trim().split([';', '\n']) {
             assert_eq!(text.parse::<Condition>().unwrap().matches(&frame), expected, "{text}");

@@ -126,6 +126,10 @@ impl<'a> Insert<'a> {
         if time_column.is_none() && rows.len() > 1 {
             return Err(Code::Semantic.at(rows[1].0, "several rows need a time column"));
         }
+        let mut named = foldhash::HashSet::default();
+        if let Some(twice) = columns.iter().find(|&name| !named.insert(name)) {
+            return Err(Code::Semantic.because(format!("the column {} is given twice", abridged(twice))));
+        }
         for (at, row) in rows {
             if row.len() != columns.len() {
                 let cause = format!("this row has {} values for {} columns", row.len(), columns.len());
@@ -283,7 +287,9 @@ impl Typing {
 
     fn read(self, literal: &Literal<'_>) -> Option<Value> {
         match self {
-            Self::Declared(declared) => literal.value(declared),
+            Self::Declared(declared) => {
+                literal.value(declared).or_else(|| literal.unquoted().value(declared))
+            }
             Self::Free(last) => literal.value(last).or_else(|| literal.value(literal.inferred_type())),
         }
     }

@@ -39,7 +39,7 @@ pub use error::{Code, Error, Result};
 pub use insert::{Insert, MAX_VALUES, Written};
 pub use literal::Literal;
 pub use rows::{Heading, Rows, Shape};
-pub use schema::Definition;
+pub use schema::{Definition, is_lossless_property};
 pub use series::{is_system, label_info};
 pub use show::DIALECT_VERSION;
 pub use types::{DataType, blob, narrow, widen};

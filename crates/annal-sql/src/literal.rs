@@ -55,7 +55,10 @@ impl<'a> Literal<'a> {
                 _ => None,
             },
             (Self::Bare(text), Int32 | Int64 | Timestamp | Date) => {
-                data_type.exactly(&Value::Int(text.parse().ok()?))
+                // From 2^53 on, a decimal may have been rounded to a whole number.
+                let decimal =
+                    || text.parse().ok().filter(|float: &f64| float.abs() < 2f64.powi(53)).map(Value::Float);
+                data_type.exactly(&text.parse().ok().map(Value::Int).or_else(decimal)?)
             }
             (Self::Bare(text), Float) => float(text, widen(text.parse().ok()?)),
             (Self::Bare(text), Double) => match text.parse::<i128>() {

@@ -34,10 +34,17 @@ pub struct Definition {
     pub attributes: BTreeMap<String, String>,
 }
 
+/// Whether a property of a series can be ignored, since it only lets IoTDB round values that annal keeps whole.
+pub fn is_lossless_property(name: &str) -> bool {
+    name.eq_ignore_ascii_case("MAX_POINT_NUMBER")
+}
+
+/// Creates those whose names are free, and then fails if any was taken.
 pub(crate) fn create(store: &Store, definitions: &[Definition]) -> Result<()> {
     let declaring = DECLARING.lock();
     let (mut paths, mut claimed) = (Vec::new(), BTreeSet::new());
-    for definition in definitions {
+    let mut outcome = Ok(());
+    'definitions: for definition in definitions {
         let path: TreePath = definition.path.parse()?;
         store.labels_at(&path).map_err(unwritable)?;
         let pairs = definition.tags.iter().chain(&definition.attributes);
@@ -52,12 +59,13 @@ pub(crate) fn create(store: &Store, definitions: &[Definition]) -> Result<()> {
         for (name, code) in names.into_iter().filter_map(|(name, code)| Some((name?, code))) {
             let is_taken = store.find_series(name)?.is_some() || !aliased(store, &name.into())?.is_empty();
             if is_taken || !claimed.insert(name.clone()) {
-                return Err(code.because(format!("{name} already exists")));
+                outcome = outcome.and(Err(code.because(format!("{name} already exists"))));
+                continue 'definitions;
             }
         }
-        paths.push((path, alias));
+        paths.push((definition, path, alias));
     }
-    for (definition, (path, alias)) in definitions.iter().zip(paths) {
+    for (definition, path, alias) in paths {
         let given = |pairs: &BTreeMap<_, _>| (!pairs.is_empty()).then(|| pairs.clone());
         let settings = Settings {
             declared_type: Some(definition.data_type.declared()),
@@ -72,7 +80,8 @@ pub(crate) fn create(store: &Store, definitions: &[Definition]) -> Result<()> {
         }
     }
     drop(declaring);
-    Ok(store.write(&Batch::default())?)
+    store.write(&Batch::default())?;
+    outcome
 }
 
 /// For the errors of [`Store::labels_at`].

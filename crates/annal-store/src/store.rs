@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 
 use crate::batch::Batch;
 use crate::error::{Error, Result};
-use crate::ids::{Sequence, SeriesId, Track};
+use crate::ids::{IdSet, Sequence, SeriesId, Track};
 use crate::log::RecordKind;
 use crate::maintenance::{Diligence, Erased};
 use crate::names::{NameHash, NameHasher};
@@ -138,14 +138,16 @@ impl Store {
         self.shared.commit(Some((RecordKind::Delete, tombstone.encode())))
     }
 
-    /// Removes from every file whatever these series had in `range` that has been deleted or replaced,
+    /// Removes from every file whatever these or any dropped series had in `range` that has been deleted or replaced,
     /// however much must be rewritten for it. The caller must hold no [`Timeline`], [`Selection`] or body.
     pub fn erase(&self, series: &[SeriesId], range: TimeRange) -> Result<Erased> {
         self.shared.check_open()?;
-        self.shared.erase(
-            &series.iter().flat_map(|&id| [Track::samples(id).0, Track::exemplars(id).0]).collect(),
-            range,
-        )
+        // A dropped series has no name left to be asked for by.
+        let deleted =
+            self.timeline().sources.tombstones.iter().fold(IdSet::new(), |all, it| all | &it.tracks);
+        let dropped = &deleted - self.shared.catalog.view().roster(&deleted)?.defined;
+        let tracks = series.iter().flat_map(|&id| [Track::samples(id).0, Track::exemplars(id).0]);
+        self.shared.erase(&(tracks.collect::<IdSet>() | dropped), range)
     }
 
     /// Finds the series that pass any of the selectors, to read their samples in `range`.

@@ -49,6 +49,7 @@ struct Listed {
     size_bytes: u64,
     content_type: String,
     file: Option<String>,
+    attributes: Value,
 }
 
 #[derive(Deserialize)]
@@ -114,6 +115,7 @@ impl From<Value> for ListedSample {
                 size_bytes: object["size"].as_u64()?,
                 content_type: object["content_type"].as_str()?.into(),
                 file: file.as_ref().map(Attribute::to_string),
+                attributes: object["attrs"].clone(),
             })
         };
         Self(listed())

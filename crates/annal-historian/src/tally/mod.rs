@@ -11,7 +11,8 @@ mod walk;
 use annal_model::{Quality, Sample};
 
 pub(crate) use self::cover::{Cover, Line};
-pub(crate) use self::rules::{Class, Joining, NO_DATA, Rules};
+pub use self::rules::NO_DATA;
+pub(crate) use self::rules::{Class, Joining, Rules};
 pub(crate) use self::stretch::{Stretch, for_each_stretch};
 use crate::statistics::Statistics;
 

@@ -6,7 +6,8 @@ use annal_store::Summary;
 use crate::number::{Number, float, same};
 use crate::statistics::Detail;
 
-pub(crate) const NO_DATA: Quality = Quality(0x809B_0000);
+/// The status of a result that has nothing to go on.
+pub const NO_DATA: Quality = Quality(0x809B_0000);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Class {

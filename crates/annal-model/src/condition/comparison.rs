@@ -1,7 +1,8 @@
 //! One attribute compared with one value.
 //!
 //! Equality goes by spelling unless both sides are numbers, so `plate=123` and `plate="123"` both find a
-//! plate however it was typed, and `plate=0123` finds no other. Order is among numbers or among texts.
+//! plate however it was typed, and `plate=0123` finds no other. Order is among numbers, which
+//! include `12.50`, or among texts.
 
 use std::cmp::Ordering;
 
@@ -41,7 +42,10 @@ impl Comparison {
                 number: number.filter(|_| !is_text && matches!(op, MatchOp::Equal | MatchOp::NotEqual)),
                 is_negated: op == MatchOp::NotEqual,
             },
-            Operator::Order(passes) => Test::Order { passes, number, text: is_text.then_some(value) },
+            Operator::Order(passes) => {
+                let is_decimal = number.is_some() && AttributeRef::Text(&value).padded_decimal().is_some();
+                Test::Order { passes, number, text: (is_text && !is_decimal).then_some(value) }
+            }
         };
         Ok(Self { name, test })
     }
@@ -76,6 +80,11 @@ impl Comparison {
     fn accepts_text(&self, attribute: &str) -> bool {
         match &self.test {
             Test::Match { spelling, .. } => spelling.matches(attribute),
+            Test::Order { number: Some(_), .. }
+                if let Some(decimal) = AttributeRef::Text(attribute).padded_decimal() =>
+            {
+                self.accepts_other(&Attribute::Float(decimal))
+            }
             Test::Order { passes, text, .. } => {
                 text.as_deref().is_some_and(|text| passes(attribute.cmp(text)))
             }

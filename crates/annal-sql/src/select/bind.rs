@@ -9,6 +9,7 @@ use super::expand::{Term, TermOp};
 use super::formula::{Formula, compare};
 use crate::context::Context;
 use crate::error::{Code, Result};
+use crate::literal::Literal;
 use crate::series::Series;
 use crate::syntax::{Function, Operator};
 use crate::types::DataType;
@@ -82,6 +83,9 @@ impl Binder {
                 Ok((Formula::Input(index), self.series[index].1))
             }
             TermOp::Literal(literal) => {
+                // Compared as text, 12 would come before 9.
+                let beside =
+                    beside.filter(|it| it.kind() != Kind::Text || !matches!(literal, Literal::Bare(_)));
                 let number = literal.unquoted();
                 let read = |data_type| {
                     Some((data_type, literal.value(data_type).or_else(|| number.value(data_type))?))
@@ -116,6 +120,9 @@ impl Binder {
             };
             members.push(formula);
             common = common.into_iter().chain(data_type).reduce(DataType::joined);
+        }
+        if common == Some(DataType::String) && matches!(function, Function::MinValue | Function::MaxValue) {
+            return Err(Code::Unsupported.at(term.at, "the least or greatest STRING is not supported"));
         }
         let names: Vec<_> = term.args.iter().map(|member| member.name(false)).collect();
         cx.hold(names.iter().map(|name| size_of::<Formula>() + 2 * name.len()).sum())?;

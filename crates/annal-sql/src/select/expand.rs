@@ -166,6 +166,12 @@ impl<'a> Expander<'a> {
         if let Some(nested) = argument.find_aggregate() {
             return Err(Code::Semantic.at(nested.at, "an aggregate cannot be inside another"));
         }
+        if matches!(argument.op, Op::Apply(Operator::Time)) {
+            return Err(Code::Unsupported.at(
+                argument.at,
+                "an aggregate of time is not supported; take count, min_time or max_time of a series",
+            ));
+        }
         let Some(levels) = self.levels else { return inner.combinations(cx, expr, op(None)) };
         let Op::Path { is_full, steps } = &argument.op else {
             return Err(Code::Unsupported.at(argument.at, "GROUP BY LEVEL of an expression is not supported"));

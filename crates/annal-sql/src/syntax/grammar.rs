@@ -7,10 +7,10 @@ use annal_model::{PathPattern, TreePath};
 
 use super::ast::*;
 use super::state::State;
-use super::time::{Span, instant};
+use super::time::{Span, instant, is_time_word};
 use crate::error::Code;
 use crate::literal::Literal;
-use crate::schema::Definition;
+use crate::schema::{Definition, is_lossless_property};
 use crate::types::DataType;
 
 peg::parser! {
@@ -90,7 +90,8 @@ peg::parser! {
         rule duration() -> Span = parts:quiet!{ parts:units()+ !letter() { parts } } _ { Span::of(&parts) }
             / expected!("a duration such as 10s")
         rule shift() -> Span = t("+") span:duration() { span } / t("-") span:duration() { span.times(-1) }
-        rule dated() -> i64 = start:quiet!{ moment() } shifts:shift()*
+        rule shifted_millis() -> i64 = digits:$(digit()+) _ &shift() {? digits.parse().or(Err("a time within 64 bits")) }
+        rule dated() -> i64 = start:quiet!{ moment() / shifted_millis() } shifts:shift()*
             { shifts.into_iter().fold(start, |millis, span| span.after(millis, state.zone)) }
         rule time() -> i64 = dated()
             / digits:quiet!{ $(['+' | '-']? digit()+) } _ {? digits.parse().or(Err("a time within 64 bits")) }
@@ -166,8 +167,14 @@ peg::parser! {
             / at:at() quiet!{ k("time") / k("timestamp") } { Expr::leaf(at, Op::Apply(Operator::Time)) }
             / quiet!{ &(word() "(") } call:call() { call }
             / lacks(<k("CASE") (k("WHEN") / word() k("WHEN"))>, "CASE") lacks(<k("DISTINCT") !reserved() name()>, "DISTINCT")
-              lacks(<k("__endTime")>, "__endTime") series:series() { series }
+              lacks(<k("__endTime")>, "__endTime") no_stray_duration() series:series() { series }
             / expected!("an expression")
+        /// Read as the name of a series that does not exist, it would leave the result empty.
+        rule no_stray_duration() = quiet!{ (at:at() text:$((digit()+ time_word())+) !letter() !"." {?
+            let cause = "a duration follows a time and + or -, and its units are y mo w d h m s ms us ns";
+            state.refuse::<()>(Code::Syntax, at, format!("{text} cannot stand here: {cause}"))
+        })? }
+        rule time_word() = word:$(['a'..='z' | 'A'..='Z']+) {? is_time_word(word).then_some(()).ok_or("a unit") }
         rule call() -> Expr
             = at:at() k("CAST") t("(") inner:nested(<expr()>) k("AS") to:data_type() t(")")
               {? state.apply(at, Operator::Cast(to), vec![inner]) }
@@ -290,6 +297,7 @@ peg::parser! {
               { Definition { path: String::new(), data_type, alias, tags, attributes } }
         /// These choose among IoTDB's encodings, which change no value.
         rule property() = t(",")? (k("ENCODING") / k("COMPRESSOR") / quiet!{ k("COMPRESSION") }) t("=") label()
+            / quiet!{ t(",")? name:label() when(is_lossless_property(&name)) t("=") label() }
             / quiet!{ t(",")? at:at() name:label() t("=") {? state.unsupported(at, format!("the property {name}")) } }
         rule pairs(kind: &'static str) -> BTreeMap<String, String>
             = pairs:(k(kind) it:bracketed(<key:label() t("=") value:label() { (key, value) }>) { it })?

@@ -65,6 +65,14 @@ impl Span {
     }
 }
 
+/// Whether a word is a unit of time, or what people write for one.
+pub(super) fn is_time_word(word: &str) -> bool {
+    let word = word.to_ascii_lowercase();
+    let long = ["year", "yr", "month", "mon", "week", "day", "hour", "hr", "minute", "min", "second", "sec"];
+    ["y", "mo", "w", "d", "h", "m", "s", "ms", "us", "ns"].contains(&&*word)
+        || long.contains(&word.strip_suffix('s').unwrap_or(&word))
+}
+
 /// The millisecond of a date and a clock time. `fraction` holds the digits after the seconds.
 pub(super) fn instant(
     [year, month, day]: [i16; 3],

@@ -24,8 +24,7 @@ pub(crate) fn attach(files: &Files, manifest: &mut Manifest) -> Result<Option<Bo
         return Err(Error::ForeignObjects { path: folder.clone() });
     }
     if marks.is_empty() {
-        let is_moving = is_elsewhere != manifest.has_packs_elsewhere;
-        if if is_moving { !manifest.packs.is_empty() } else { is_elsewhere } {
+        if !manifest.packs.is_empty() || (is_elsewhere && manifest.has_packs_elsewhere) {
             return Err(Error::ObjectsMissing { mark: own_mark });
         }
         files.create_folder(folder)?;

@@ -1,6 +1,6 @@
 //! `annal put`: stores files as objects, each under its name and at the time when it was last changed.
 //!
-//! A file is sent unless the newest object of its name has its bytes, and always becomes the newest.
+//! A file is sent unless the newest object of its name has its bytes and the description asked for, and always becomes the newest.
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
@@ -9,8 +9,8 @@ use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use annal_model::{Timestamp, TreePath};
-use annal_wire::objects::url;
+use annal_model::{Attribute, Timestamp, TreePath};
+use annal_wire::objects::{attribute_from_json, url};
 use anyhow::{Context, Result, bail, ensure};
 use ureq::SendBody;
 
@@ -56,7 +56,7 @@ struct Counted<'a>(File, &'a mut dyn FnMut(usize));
 fn attribute(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((FILE, _)) => Err(format!("the attribute {FILE} is taken by the file's name")),
-        Some((name, value)) => Ok((format!("attr.{name}"), value.into())),
+        Some((name, value)) => Ok((name.into(), value.into())),
         None => Err("= is missing".into()),
     }
 }
@@ -83,7 +83,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
         (None, all) => {
             let named = Choice { condition: Some(format!("{FILE}=~.+")), ..Choice::default() };
             let stored = named.list(&session, args.series.as_str())?.pop().unwrap_or_default().1;
-            assign_times(all, &stored);
+            assign_times(all, &stored, &args);
         }
     }
     copy_all(&uploads, args.jobs, "stored", |upload, advance| send(&args, &session, upload, advance))
@@ -108,13 +108,19 @@ fn gather(source: &Path, metadata: &Metadata, base: &Path, uploads: &mut Vec<Upl
 }
 
 /// Gives each file a time of its own, after that of any object with its name.
-fn assign_times(uploads: &mut [Upload], stored: &[Listed]) {
+fn assign_times(uploads: &mut [Upload], stored: &[Listed], args: &Args) {
     let after = |time: Timestamp| Timestamp(time.0.saturating_add(1));
     let newest: HashMap<_, _> = stored.iter().map(|object| (object.file.as_deref(), object)).collect();
     for upload in &mut *uploads {
         if let Some(object) = newest.get(&Some(upload.name.as_str())) {
             upload.time = upload.time.max(after(object.time));
-            upload.alike = (object.size_bytes == upload.size_bytes).then_some(object.time);
+            let has = |(name, value): &(String, String)| {
+                attribute_from_json(&object.attributes[name]) == Ok(Attribute::from_text(value))
+            };
+            let is_described_alike = args.attributes.iter().all(has)
+                && args.content_type.as_ref().is_none_or(|asked| *asked == object.content_type);
+            upload.alike =
+                (is_described_alike && object.size_bytes == upload.size_bytes).then_some(object.time);
         }
     }
     uploads.sort_by_key(|upload| upload.time);
@@ -139,7 +145,9 @@ fn send(args: &Args, session: &Session, upload: &Upload, advance: &mut dyn FnMut
     }
     ensure!(file.metadata()?.len() == upload.size_bytes, "it is being changed");
     let mut query = form_urlencoded::Serializer::new(String::new());
-    query.extend_pairs(&args.attributes).append_pair(&format!("attr.{FILE}"), &upload.name);
+    query
+        .extend_pairs(args.attributes.iter().map(|(name, value)| (format!("attr.{name}"), value)))
+        .append_pair(&format!("attr.{FILE}"), &upload.name);
     query.extend_pairs(args.overwrite.then_some(("overwrite", "true")));
     query.extend_pairs(args.time.is_none().then_some(("on_conflict", "next")));
     let guessed = mime_guess::from_path(&upload.name).first_or_octet_stream();

@@ -3,8 +3,8 @@
 use std::ops::Range;
 use std::sync::Arc;
 
-use annal_historian::{Direction, Extent, Intervals, Raw, Reader, Series};
-use annal_model::{Sample, Samples, TimeRange, Timestamp, TreePath};
+use annal_historian::{Direction, Extent, Function, Intervals, NO_DATA, Raw, Reader, Series};
+use annal_model::{Quality, Sample, Samples, TimeRange, Timestamp, TreePath, Value};
 use annal_store::{Point, SeriesId, Store};
 
 use super::query::{Mode, Query};
@@ -151,7 +151,16 @@ impl Read<'_> {
             Mode::Last(range) => add(reader.find(series, *range, Direction::Backward, |_| true)?, out),
             Mode::AtTimes { times, settings } => reader.interpolate(series, settings, times, out)?,
             Mode::Aggregate { aggregate, intervals } => {
-                reader.aggregate(series, aggregate, &intervals.page(page), out)?
+                reader.aggregate(series, aggregate, &intervals.page(page), out)?;
+                if aggregate.function == Function::Count && self.query.objects.is_some() {
+                    // Before the first object that passes and after the last, there is no gap in the data.
+                    for result in std::mem::take(out).iter() {
+                        let is_outside = result.quality.without_flags() == NO_DATA;
+                        let zero = (Value::Int(0), Quality::GOOD.with(Quality::CALCULATED));
+                        let (value, quality) = if is_outside { zero } else { (result.value, result.quality) };
+                        out.push(result.time, value, quality);
+                    }
+                }
             }
             Mode::Plot { pixels, bounds } => {
                 if let Some([start, _]) = bounds.filter(|_| page == 0) {

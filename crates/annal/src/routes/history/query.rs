@@ -45,6 +45,8 @@ pub enum Mode {
 pub struct ObjectView {
     condition: Option<Condition>,
     attribute: Option<String>,
+    /// Whether the attribute is calculated with, and not shown as it was sent.
+    wants_numbers: bool,
 }
 
 impl Transform for ObjectView {
@@ -68,6 +70,12 @@ impl ObjectView {
                 Some(Some(AttributeRef::Int(value))) => Value::Int(value),
                 Some(Some(AttributeRef::Float(value))) => Value::Float(value),
                 Some(Some(AttributeRef::Bool(value))) => Value::Bool(value),
+                Some(Some(text))
+                    if self.wants_numbers
+                        && let Some(decimal) = text.padded_decimal() =>
+                {
+                    Value::Float(decimal)
+                }
                 Some(Some(AttributeRef::Text(text))) => Value::Text(text.into()),
             };
             out.push(objects.times()[row], value, objects.quality(row));
@@ -98,7 +106,11 @@ impl Query {
         let mode = asked.choice("mode", &modes)?(&mut asked, now)?;
         let objects = match (asked.optional("where")?, asked.optional("attr")?) {
             (None, None) => None,
-            (condition, attribute) => Some(ObjectView { condition, attribute }),
+            (condition, attribute) => Some(ObjectView {
+                condition,
+                attribute,
+                wants_numbers: !matches!(mode, Mode::Raw { .. } | Mode::Last(_)),
+            }),
         };
         asked.finish().map(|()| Self { scope, mode, format, objects, now })
     }

@@ -32,6 +32,11 @@ pub async fn one(State(server): State<Arc<Server>>, request: Request) -> Result<
     let mut body = Paced::new(&server, body);
     let series = path_in(&head.uri)?.expect("the route has a path");
     let placement = Placement::read(head.uri.query().unwrap_or_default(), &head.headers)?;
+    if placement.on_conflict == Some(OnConflict::Overwrite)
+        && head.headers.contains_key(header::IF_NONE_MATCH)
+    {
+        return Err(malformed("If-None-Match contradicts overwrite=true"));
+    }
     let description = describe(&head.headers, placement.attributes)?;
     let (time, mut intake) = (placement.time.unwrap_or_else(Timestamp::now), Intake::new(server)?);
     intake.begin(time, announced_bytes)?;
@@ -95,7 +100,7 @@ pub async fn many(State(server): State<Arc<Server>>, request: Request) -> Result
     Ok((status(&stored), [JSON], receipts.to_string()).into_response())
 }
 
-/// A part's name is like the end of a PUT's URL. One that has no path, such as `file`, takes the request's.
+/// A part's name is like the end of a PUT's URL. A plain word, such as `file`, takes the request's.
 fn place(
     part: &Field,
     common_series: Option<&TreePath>,
@@ -110,7 +115,18 @@ fn place(
     });
     let (path, query) = split.unwrap_or((name, ""));
     let series = match common_series {
-        Some(series) if !path.starts_with("root.") => series.clone(),
+        // A form's plain field, or a slip in a path, would be stored as a frame of the request's series.
+        Some(_)
+            if name == path
+                && !path.contains('.')
+                && part.file_name().is_none()
+                && part.content_type().is_none() =>
+        {
+            return Err(malformed(format!(
+                "{name:?} has no file name or content type; an attribute is attr.NAME in the URL"
+            )));
+        }
+        Some(series) if !path.contains(['.', '=', '&']) => series.clone(),
         _ => path.parse().map_err(|cause| malformed(format!("its name must start with a path: {cause}")))?,
     };
     let own = Placement::read(query, part.headers())?;
@@ -148,7 +164,7 @@ fn check_whole_and_plain(headers: &HeaderMap) -> Result<(), ApiError> {
             return Err(ApiError::new(Reason::UnsupportedMedia, message));
         }
     }
-    match [header::CONTENT_RANGE, header::IF_MATCH].into_iter().find(|name| headers.contains_key(name)) {
+    match ["content-range", "content-md5", "if-match"].into_iter().find(|&name| headers.contains_key(name)) {
         Some(name) => Err(malformed(format!("an upload does not take {name}"))),
         None => Ok(()),
     }

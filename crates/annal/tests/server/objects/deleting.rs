@@ -63,3 +63,20 @@ fn an_erase_takes_bytes_and_attributes_off_the_disk() {
         assert_error(&annal.post("/api/v1/admin/erase", &[], &[]), 400, "where");
     }
 }
+
+#[test]
+fn an_erase_reaches_a_series_that_was_dropped() {
+    let annal = start(&[]);
+    put(&annal, "time=1&attr.plate=ZQ907XK", &noise(1, 2000)).expect_success();
+    for other in 0..8 {
+        annal
+            .try_send("PUT", &format!("/api/v1/objects/root.kept{other}?time=1"), &[], b"kept")
+            .unwrap()
+            .expect_success();
+    }
+    annal.compact();
+    annal.try_send("DELETE", &format!("/api/v1/tree?path={SERIES}"), &[], &[]).unwrap().expect_success();
+    assert!(is_on_disk(&annal, b"ZQ907XK"));
+    super::commands::succeed(&annal, &["erase", "--where", "plate=ZQ907XK"]);
+    assert!(!is_on_disk(&annal, b"ZQ907XK"));
+}

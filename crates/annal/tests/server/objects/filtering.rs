@@ -121,3 +121,20 @@ fn a_wrong_condition_is_refused_with_its_position() {
         assert_error(&annal.try_send(method, &path, &[], &[]).unwrap(), 400, "at character 13");
     }
 }
+
+#[test]
+fn amounts_with_cents_are_summed_by_value_and_no_match_counts_zero() {
+    let annal = start(&[]);
+    for (second, amount) in ["1200.50", "99.90", "75.25"].into_iter().enumerate() {
+        put(&annal, &format!("time={second}&attr.amount={amount}"), b"scan").expect_success();
+    }
+    let results = |fields: &[_]| -> Vec<_> {
+        let all = history(&annal, &[&[("mode", "aggregate"), ("start", "0"), ("end", "3")], fields].concat());
+        all.iter().map(|result| result["v"].as_f64().unwrap()).collect()
+    };
+    assert_eq!(results(&[("fn", "Sum"), ("attr", "amount")]), [1375.65]);
+    assert_eq!(
+        results(&[("fn", "Count"), ("step", "1"), ("where", "amount>80 and amount<500.00")]),
+        [0.0, 1.0, 0.0]
+    );
+}
