@@ -150,16 +150,22 @@ impl<'a> Context<'a> {
         Ok(left)
     }
 
-    pub fn declared_type(&self, series: &Series) -> Result<Option<DataType>> {
-        Ok(match series.origin {
-            Origin::Stored(id) => self.call.store.settings(id)?.declared_type.and_then(DataType::of_declared),
+    pub fn declared_types<'s>(
+        &self,
+        series: impl Iterator<Item = &'s Series> + Clone,
+    ) -> Result<Vec<Option<DataType>>> {
+        let id = |series: &Series| if let Origin::Stored(id) = series.origin { Some(id) } else { None };
+        let mut stored = self.call.store.settings_of(series.clone().filter_map(id))?.into_iter();
+        let declared = |series: &Series| match series.origin {
+            Origin::Stored(_) => stored.next()?.declared_type.and_then(DataType::of_declared),
             Origin::Computed(_, data_type) => Some(data_type),
-        })
+        };
+        Ok(series.map(declared).collect())
     }
 
     /// The declared type, or else one that holds the first and the last value in `range`, or else the last of all.
     pub fn data_type(&mut self, series: &Series, range: TimeRange) -> Result<DataType> {
-        if let Some(declared) = self.declared_type(series)? {
+        if let Some(declared) = self.declared_types([series].into_iter())?[0] {
             return Ok(declared);
         }
         let mut type_at = |range, direction| {

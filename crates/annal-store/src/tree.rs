@@ -243,6 +243,13 @@ impl Store {
         self.shared.catalog.view().entry_reader().settings(series)
     }
 
+    /// The settings of many series, quickest in order of id.
+    pub fn settings_of(&self, series: impl Iterator<Item = SeriesId>) -> Result<Vec<Settings>> {
+        let view = self.shared.catalog.view();
+        let mut entries = view.entry_reader();
+        series.map(|series| entries.settings(series)).collect()
+    }
+
     /// [Updates](Settings::update) the settings of these series. They become durable with the next
     /// [`Self::write`], which may be of an empty batch.
     pub fn update_settings(&self, changes: &[(SeriesId, Settings)]) -> Result<()> {

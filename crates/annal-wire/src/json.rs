@@ -75,7 +75,14 @@ pub fn put_point(out: &mut Vec<u8>, millis: i64, value: f64) {
 /// Appends a string in quotes.
 #[inline]
 pub fn put_text(out: &mut Vec<u8>, text: &str) {
-    serde_json::to_writer(out, text).expect("writing to memory succeeds");
+    // Without an early exit, the test runs on whole vectors.
+    if text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return serde_json::to_writer(out, text).expect("writing to memory succeeds");
+    }
+    out.reserve(text.len() + 2);
+    out.push(b'"');
+    out.extend_from_slice(text.as_bytes());
+    out.push(b'"');
 }
 
 /// Appends an object of the labels that [`Labels::encoded`] gave.

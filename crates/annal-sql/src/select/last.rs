@@ -41,7 +41,11 @@ pub(super) fn plan(cx: &mut Context<'_>, select: &Select, within: TimeFilter) ->
     all.dedup_by(|a, b| a.path == b.path);
     let mut rows = Vec::new();
     for some in all.chunks(SERIES_AT_ONCE) {
-        for row in cx.map(some, SERIES_A_THREAD, |cx, &series| row(cx, series, time))?.into_iter().flatten() {
+        let typed: Vec<_> =
+            some.iter().zip(cx.declared_types(some.iter().map(|series| &***series))?).collect();
+        let found =
+            cx.map(&typed, SERIES_A_THREAD, |cx, &(&series, declared)| row(cx, series, declared, time))?;
+        for row in found.into_iter().flatten() {
             cx.hold(ROW_BYTES + row.series.path.as_str().len() + row.value.len())?;
             rows.push(row);
         }
@@ -71,10 +75,14 @@ pub(super) fn plan(cx: &mut Context<'_>, select: &Select, within: TimeFilter) ->
     })
 }
 
-fn row<'a>(cx: &mut Context<'_>, series: &'a Series, time: TimeFilter) -> Result<Option<Row<'a>>> {
+fn row<'a>(
+    cx: &mut Context<'_>,
+    series: &'a Series,
+    declared: Option<DataType>,
+    time: TimeFilter,
+) -> Result<Option<Row<'a>>> {
     let Some(Sample { time, value, .. }) = newest(cx, series, time)? else { return Ok(None) };
-    let declared =
-        cx.declared_type(series)?.filter(|declared| declared.exactly(&value).as_ref() == Some(&value));
+    let declared = declared.filter(|declared| declared.exactly(&value).as_ref() == Some(&value));
     let data_type = declared.unwrap_or(DataType::of_value(&value));
     let mut column = Column::from_iter([value]);
     cx.fetch_objects(&mut column, SMALL_OBJECT_BYTES)?;

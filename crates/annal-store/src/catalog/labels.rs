@@ -73,7 +73,11 @@ impl CatalogView {
             let mut cursor = table.cursor(Access::Cached)?;
             cursor.seek(&prefix)?;
             while let Some((key, stored)) = cursor.entry().filter(|entry| entry.0.starts_with(&prefix)) {
-                let (name, value) = label_of(key).map_err(|cause| cursor.damage(cause))?;
+                let label = match only {
+                    Some(name) => keys::text(&key[prefix.len()..]).map(|value| (name, value)),
+                    None => label_of(key),
+                };
+                let (name, value) = label.map_err(|cause| cursor.damage(cause))?;
                 if visit(name, value, &Holders { stored, voided, cursor: Some(&cursor) })?.is_break() {
                     let past_its_values = [keys::postings(name, ""), vec![SEPARATOR]].concat();
                     cursor.seek(&past_its_values)?;

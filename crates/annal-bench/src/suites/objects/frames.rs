@@ -1,6 +1,5 @@
 //! Objects that do not compress and all differ, and the clients that write and read them.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Instant;
 
 use annal_load::in_parallel;
@@ -51,13 +50,12 @@ impl Frames {
         })
     }
 
-    /// Shares the numbers of the frames among the clients that `start` makes.
+    /// Deals the numbers of the frames in turn to the clients that `start` makes.
     pub fn rate<C: FnMut(usize) -> Result<()>>(&self, start: impl Fn() -> C + Sync) -> Result<f64> {
         // What earlier runs left unwritten would otherwise slow this one.
         rustix::fs::sync();
-        let (next, began) = (AtomicUsize::new(0), Instant::now());
-        let numbers = || std::iter::repeat_with(|| next.fetch_add(1, Relaxed));
-        in_parallel(0..CLIENTS, |_| numbers().take_while(|&frame| frame < self.count).try_for_each(start()))?;
+        let began = Instant::now();
+        in_parallel(0..CLIENTS, |client| (client..self.count).step_by(CLIENTS).try_for_each(start()))?;
         Ok(self.count as f64 / began.elapsed().as_secs_f64())
     }
 }

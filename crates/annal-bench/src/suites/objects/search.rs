@@ -6,11 +6,13 @@ use std::time::Instant;
 use annal_testkit::form;
 use anyhow::{Context, Result, ensure};
 
-use super::stores::{FIRST_SECOND, Kind, REDUCT_ENTRY, SERIES, Store, attributes, plate, succeeded};
+use super::stores::{FIRST_SECOND, Kind, Store, attributes, plate, succeeded};
 use super::{Args, is_measured};
 use crate::Options;
 use crate::table::{Better, Figure, Table};
 
+const SERIES: &str = "root.road.cam1.frame";
+const REDUCT_ENTRY: &str = "/api/v1/b/road/cam1";
 const TIME: Figure = Figure { name: "Milliseconds", decimals: 1, better: Better::Lower, target: 10.0 };
 const SEARCHES: usize = 5;
 /// Short, because a million real frames fit no benchmark's disk.

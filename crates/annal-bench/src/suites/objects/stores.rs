@@ -9,11 +9,10 @@ use annal_testkit::{ANY_PORT, Annal, Client, Process, Reply, peer_binary};
 use anyhow::{Context, Result, ensure};
 use tempfile::TempDir;
 
+use super::frames::CLIENTS;
 use crate::Options;
 use crate::meter::Profiler;
 
-pub const SERIES: &str = "root.road.cam1.frame";
-pub const REDUCT_ENTRY: &str = "/api/v1/b/road/cam1";
 /// Frames are a second apart from here.
 pub const FIRST_SECOND: u64 = 1_750_000_000;
 const MINIO_KEY: &str = "benchmark";
@@ -158,11 +157,12 @@ impl Store {
     }
 
     fn path(&self, frame: usize) -> String {
-        let second = FIRST_SECOND + frame as u64;
+        // ReductStore can stall for a minute when several clients write to one entry.
+        let (camera, second) = (frame % CLIENTS, FIRST_SECOND + frame as u64);
         match self {
-            Self::Annal(_) => format!("/api/v1/objects/{SERIES}?time={second}"),
-            Self::Reduct(..) => format!("{REDUCT_ENTRY}?ts={second}000000"),
-            Self::Minio(..) => format!("/road/cam1/{second}"),
+            Self::Annal(_) => format!("/api/v1/objects/root.road.cam{camera}.frame?time={second}"),
+            Self::Reduct(..) => format!("/api/v1/b/road/cam{camera}?ts={second}000000"),
+            Self::Minio(..) => format!("/road/cam{camera}/{second}"),
         }
     }
 }
