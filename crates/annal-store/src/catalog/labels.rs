@@ -1,16 +1,18 @@
 //! Walks the label index: each name, each of its values, and the series that have it.
 
 use std::ops::ControlFlow;
+use std::sync::Arc;
 
 use annal_codec::Malformed;
 
 use annal_model::Labels;
+use xxhash_rust::xxh3::xxh3_128;
 
 use super::keys::{self, POSTINGS, SEPARATOR};
-use super::table::Cursor;
+use super::table::{Cursor, Table};
 use super::view::{CatalogView, Part};
 use crate::error::{Error, Result};
-use crate::file::Access;
+use crate::file::{self, Access};
 use crate::ids::{IdSet, SeriesId, first_stored_id, put_sorted_ids, stored_ids};
 
 /// Series that have one label, decoded only as far as they are asked for.
@@ -36,7 +38,58 @@ impl Holders<'_> {
     }
 }
 
+/// Each value of one label in a table, with the first series that has it. In the table itself, they lie far apart.
+#[derive(Default)]
+struct FirstHolders {
+    values: String,
+    /// Where each value ends.
+    firsts: Vec<(usize, u64)>,
+}
+
+impl Table {
+    fn first_holders(&self, name: &str) -> Result<Arc<FirstHolders>> {
+        self.file.cached(file::Part::FirstHolders(xxh3_128(name.as_bytes())), || {
+            let (prefix, mut all) = (keys::postings(name, ""), FirstHolders::default());
+            self.cursor(Access::Cached)?.scan(&prefix, |key, stored| {
+                all.values.push_str(keys::text(&key[prefix.len()..])?);
+                first_stored_id(stored).map(|first| all.firsts.push((all.values.len(), first)))
+            })?;
+            let bytes = all.values.capacity() + size_of_val(&all.firsts[..]);
+            Ok((all, bytes))
+        })
+    }
+}
+
 impl CatalogView {
+    /// The values of the label `name`, each with one series that has it, unless that one has been renamed or dropped.
+    /// A value may come several times.
+    pub fn label_witnesses(&self, name: &str) -> Result<Vec<(String, Option<SeriesId>)>> {
+        let mut all = Vec::new();
+        self.each_part(|part, _, voided| {
+            let mut add = |value: &str, id| {
+                all.push((value.to_owned(), (!voided.contains(id)).then_some(SeriesId(id))))
+            };
+            match part {
+                Part::Table(table) => {
+                    let (holders, mut start) = (table.first_holders(name)?, 0);
+                    for &(end, id) in &holders.firsts {
+                        add(&holders.values[std::mem::replace(&mut start, end)..end], id);
+                    }
+                }
+                Part::Recent(recent) => {
+                    let mut seen = foldhash::HashSet::default();
+                    for (id, labels) in recent.series() {
+                        let new =
+                            Labels::decode(labels).find(|label| label.0 == name && seen.insert(label.1));
+                        new.into_iter().for_each(|(_, value)| add(value, id.0));
+                    }
+                }
+            }
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
     /// Visits the labels called `only`, or all labels, with series that have them. A label may come several
     /// times, with other series. A break skips some or all of that name's remaining values.
     pub fn visit_labels(
@@ -73,11 +126,7 @@ impl CatalogView {
             let mut cursor = table.cursor(Access::Cached)?;
             cursor.seek(&prefix)?;
             while let Some((key, stored)) = cursor.entry().filter(|entry| entry.0.starts_with(&prefix)) {
-                let label = match only {
-                    Some(name) => keys::text(&key[prefix.len()..]).map(|value| (name, value)),
-                    None => label_of(key),
-                };
-                let (name, value) = label.map_err(|cause| cursor.damage(cause))?;
+                let (name, value) = label_of(key).map_err(|cause| cursor.damage(cause))?;
                 if visit(name, value, &Holders { stored, voided, cursor: Some(&cursor) })?.is_break() {
                     let past_its_values = [keys::postings(name, ""), vec![SEPARATOR]].concat();
                     cursor.seek(&past_its_values)?;

@@ -233,6 +233,11 @@ impl Node {
     /// The index of the first key that is not less than `key`.
     #[inline]
     fn lower_bound(&self, key: &[u8], key_prefix: u64) -> usize {
+        // Keys of consecutive ids differ by one in their seventh byte, and no other key starts like one of them.
+        let guess = (key_prefix.wrapping_sub(self.prefixes.first().copied().unwrap_or(0)) >> 8) as usize;
+        if self.prefixes.get(guess) == Some(&key_prefix) && keys::read_series(key).is_some() {
+            return guess;
+        }
         let mut low = self.prefixes.partition_point(|&other| other < key_prefix);
         if self.prefixes.get(low) != Some(&key_prefix) || self.key(low) >= key {
             return low;

@@ -65,6 +65,8 @@ pub(crate) enum Place {
 pub(crate) enum Part {
     Header,
     SteadyTracks,
+    /// Of the label whose name has this hash.
+    FirstHolders(u128),
     Block(u64),
     Node(u64),
 }

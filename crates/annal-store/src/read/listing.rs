@@ -223,20 +223,16 @@ impl Listing<'_> {
     fn values_from_index(&mut self, name: &str) -> Result<Vec<String>> {
         let catalog = &self.selection.catalog;
         let (mut values, mut untested) = (Vec::new(), Vec::new());
-        catalog.visit_labels(Some(name), |_, value, holders| {
-            let Some(first) = holders.first()? else { return Ok(Continue(())) };
-            match self.at_a_glance(first)? {
-                None => untested.push((first, values.len())),
-                Some(false) if !self.contains_any(holders)? => return Ok(Continue(())),
-                Some(_) => {}
+        for (value, witness) in catalog.label_witnesses(name)? {
+            if witness.map_or(Ok(None), |series| self.at_a_glance(series))? != Some(true) {
+                untested.push((witness, values.len()));
             }
-            values.push(value.to_owned());
-            Ok(Continue(()))
-        })?;
+            values.push(value);
+        }
         untested.sort_unstable();
         let mut doubtful = foldhash::HashSet::default();
-        for (first, index) in untested {
-            if !self.contains(first)? {
+        for (witness, index) in untested {
+            if !witness.map_or(Ok(false), |series| self.contains(series))? {
                 doubtful.insert(std::mem::take(&mut values[index]));
             }
         }
