@@ -22,7 +22,7 @@ use crate::table::median;
 
 const PRODUCTS: [Product; 3] = [Product::Annal, Product::VictoriaMetrics, Product::InfluxDb];
 const TURNS: usize = 15;
-/// A server that has spent this long on a case takes no more turns at it, once it has been timed.
+/// A server whose best turn at a case took this long takes no more, once it has been timed.
 const ENOUGH: Duration = Duration::from_secs(3);
 const LOOK_UPS: usize = 1000;
 const LOOK_UP_TARGET: f64 = 2.0;
@@ -106,7 +106,7 @@ fn compare(
                 expected = case.expected(turn);
             }
             for ((product, server), times) in servers.iter().zip(&mut times) {
-                if times.len() < 2 || times.iter().sum::<Duration>() < ENOUGH {
+                if times.len() < 2 || times.iter().any(|&time| time < ENOUGH) {
                     times.push(ask(server, &case.url(*product, turn), &mut reply)?);
                     let checked =
                         if options.no_verify { Ok(()) } else { case.check(*product, &reply, &expected) };

@@ -44,6 +44,8 @@ pub trait File: Send + Sync {
     fn size(&self) -> Result<u64>;
     /// Fills `buffer` from `offset`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+    /// Starts fetching, if it can, bytes that are about to be read.
+    fn prefetch(&self, _offset: u64, _len: u64) {}
     /// Adds to its end. A failure may leave a part written.
     fn append(&mut self, bytes: &[u8]) -> Result<()>;
     /// Sets space aside, if it can, for the file to grow to `size`. Its length stays as it is.

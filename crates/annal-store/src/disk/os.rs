@@ -71,6 +71,12 @@ impl File for fs::File {
         self.read_exact_at(buffer, offset)
     }
 
+    #[cfg(target_os = "linux")]
+    fn prefetch(&self, offset: u64, len: u64) {
+        // Without it, reads are only slower.
+        rustix::fs::fadvise(self, offset, std::num::NonZero::new(len), rustix::fs::Advice::WillNeed).ok();
+    }
+
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         self.write_all(bytes)
     }

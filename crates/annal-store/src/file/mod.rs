@@ -12,6 +12,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::time::Instant;
 
 use annal_codec::Malformed;
 use parking_lot::Mutex;
@@ -42,6 +43,8 @@ pub(crate) struct Files {
     pub packs_root: PathBuf,
     pub damage_found: AtomicU64,
     pub pack_bytes_written: AtomicU64,
+    /// When a write without objects last came, whose sync should not have to wait for theirs.
+    pub last_plain_write: Mutex<Option<Instant>>,
     next_id: AtomicU64,
     /// How many files each folder has.
     folder_sizes: Mutex<foldhash::HashMap<Place, usize>>,
@@ -100,6 +103,7 @@ impl Files {
             packs_root,
             damage_found: AtomicU64::new(0),
             pack_bytes_written: AtomicU64::new(0),
+            last_plain_write: Mutex::default(),
             next_id: AtomicU64::new(1),
             folder_sizes: Mutex::default(),
             lingering: AtomicU64::new(0),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Instant;
 
 use annal_codec::raw::put_varint;
 use annal_model::{Object, ObjectBody, Sample, Timestamp, Value};
@@ -44,6 +45,7 @@ impl Shared {
         };
         let (series, known) = (&self.object_series, self.object_series.count());
         if !batch.samples.compounds().iter().any(is_special) && !series.contains_any(&batch.tracks) {
+            *self.files.last_plain_write.lock() = Some(Instant::now());
             // One of the series may get its first object before this commit takes its place in line.
             let is_still_plain = || series.count() == known || !series.contains_any(&batch.tracks);
             if self.commit_if(

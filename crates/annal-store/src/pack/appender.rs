@@ -1,6 +1,7 @@
 //! Appends to a pack in whole blocks, from memory that direct I/O can use as it is.
 
 use std::sync::atomic::Ordering::Relaxed;
+use std::time::Duration;
 
 use super::format::STRETCH_BYTES;
 use crate::disk::File;
@@ -10,6 +11,10 @@ use crate::file::{BLOCK_BYTES, StoredFile};
 const BUFFER_BYTES: usize = STRETCH_BYTES as usize + 2 * BLOCK_BYTES;
 /// Space is reserved in steps that double up to this.
 const MAX_RESERVATION_BYTES: u64 = 64 << 20;
+
+/// The log's writes queue at the disk behind a pack's. So for this long after one of samples, those are this short.
+const SHARING_TIME: Duration = Duration::from_millis(100);
+const SHARING_BYTES: usize = 64 << 10;
 
 #[derive(Default)]
 pub(super) struct Buffer {
@@ -65,7 +70,10 @@ impl Appender {
         }
         self.size = end;
         stored.files.pack_bytes_written.fetch_add(bytes.len() as u64, Relaxed);
-        self.checked(stored, |file| file.append(bytes))
+        let is_shared =
+            stored.files.last_plain_write.lock().is_some_and(|time| time.elapsed() < SHARING_TIME);
+        let mut parts = bytes.chunks(if is_shared { SHARING_BYTES } else { usize::MAX });
+        self.checked(stored, |file| parts.try_for_each(|part| file.append(part)))
     }
 
     /// Writes the buffer's whole blocks, and leaves it the rest.

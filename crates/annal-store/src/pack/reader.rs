@@ -39,6 +39,13 @@ impl Pack {
     pub fn read(&self, object: Reference, offset: u64, range: Range<u64>) -> Result<Bytes> {
         let end = range.end.min(object.stretch(range.start).end);
         let start = range.start / PIECE_BYTES * PIECE_BYTES;
+        // The disk then works on the next stretch while this one is checked and sent.
+        if end < range.end
+            && let Ok(file) = self.file.open_pack()
+        {
+            let ahead_bytes = range.end.min(object.stretch(end).end) - start;
+            file.prefetch(offset + format::stored_position(start), format::stored_position(ahead_bytes));
+        }
         let pieces = self.read_pieces(
             object,
             offset,

@@ -26,10 +26,18 @@ fn limits_are_refused_by_name() {
     put(&annal, "time=1", &noise(1, 2_000_000)).expect_success();
     let (large, small) = (noise(1, 2_000_001), noise(1, 90_000));
     assert_error(&put(&annal, "time=2", &large), 413, "max_object");
-    assert_error(&post_parts(&annal, CAMERA, &multipart(&[("a", "", &large)])), 413, "max_object");
-    assert_error(&post_parts(&annal, CAMERA, &multipart(&[("a", "", &small[..]); 12])), 413, "together");
+    assert_error(
+        &post_parts(&annal, CAMERA, &multipart(&[("a?attr.lane=1", "", &large)])),
+        413,
+        "max_object",
+    );
+    assert_error(
+        &post_parts(&annal, CAMERA, &multipart(&[("a?attr.lane=1", "", &small[..]); 12])),
+        413,
+        "together",
+    );
     assert_eq!(history(&annal, &[]).len(), 1);
-    let parts = multipart(&vec![("a", "", &b""[..]); 10_001]);
+    let parts = multipart(&vec![("a?attr.lane=1", "", &b""[..]); 10_001]);
     assert_error(&post_parts(&start(&[]), CAMERA, &parts), 413, "10000 parts");
 }
 
