@@ -62,12 +62,12 @@ impl<'a> Context<'a> {
             share.iter().map(|item| work(&mut cx, item)).collect::<Result<Vec<_>>>()
         };
         thread::scope(|scope| {
-            let mut shares = items.chunks(items.len().div_ceil(threads));
-            let own = shares.next().expect("there are items");
-            let others: Vec<_> = shares.map(|share| scope.spawn(|| run(share))).collect();
-            let mut results = run(own)?;
-            for other in others {
-                results.extend(other.join().unwrap_or_else(|panic| resume_unwind(panic))?);
+            // This thread only waits: a new one may be left queued behind it for milliseconds if it kept working.
+            let shares = items.chunks(items.len().div_ceil(threads));
+            let (mut results, workers) =
+                (Vec::new(), Vec::from_iter(shares.map(|share| scope.spawn(|| run(share)))));
+            for worker in workers {
+                results.extend(worker.join().unwrap_or_else(|panic| resume_unwind(panic))?);
             }
             Ok(results)
         })
