@@ -269,3 +269,13 @@ fn compaction_moves_objects_and_text_to_their_side_of_the_threshold() {
         assert!(read_metric(&store, "notes").unwrap() == texts);
     }
 }
+
+#[test]
+fn a_store_whose_packs_were_moved_away_does_not_start() {
+    let disk = SimulatedDisk::new(1);
+    put_all(&open(&disk), 0..1, MB);
+    for path in files_in(&disk, "packs") {
+        annal_store::disk::Disk::remove(&disk, &path).unwrap();
+    }
+    assert!(matches!(Store::open(ROOT, options(&disk)), Err(Error::ObjectsMissing { .. })));
+}
