@@ -144,10 +144,7 @@ impl<'a> Reader<'a> {
         }
         let mut found = None;
         self.scan(series, range, direction, |samples| {
-            found = match direction {
-                Direction::Forward => samples.iter().find(&mut passes),
-                Direction::Backward => samples.iter().rfind(&mut passes),
-            };
+            found = direction.find(samples, &mut passes);
             Ok::<_, Error>(if found.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
         })?;
         Ok(found)

@@ -203,18 +203,14 @@ impl Writer<'_> {
 
     /// Gives series new labels, which no other series may keep, or with empty ones drops them.
     pub fn rename(&mut self, renames: Vec<(SeriesId, &str)>) -> Result<()> {
-        let mut entries = self.view.entry_reader();
-        let positions = &mut self.memory.positions;
-        let mut named = renames.iter().filter(|(_, labels)| !labels.is_empty());
-        let admitted = named.try_for_each(|(_, labels)| positions.admit(&mut entries, labels).map(drop));
-        admitted.inspect_err(|_| *positions = Positions::default())?;
-        let mut entries = positions.take_changes();
+        let mut moved = renames.iter().filter(|(_, labels)| !labels.is_empty());
         // A source belongs to the name that it mapped to.
         let unbound = Settings { source: Some(String::new()), ..Settings::default() };
-        let moved = renames.iter().filter(|(_, labels)| !labels.is_empty()).map(|(id, _)| (*id, &unbound));
-        entries.extend(
-            self.settings_entries(moved).inspect_err(|_| self.memory.positions = Positions::default())?.0,
-        );
+        let (mut entries, _) = self.settings_entries(moved.clone().map(|(id, _)| (*id, &unbound)))?;
+        let (mut reader, positions) = (self.view.entry_reader(), &mut self.memory.positions);
+        let admitted = moved.try_for_each(|(_, labels)| positions.admit(&mut reader, labels).map(drop));
+        admitted.inspect_err(|_| *positions = Positions::default())?;
+        entries.extend(positions.take_changes());
         self.publish(Change { renames, entries, ..Change::default() });
         Ok(())
     }

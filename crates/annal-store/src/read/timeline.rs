@@ -119,8 +119,7 @@ impl<'a> TimelineReader<'a> {
             if found.is_none() {
                 samples.clear();
                 run.append_to(&mut samples)?;
-                let mut all = samples.iter();
-                found = if is_forward { all.find(&mut passes) } else { all.rfind(&mut passes) };
+                found = direction.find(&samples, &mut passes);
             }
             Ok::<_, Error>(if found.is_some() { Break(()) } else { Continue(()) })
         })?;

@@ -3,7 +3,7 @@
 use std::ops::Deref;
 use std::sync::{Arc, OnceLock};
 
-use annal_model::{TimeRange, Timestamp};
+use annal_model::{Sample, Samples, TimeRange, Timestamp};
 
 use super::Segment;
 
@@ -17,6 +17,14 @@ pub enum Direction {
 }
 
 impl Direction {
+    /// The first of `samples` that passes, going this way.
+    pub fn find(self, samples: &Samples, passes: impl FnMut(&Sample) -> bool) -> Option<Sample> {
+        match self {
+            Self::Forward => samples.iter().find(passes),
+            Self::Backward => samples.iter().rfind(passes),
+        }
+    }
+
     /// Makes going this way through `range` the same as going forward through the result. It undoes itself.
     pub(crate) fn orient(self, range: TimeRange) -> TimeRange {
         match self {

@@ -74,6 +74,15 @@ impl<'a> Asked<'a> {
         }
     }
 
+    /// Like [`Self::scope`], but without either it is every series.
+    pub fn scope_or_all(&mut self) -> Result<Scope, ApiError> {
+        if self.all("path").is_empty() && self.all("match").is_empty() {
+            Ok(Scope::all())
+        } else {
+            self.scope()
+        }
+    }
+
     fn unreadable(&self, name: &str, cause: impl Display) -> ApiError {
         let has_lost_its_plus = self.parameters.text(name).replace(' ', "+").parse::<Timestamp>().is_ok();
         invalid(

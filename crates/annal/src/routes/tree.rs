@@ -96,8 +96,7 @@ fn put_described(point: &Point, out: &mut Vec<u8>) {
 }
 
 fn search(store: &Store, mut asked: Asked<'_>, reply: &mut TextReply) -> Result<(), ApiError> {
-    let is_narrowed = !asked.all("path").is_empty() || !asked.all("match").is_empty();
-    let scope = if is_narrowed { asked.scope()? } else { Scope::all() };
+    let scope = asked.scope_or_all()?;
     let (text, limit) =
         (asked.text("q")?.unwrap_or_default(), asked.optional("limit")?.unwrap_or(SEARCH_RESULTS));
     asked.finish()?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use annal_historian::Raw;
 use annal_model::{Condition, TimeRange};
-use annal_store::{Direction, Scope, SeriesId, Store};
+use annal_store::{Direction, SeriesId, Store};
 use axum::extract::{Request, State};
 use axum::response::Response;
 use serde_json::json;
@@ -22,11 +22,7 @@ pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Resu
     let reply = streaming::reply(server, move |Server { store, .. }, out| {
         let mut asked = Asked::new(&parameters);
         let (condition, [start, end]) = (asked.required("where")?, asked.bounds()?);
-        let scope = if asked.all("path").is_empty() && asked.all("match").is_empty() {
-            Scope::Paths(vec!["root.**".parse().expect("it is a pattern")])
-        } else {
-            asked.scope()?
-        };
+        let scope = asked.scope_or_all()?;
         let (range, is_dry_run) =
             (Raw::between(start, end).range(), asked.optional("dry_run")?.unwrap_or(false));
         asked.finish()?;
