@@ -9,6 +9,9 @@ use annal_store::Scope;
 use crate::routes::prometheus::parameters::{Parameters, invalid};
 use crate::server::error::{ApiError, Reason};
 
+/// As Unix milliseconds, this was in 2001.
+const NO_LONGER_SECONDS: f64 = 1e12;
+
 pub struct Asked<'a> {
     parameters: &'a Parameters,
     known: Vec<&'static str>,
@@ -59,6 +62,13 @@ impl<'a> Asked<'a> {
             [Some(start), Some(end)] if end < start => Err(invalid("end", "it is before start")),
             bounds => Ok(bounds),
         }
+    }
+
+    /// Like [`Self::bounds`]. To take an end in milliseconds as open would delete more than was meant.
+    pub fn bounds_to_delete(&mut self) -> Result<[Option<Timestamp>; 2], ApiError> {
+        let bounds = self.bounds()?;
+        let is_in_millis = self.parameters.text("end").parse().is_ok_and(|end: f64| end >= NO_LONGER_SECONDS);
+        if is_in_millis { Err(invalid("end", "a number counts seconds")) } else { Ok(bounds) }
     }
 
     /// The series that `path` or `match` choose. Either may be given several times.

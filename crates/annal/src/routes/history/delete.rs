@@ -8,28 +8,18 @@ use axum::response::Response;
 
 use crate::routes::asked::{Asked, missing};
 use crate::routes::objects::delete_where;
-use crate::routes::prometheus::parameters::{Parameters, invalid};
+use crate::routes::prometheus::parameters::Parameters;
 use crate::server::error::ApiError;
 use crate::server::{Server, streaming};
-
-/// As Unix milliseconds, this was in 2001.
-const NO_LONGER_SECONDS: f64 = 1e12;
 
 pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
     let parameters = Parameters::receive(&server, request).await?;
     let reply = streaming::reply(server, move |server, out| {
         let mut asked = Asked::new(&parameters);
-        let (scope, [start, end]) = (asked.scope()?, asked.bounds()?);
-        // To take a forgotten bound, or one in milliseconds, as open would delete more than was meant.
+        let (scope, [start, end]) = (asked.scope()?, asked.bounds_to_delete()?);
+        // To take a forgotten bound as open would delete more than was meant.
         asked.text("start")?.ok_or_else(|| missing("start"))?;
-        if asked
-            .text("end")?
-            .ok_or_else(|| missing("end"))?
-            .parse()
-            .is_ok_and(|end: f64| end >= NO_LONGER_SECONDS)
-        {
-            return Err(invalid("end", "a number counts seconds"));
-        }
+        asked.text("end")?.ok_or_else(|| missing("end"))?;
         let (range, is_dry_run) =
             (Raw::between(start, end).range(), asked.optional("dry_run")?.unwrap_or(false));
         let condition = asked.optional("where")?;

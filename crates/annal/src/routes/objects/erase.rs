@@ -21,7 +21,7 @@ pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Resu
     let parameters = Parameters::receive(&server, request).await?;
     let reply = streaming::reply(server, move |Server { store, .. }, out| {
         let mut asked = Asked::new(&parameters);
-        let (condition, [start, end]) = (asked.required("where")?, asked.bounds()?);
+        let (condition, [start, end]) = (asked.required("where")?, asked.bounds_to_delete()?);
         let scope = asked.scope_or_all()?;
         let (range, is_dry_run) =
             (Raw::between(start, end).range(), asked.optional("dry_run")?.unwrap_or(false));

@@ -61,6 +61,8 @@ fn an_erase_takes_bytes_and_attributes_off_the_disk() {
             assert_frame(annal, "time=1", &kept[1]);
         });
         assert_error(&annal.post("/api/v1/admin/erase", &[], &[]), 400, "where");
+        let in_millis = [("where", "number=0"), ("end", "1772352000000")];
+        assert_error(&annal.post_form("/api/v1/admin/erase", &in_millis), 400, "counts seconds");
     }
 }
 
