@@ -1,0 +1,1 @@
+//! Reads the tables that loggers, historians and spreadsheets save.
