@@ -17,16 +17,18 @@ mod schema;
 mod session;
 pub mod thrift;
 
-use annal_sql::{Call, Result};
+use std::fmt::Display;
+
+use annal_sql::{Call, Effect, Result};
 pub use methods::Work;
 pub use session::{Reply, Request, Session};
 
 /// What a server lends to one request.
 pub trait Host {
-    /// The store and the limits.
-    fn call(&self) -> Call<'_>;
+    /// The store and the limits, if the client has the right to this effect. `what` is for an audit log.
+    fn call(&self, effect: Effect, what: &dyn Display) -> Result<Call<'_>>;
 
-    /// Whether this password opens a session.
+    /// Whether this password opens a session. If so, later calls are made with its rights.
     fn admits(&self, password: &[u8]) -> bool;
 
     /// Takes memory for a query, until the lease is dropped.

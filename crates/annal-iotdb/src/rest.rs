@@ -5,8 +5,8 @@ use std::io::{self, Write};
 
 use annal_model::{Kind, Quality, Samples, Value};
 use annal_sql::{
-    Code, Column, DataType, Error, Heading, Insert, Literal, Outcome, Result, Shape, Statement, Written,
-    narrow,
+    Code, Column, DataType, Effect, Error, Heading, Insert, Literal, Outcome, Result, Shape, Statement,
+    Written, narrow,
 };
 use annal_wire::json::put_text;
 use annal_wire::native::write_float;
@@ -73,7 +73,7 @@ fn execute(host: &dyn Host, sql: &str, is_query: bool) -> Result<Outcome> {
         let route = if is_query { "nonQuery" } else { "query" };
         return Err(Code::WrongEndpoint.because(format!("this statement belongs at /rest/v2/{route}")));
     }
-    host.call().execute(statement)
+    host.call(statement.effect(), &sql)?.execute(statement)
 }
 
 /// `/rest/v2/nonQuery`
@@ -104,7 +104,7 @@ pub fn insert_tablet(host: &dyn Host, body: &[u8]) -> Result<Written> {
         }
         insert.column(name, data_type, samples);
     }
-    insert.write(host.call().store)
+    insert.write(host.call(Effect::Write, &"insertTablet")?.store)
 }
 
 /// `/rest/v2/insertRecords`
@@ -131,7 +131,7 @@ pub fn insert_records(host: &dyn Host, body: &[u8]) -> Result<Written> {
                 .for_each(|it| insert.typed(name, time, data_type, it));
         }
     }
-    insert.write(host.call().store)
+    insert.write(host.call(Effect::Write, &"insertRecords")?.store)
 }
 
 fn data_type(name: &str) -> Result<DataType> {
@@ -170,7 +170,7 @@ pub struct Answer {
 
 /// `/rest/v2/query`
 pub fn query(host: &dyn Host, body: &[u8]) -> Result<Answer> {
-    let (Sql { sql, row_limit }, call) = (read(body)?, host.call());
+    let (Sql { sql, row_limit }, call) = (read(body)?, host.call(Effect::Read, &"query")?);
     let Outcome::Rows(mut rows) = execute(host, &sql, true)? else { unreachable!("it is a query") };
     let row_limit = usize::try_from(row_limit.unwrap_or(DEFAULT_ROW_LIMIT)).ok().filter(|&limit| limit > 0);
     let (mut memory, mut bytes, mut count) = (vec![host.lease(rows.memory_bytes)?], rows.memory_bytes, 0);

@@ -3,8 +3,8 @@
 use std::collections::VecDeque;
 use std::time::{Duration, Instant};
 
-use annal_model::TimeRange;
-use annal_sql::{Call, Code, Error, Outcome, Result, Rows, Shape, Statement, Written};
+use annal_model::{PathPattern, TimeRange};
+use annal_sql::{Call, Code, Effect, Error, Outcome, Result, Rows, Shape, Statement, Written};
 use annal_wire::refusals::abridged;
 use jiff::tz::{Offset, TimeZone};
 use thrift::ApplicationErrorKind;
@@ -145,8 +145,12 @@ impl Session {
         let unsupported = || {
             Code::Unsupported.because(format!("the call {} is not supported", abridged(&request.header.name)))
         };
-        let (_, method) = request.method.ok_or_else(unsupported)?;
-        let (arguments, call) = (Message::read(&request.message)?.body, host.call());
+        let (name, method) = request.method.ok_or_else(unsupported)?;
+        let (arguments, call) = (Message::read(&request.message)?.body, |effect| host.call(effect, &name));
+        let deleting = |patterns: &[PathPattern], when: &str| {
+            let patterns: Vec<_> = patterns.iter().map(PathPattern::to_string).collect();
+            host.call(Effect::Delete, &format_args!("{name} {}{when}", patterns.join(", ")))
+        };
         let body = arguments.field(1)?;
         let (zone_name, zone) = match (method, &self.zone) {
             (Method::OpenSession, _) => return self.open(body, host),
@@ -160,34 +164,45 @@ impl Session {
             Method::GetTimeZone => return Ok(vec![(2, zone_name.as_str().into())]),
             Method::SetTimeZone => self.zone = Some(named_zone(body.text(2)?)?),
             Method::Execute(_) => {
-                let call = within_timeout(call, body.optional(5))?;
-                match call.execute(Statement::parse(body.text(2)?, zone.clone())?)? {
+                let statement = Statement::parse(body.text(2)?, zone.clone())?;
+                let call = within_timeout(host.call(statement.effect(), &body.text(2)?)?, body.optional(5))?;
+                match call.execute(statement)? {
                     Outcome::Rows(rows) => return self.begin(rows, host, &call, body.optional(4)),
                     Outcome::Written(outcome) => *written = outcome,
                 }
             }
             Method::RawQuery | Method::LastQuery => {
-                let is_last = matches!(method, Method::LastQuery);
+                let (call, is_last) = (call(Effect::Read)?, matches!(method, Method::LastQuery));
                 let last = if is_last { i64::MAX } else { body.integer(5)?.saturating_sub(1) };
                 let rows = call.read(&schema::patterns(body.list(2)?)?, [body.integer(4)?, last], is_last)?;
                 return self.begin(Box::new(rows), host, &call, body.optional(3));
             }
-            Method::Fetch => return self.fetch(body, within_timeout(call, body.optional(6))?),
+            Method::Fetch => return self.fetch(body, within_timeout(call(Effect::Read)?, body.optional(6))?),
             Method::CloseOperation => {
                 let id = body.optional(2).map(Value::as_integer).transpose()?;
                 self.queries.retain(|query| Some(query.id) != id);
             }
-            Method::Insert(form) => *written = inserts::decode(form, body)?.write(call.store)?,
+            Method::Insert(form) => {
+                *written = inserts::decode(form, body)?.write(call(Effect::Write)?.store)?
+            }
             Method::TestInsert(form) => _ = inserts::decode(form, body)?,
-            Method::SetStorageGroup => call.create_database(&arguments.text(2)?.parse()?)?,
-            Method::DeleteStorageGroups => call.drop_databases(&schema::patterns(arguments.list(2)?)?)?,
-            Method::CreateTimeseries => call.create_series(&schema::one(body)?)?,
-            Method::CreateAlignedTimeseries => call.create_series(&schema::aligned(body)?)?,
-            Method::CreateMultiTimeseries => call.create_series(&schema::several(body)?)?,
-            Method::DeleteTimeseries => call.drop_series(schema::patterns(arguments.list(2)?)?)?,
+            Method::SetStorageGroup => call(Effect::Write)?.create_database(&arguments.text(2)?.parse()?)?,
+            Method::DeleteStorageGroups => {
+                let patterns = schema::patterns(arguments.list(2)?)?;
+                deleting(&patterns, "")?.drop_databases(&patterns)?;
+            }
+            Method::CreateTimeseries => call(Effect::Write)?.create_series(&schema::one(body)?)?,
+            Method::CreateAlignedTimeseries => call(Effect::Write)?.create_series(&schema::aligned(body)?)?,
+            Method::CreateMultiTimeseries => call(Effect::Write)?.create_series(&schema::several(body)?)?,
+            Method::DeleteTimeseries => {
+                let patterns = schema::patterns(arguments.list(2)?)?;
+                deleting(&patterns, "")?.drop_series(patterns)?;
+            }
             Method::DeleteData => {
-                let range = TimeRange::from_millis(body.integer(3)?, body.integer(4)?);
-                call.delete(schema::patterns(body.list(2)?)?, range)?;
+                let (patterns, first, last) =
+                    (schema::patterns(body.list(2)?)?, body.integer(3)?, body.integer(4)?);
+                let call = deleting(&patterns, &format!(" from {first} ms to {last} ms"))?;
+                call.delete(patterns, TimeRange::from_millis(first, last))?;
             }
         }
         Ok(Vec::new())
@@ -201,7 +216,7 @@ impl Session {
     fn open(&mut self, request: &Value, host: &dyn Host) -> Result<Fields> {
         *self = Self::default();
         if !host.admits(request.optional(4).map_or(Ok(&[][..]), Value::as_bytes)?) {
-            return Err(Code::WrongPassword.because("the password must be this server's token"));
+            return Err(Code::WrongPassword.because("the password must be one of this server's tokens"));
         }
         for setting in request.optional(5).map(Value::as_pairs).transpose()?.into_iter().flatten() {
             if matches!(setting?, ("sql_dialect", dialect) if !dialect.eq_ignore_ascii_case("tree")) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use annal_model::{DuplicateLabel, Labels};
 
 use crate::catalog::{Candidate, MAX_NAMES_A_METRIC};
+use crate::confine::Confined;
 use crate::error::Result;
 use crate::ids::SeriesId;
 use crate::names::NameHash;
@@ -41,6 +42,8 @@ pub enum Unnamed {
     LabelNames,
     #[error("it would be merged with another source, {0}, which came to have the same name first")]
     OtherSource(String),
+    #[error("it is outside of what this token is confined to")]
+    Forbidden,
 }
 
 /// Takes the labels of one series.
@@ -97,7 +100,13 @@ struct Miss {
 }
 
 impl Misses {
-    fn add(&mut self, index: usize, hash: NameHash, name: &Name) -> Result<(), Unnamed> {
+    fn add(
+        &mut self,
+        index: usize,
+        hash: NameHash,
+        name: &Name,
+        confined: Option<&Confined>,
+    ) -> Result<(), Unnamed> {
         let (start, text) = (self.text.len(), &mut self.text);
         let mut as_sent = None;
         if name.is_irregular {
@@ -113,6 +122,9 @@ impl Misses {
         let labels = start..as_sent.as_ref().map_or(text.len(), |sent| sent.start);
         if labels.is_empty() {
             return Err(Unnamed::NoLabels);
+        } else if confined.is_some_and(|confined| !confined.allows(&text[labels.clone()])) {
+            text.truncate(start);
+            return Err(Unnamed::Forbidden);
         }
         let source = text.len()..text.len() + name.source.len();
         text.push_str(&name.source);
@@ -125,6 +137,7 @@ impl Shared {
     pub fn resolve(
         &self,
         hashes: &[NameHash],
+        confined: Option<&Confined>,
         naming: &mut impl Naming,
         ids: &mut Vec<Option<SeriesId>>,
     ) -> Result<()> {
@@ -137,7 +150,7 @@ impl Shared {
             }
             name.clear();
             if let Some(hash) = naming.labels(index, &mut name)
-                && let Err(why) = misses.add(index, hash, &name)
+                && let Err(why) = misses.add(index, hash, &name, confined)
             {
                 naming.refused(index, why);
             }

@@ -71,12 +71,12 @@ pub struct Child {
 impl Store {
     /// The paths and ids of the series in `scope`, in order of path, whether or not they have samples.
     pub fn paths(&self, scope: &Scope) -> Result<Vec<(TreePath, SeriesId)>> {
-        self.paths_in(&self.shared.catalog.view(), scope)
+        self.paths_in(&*self.catalog()?, scope)
     }
 
     /// Like [`Self::paths`], with their labels and settings.
     pub fn points(&self, scope: &Scope) -> Result<Vec<Point>> {
-        let view = self.shared.catalog.view();
+        let view = self.catalog()?;
         describe(&view, self.paths_in(&view, scope)?)
     }
 
@@ -87,8 +87,8 @@ impl Store {
 
     /// Those of these series that are in the catalog, in the order given.
     pub fn points_by_id(&self, series: &[SeriesId]) -> Result<Vec<Point>> {
-        let view = self.shared.catalog.view();
-        let defined = view.roster(&series.iter().map(|id| id.0).collect())?.defined;
+        let view = self.catalog()?;
+        let defined = view.roster(&view.shown(series.iter().map(|id| id.0).collect()))?.defined;
         let mut paths = foldhash::HashMap::default();
         view.visit_paths(&defined, self.storage_groups(), |path, id| {
             paths.insert(id, path);
@@ -109,7 +109,7 @@ impl Store {
 
     pub(crate) fn ids_in(&self, scope: &Scope) -> Result<IdSet> {
         match scope {
-            Scope::Selectors(selectors) => self.shared.catalog.view().select(selectors),
+            Scope::Selectors(selectors) => self.catalog()?.select(selectors),
             Scope::Paths(patterns) if patterns.iter().any(|pattern| pattern.steps() == [Step::Many]) => {
                 self.ids_in(&Scope::all())
             }
@@ -142,7 +142,7 @@ impl Store {
 
     /// The nodes just under `branch`, in order.
     pub fn children(&self, branch: &TreePath) -> Result<Vec<Child>> {
-        let view = self.shared.catalog.view();
+        let view = self.catalog()?;
         let mut children = view.point_children(branch)?;
         children.append(&mut view.labelled_children(branch, self.shared.catalog.identity)?);
         let child = |(path, role): (_, Role)| Child {
@@ -156,7 +156,7 @@ impl Store {
     /// Whether a series lies just under `branch`, judging by the first few, so that it is quick however many there are.
     pub fn is_device(&self, branch: &TreePath) -> Result<bool> {
         const FEW: usize = 16;
-        let view = self.shared.catalog.view();
+        let view = self.catalog()?;
         match branch.is_labelled() {
             true => view.starts_with_labelled(branch, FEW, self.shared.catalog.identity),
             false => view.starts_with_points(branch, FEW),
@@ -170,7 +170,14 @@ impl Store {
         }
         let positions = path.metric().map(|metric| self.label_positions(&metric)).transpose()?;
         let labels = path.labels(&positions.unwrap_or_default(), self.storage_groups());
-        labels.map_err(|cause| Error::Invalid(format!("no series can be at {path}: {cause}")))
+        match labels {
+            Ok(labels) if self.allows(&labels) => Ok(labels),
+            // Under root.sgN, the cause would tell of other series' labels.
+            Err(cause) if self.confined.is_none() || !path.is_labelled() => {
+                Err(Error::Invalid(format!("no series can be at {path}: {cause}")))
+            }
+            _ => Err(Error::Forbidden(path.to_string())),
+        }
     }
 
     /// The id of the series at `path`, which is created if it is new.
@@ -182,7 +189,7 @@ impl Store {
     pub fn find_series(&self, path: &TreePath) -> Result<Option<SeriesId>> {
         match self.labels_at(path) {
             Ok(labels) => self.shared.catalog.view().find(&labels, self.shared.catalog.identity),
-            Err(Error::Invalid(_)) => Ok(None),
+            Err(Error::Invalid(_) | Error::Forbidden(_)) => Ok(None),
             Err(error) => Err(error),
         }
     }
@@ -194,7 +201,8 @@ impl Store {
         let (mut writer, identity) = (self.shared.catalog.writer(), self.shared.catalog.identity);
         let itself = PathPattern::from(from);
         let under = itself.steps().iter().cloned().chain([Step::Many]).collect();
-        let moving = self.paths_in(&writer.view, &Scope::Paths(vec![itself, under]))?;
+        let moving =
+            self.paths_in(&*self.narrowed(writer.view.clone())?, &Scope::Paths(vec![itself, under]))?;
         let ids: IdSet = moving.iter().map(|(_, id)| id.0).collect();
         let (mut renames, mut bytes) = (Vec::with_capacity(moving.len()), 0);
         for (path, id) in moving {
@@ -265,6 +273,7 @@ impl Store {
     /// Durably updates the settings of the series that match, returns how many do, and keeps a rule that gives the
     /// same to each that is created later. Of two rules, the one given last wins. Without settings, it ends that rule.
     pub fn set_settings_rule(&self, pattern: &PathPattern, settings: Option<&Settings>) -> Result<u64> {
+        self.check_covers(pattern)?;
         self.shared.wait_for_room_in_catalog()?;
         let mut writer = self.shared.catalog.writer();
         let series = self.paths_in(&writer.view, &Scope::Paths(vec![pattern.clone()]))?;
@@ -275,7 +284,9 @@ impl Store {
 
     /// The rules that give new series their settings, in the order in which they apply.
     pub fn settings_rules(&self) -> Result<Vec<(PathPattern, Settings)>> {
-        self.shared.catalog.view().settings_rules()
+        let mut rules = self.shared.catalog.view().settings_rules()?;
+        rules.retain(|(pattern, _)| self.check_covers(pattern).is_ok());
+        Ok(rules)
     }
 }
 

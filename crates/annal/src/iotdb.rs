@@ -2,12 +2,17 @@
 
 pub mod sessions;
 
+use std::cell::Cell;
+use std::fmt::Display;
+use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 use std::time::Instant;
 
 use annal_iotdb::{Host, Lease};
-use annal_sql::{Call, Code, Error, Written};
+use annal_sql::{Call, Code, Effect, Error, Written};
 
+use crate::access::audit::Change;
+use crate::access::{Grant, Need};
 use crate::server::Server;
 use crate::server::budget::Share;
 use crate::server::error::{ApiError, Reason};
@@ -17,27 +22,61 @@ const BASE_COST_BYTES: usize = 128 << 10;
 /// A value of four bytes is 16 in its column, 24 in the batch and 8 in the log's record.
 const DECODED_BYTES_A_BYTE: usize = 16;
 
-/// The server, as one request sees it.
+/// What the server lends to one request.
 pub struct Lender<'a> {
-    pub server: &'a Server,
-    pub cancelled: &'a AtomicBool,
+    server: &'a Server,
+    cancelled: &'a AtomicBool,
+    change: Cell<Option<Change>>,
+    admitted: Cell<Option<Arc<Grant>>>,
+}
+
+impl<'a> Lender<'a> {
+    pub fn new(server: &'a Server, cancelled: &'a AtomicBool) -> Self {
+        Self { server, cancelled, change: Cell::default(), admitted: Cell::default() }
+    }
+
+    /// Enters the outcome of an audited request. Gives the grant of the password that the request showed, if any.
+    pub fn finish(self, error: Option<&Error>) -> Option<Arc<Grant>> {
+        if let Some(change) = self.change.take() {
+            self.server.audit.end(change, error.map_or(Ok(""), |error| Err(&error.message)));
+        }
+        self.admitted.take()
+    }
 }
 
 impl Host for Lender<'_> {
-    fn call(&self) -> Call<'_> {
-        let (store, options) = (&self.server.store, self.server.config.query_options());
-        let deadline = Instant::now() + options.timeout;
-        Call {
+    fn call(&self, effect: Effect, what: &dyn Display) -> annal_sql::Result<Call<'_>> {
+        const ACTION: &str = "IoTDB";
+        let need = match effect {
+            Effect::Read => Need::Read,
+            Effect::Write => Need::Write,
+            Effect::Delete => Need::Delete,
+            Effect::Upkeep => Need::Upkeep,
+            Effect::Administer => Need::Administer,
+        };
+        let (Server { store, caller, .. }, audit) = (self.server, &self.server.audit);
+        caller.grant.check_in_force()?;
+        let allowed = caller.grant.check(need);
+        match &allowed {
+            _ if !need.is_audited() => {}
+            Ok(()) => self.change.set(Some(audit.begin(caller, ACTION, &what.to_string()))),
+            Err(why) => audit.refused(caller, ACTION, &what.to_string(), &why.message),
+        }
+        allowed?;
+        let options = self.server.config.query_options();
+        Ok(Call {
             store,
-            deadline,
+            deadline: Instant::now() + options.timeout,
             cancelled: self.cancelled,
             memory_bytes: options.memory_bytes,
             threads: options.threads,
-        }
+        })
     }
 
     fn admits(&self, password: &[u8]) -> bool {
-        self.server.config.token.as_ref().is_none_or(|token| token.matches(password))
+        let grant = self.server.tokens.find([password]);
+        self.admitted.set(grant.clone());
+        grant.is_some()
     }
 
     fn lease(&self, bytes: usize) -> annal_sql::Result<Lease> {
@@ -65,6 +104,7 @@ impl From<Error> for ApiError {
             Code::OverLimit => Reason::TooLarge,
             Code::TimedOut => Reason::TimedOut,
             Code::WrongPassword | Code::NoSession => Reason::Unauthorized,
+            Code::Forbidden => Reason::Forbidden,
             Code::Semantic => Reason::QueryFailed,
             _ => Reason::Malformed,
         };
@@ -79,7 +119,8 @@ impl From<ApiError> for Error {
             Reason::Overloaded => Code::Overloaded,
             Reason::Unavailable | Reason::Stalled => Code::Unavailable,
             Reason::TooLarge => Code::OverLimit,
-            Reason::Unauthorized | Reason::Forbidden => Code::WrongPassword,
+            Reason::Unauthorized => Code::WrongPassword,
+            Reason::Forbidden => Code::Forbidden,
             _ => Code::Malformed,
         };
         code.because(error.message)

@@ -17,14 +17,22 @@ pub struct Token(String);
 impl Token {
     /// The token in `file` if that is given, and otherwise the one in the environment, if any.
     pub fn find(file: Option<&Path>) -> Result<Option<Self>> {
-        let from_file = |path| Self::try_from(fs::read_to_string(path)?);
         match (file, env::var_os(VARIABLE)) {
-            (Some(path), _) => from_file(path).map(Some).with_context(|| path.display().to_string()),
+            (Some(path), _) => Self::read(path).map(Some),
             (None, Some(text)) => {
                 Self::try_from(text.to_string_lossy().into_owned()).map(Some).context(VARIABLE)
             }
             (None, None) => Ok(None),
         }
+    }
+
+    pub fn read(path: &Path) -> Result<Self> {
+        let read = || Self::try_from(fs::read_to_string(path)?);
+        read().with_context(|| path.display().to_string())
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        self.0.as_bytes()
     }
 
     /// Takes as long however much of `shown` is right.

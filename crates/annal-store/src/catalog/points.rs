@@ -21,6 +21,7 @@ const FEW_NAMESAKES: u64 = 1024;
 struct Index<'a> {
     keys: Keys<'a>,
     voided: &'a IdSet,
+    only: Option<&'a IdSet>,
 }
 
 enum Keys<'a> {
@@ -48,7 +49,8 @@ impl Index<'_> {
                 return Ok(false);
             }
             let id = first_stored_id(value)?;
-            if self.voided.contains(id) { Ok(true) } else { visit(key, SeriesId(id)) }
+            let is_hidden = self.voided.contains(id) || self.only.is_some_and(|only| !only.contains(id));
+            if is_hidden { Ok(true) } else { visit(key, SeriesId(id)) }
         };
         match &mut self.keys {
             Keys::Table(cursor) => {
@@ -170,10 +172,13 @@ impl Found<'_> {
 
 impl CatalogView {
     fn each_index(&self, mut visit: impl FnMut(Index<'_>) -> Result<()>) -> Result<()> {
+        let only = self.only();
         self.each_part(|part, roster, voided| match part {
             _ if roster.points.is_empty() => Ok(()),
-            Part::Table(table) => visit(Index { keys: Keys::Table(table.cursor(Access::Cached)?), voided }),
-            Part::Recent(recent) => visit(Index { keys: Keys::Recent(recent), voided }),
+            Part::Table(table) => {
+                visit(Index { keys: Keys::Table(table.cursor(Access::Cached)?), voided, only })
+            }
+            Part::Recent(recent) => visit(Index { keys: Keys::Recent(recent), voided, only }),
         })
     }
 
@@ -192,6 +197,20 @@ impl CatalogView {
             }
         }
         self.each_index(|mut index| index.find(pattern, found))
+    }
+
+    /// The points at and under these branches.
+    pub fn points_in(&self, branches: &[TreePath]) -> Result<IdSet> {
+        let mut ids = IdSet::new();
+        for key in branches.iter().map(keys::point) {
+            self.each_index(|mut index| {
+                index.scan(&key, &key, |_, id| {
+                    ids.insert(id.0);
+                    Ok(true)
+                })
+            })?;
+        }
+        Ok(ids)
     }
 
     /// Whether a point is among the first `most` nodes just under `branch`.

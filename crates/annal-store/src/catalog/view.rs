@@ -24,6 +24,8 @@ const FEW_SERIES: u64 = 32;
 pub(crate) struct CatalogView {
     pub tables: Vec<Arc<Table>>,
     pub(super) recent: Vec<Arc<RwLock<Recent>>>,
+    /// The series that searches may find, if not all.
+    only: Option<Arc<IdSet>>,
 }
 
 pub(super) enum Part<'a> {
@@ -32,6 +34,24 @@ pub(super) enum Part<'a> {
 }
 
 impl CatalogView {
+    pub(super) fn new(tables: Vec<Arc<Table>>, recent: Vec<Arc<RwLock<Recent>>>) -> Self {
+        Self { tables, recent, only: None }
+    }
+
+    /// A view in which no search, by labels or by path, finds another series than these.
+    pub fn showing_only(&self, series: Arc<IdSet>) -> Self {
+        Self { only: Some(series), ..self.clone() }
+    }
+
+    pub fn only(&self) -> Option<&IdSet> {
+        self.only.as_deref()
+    }
+
+    /// Those of `series` that it shows.
+    pub fn shown(&self, series: IdSet) -> IdSet {
+        self.only().into_iter().fold(series, |series, only| series & only)
+    }
+
     pub(super) fn growing(&self) -> &Arc<RwLock<Recent>> {
         self.recent.last().expect("one part is always growing")
     }
@@ -106,7 +126,7 @@ impl CatalogView {
             }
             Ok(())
         })?;
-        Ok(ids)
+        Ok(self.shown(ids))
     }
 
     /// The id of the series with these labels.
@@ -124,7 +144,7 @@ impl CatalogView {
             Ok(())
         })?;
         let mut reader = self.label_reader(Access::Cached);
-        for id in candidates.iter().map(SeriesId) {
+        for id in self.shown(candidates).iter().map(SeriesId) {
             if reader.is_named(id, labels.encoded())? {
                 return Ok(Some(id));
             }

@@ -18,6 +18,7 @@ use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::warn;
 
 use super::{Lender, count_written, room_to_decode};
+use crate::access::{Caller, Grant};
 use crate::config::bytes;
 use crate::server::budget::Share;
 use crate::server::error::{ApiError, Reason};
@@ -48,7 +49,7 @@ pub async fn serve(
 ) {
     let (mut tasks, unchanged) = (JoinSet::new(), stopping.clone());
     loop {
-        let (stream, _) = tokio::select! {
+        let (stream, peer) = tokio::select! {
             _ = stopping.changed() => break,
             accepted = connections::accept(&listener) => accepted,
         };
@@ -60,7 +61,8 @@ pub async fn serve(
             server.traffic.count_failure(error);
             continue;
         }
-        let connection = Connection { server: server.clone(), stream, stopping: unchanged.clone(), place };
+        let server = server.as_seen_by(Caller { grant: server.tokens.stranger.clone(), address: Some(peer) });
+        let connection = Connection { server, stream, stopping: unchanged.clone(), place };
         tasks.spawn(connection.run());
     }
     drop(listener);
@@ -70,11 +72,21 @@ pub async fn serve(
 }
 
 struct Connection {
+    /// As the token that opened the session sees it.
     server: Arc<Server>,
     stream: TcpStream,
     stopping: watch::Receiver<()>,
     /// Among the connections that are allowed.
     place: Result<Share, ApiError>,
+}
+
+/// A reply, with the grant of the password if the request opened a session.
+type Answer = (Reply, Option<Arc<Grant>>);
+
+fn run(session: &mut Session, request: &Request, lender: Lender) -> Answer {
+    let reply = session.answer(request, &lender);
+    let admitted = lender.finish(reply.error.as_ref());
+    (reply, admitted)
 }
 
 impl Connection {
@@ -90,10 +102,13 @@ impl Connection {
             let start = Instant::now();
             let (request, share) = self.receive(session.is_open()).await?;
             let name = request.name();
-            let reply = match self.place.as_ref().map_err(Clone::clone).and(share) {
+            let (reply, admitted) = match self.place.as_ref().map_err(Clone::clone).and(share) {
                 Ok(share) => self.answer(&mut session, request, share).await?,
-                Err(error) => request.refuse(error.into()),
+                Err(error) => (request.refuse(error.into()), None),
             };
+            if let Some(grant) = admitted {
+                self.server = server.as_seen_by(Caller { grant, ..server.caller });
+            }
             server.traffic.iotdb_calls.add([(name, 1)]);
             server.traffic.iotdb_nanos.add(start.elapsed().as_nanos() as u64);
             reply.error.into_iter().for_each(|error| server.traffic.count_failure(&error.into()));
@@ -112,11 +127,12 @@ impl Connection {
             let wake = patience.or(session.expire_queries().map(Instant::from_std));
             let mut first = [0];
             tokio::select! {
-                biased;
-                _ = self.stopping.changed() => return false,
-                peeked = self.stream.peek(&mut first) => return peeked.is_ok_and(|bytes| bytes > 0),
-                () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
-            }
+                           biased;
+                           _ = self.stopping.changed() => return false,
+            () = self.server.caller.grant.revoked() => return false,
+                           peeked = self.stream.peek(&mut first) => return peeked.is_ok_and(|bytes| bytes > 0),
+                           () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
+                       }
             if !session.is_open() {
                 return false;
             }
@@ -170,14 +186,14 @@ impl Connection {
         session: &mut Session,
         request: Request,
         received: Share,
-    ) -> Result<Reply, ApiError> {
+    ) -> Result<Answer, ApiError> {
         let (server, cancelled) = (self.server.clone(), Arc::new(AtomicBool::new(false)));
         let threads = match request.work() {
             Work::Light if received.num_permits() <= SMALL_FRAME_BYTES => {
-                return Ok(session.answer(&request, &Lender { server: &server, cancelled: &cancelled }));
+                return Ok(run(session, &request, Lender::new(&server, &cancelled)));
             }
             _ if !session.is_open() => {
-                return Ok(request.refuse(Code::NoSession.because("open a session first")));
+                return Ok((request.refuse(Code::NoSession.because("open a session first")), None));
             }
             Work::Read => server.readers.clone(),
             Work::Light | Work::Write => Handle::current(),
@@ -189,14 +205,14 @@ impl Connection {
         };
         let shares = match admission.await {
             Ok(shares) => (received, shares),
-            Err(error) => return Ok(request.refuse(error.into())),
+            Err(error) => return Ok((request.refuse(error.into()), None)),
         };
         let (mut lent, flag) = (std::mem::take(session), cancelled.clone());
         let mut work = threads.spawn_blocking(move || {
-            let reply = lent.answer(&request, &Lender { server: &server, cancelled: &flag });
-            count_written(&server, &reply.written);
+            let answer = run(&mut lent, &request, Lender::new(&server, &flag));
+            count_written(&server, &answer.0.written);
             drop(shares);
-            (lent, reply)
+            (lent, answer)
         });
         let done = tokio::select! {
             biased;
@@ -206,9 +222,9 @@ impl Connection {
                 work.await
             }
         };
-        let reply;
-        (*session, reply) = done.map_err(|_| ApiError::panicked())?;
-        Ok(reply)
+        let answer;
+        (*session, answer) = done.map_err(|_| ApiError::panicked())?;
+        Ok(answer)
     }
 
     async fn client_leaves(&self) {

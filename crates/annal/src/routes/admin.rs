@@ -2,18 +2,18 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::Extension;
 use axum::http::StatusCode;
 
 use crate::server::Server;
 use crate::server::error::{ApiError, blocking};
 
-pub async fn flush(State(server): State<Arc<Server>>) -> Result<StatusCode, ApiError> {
+pub async fn flush(Extension(server): Extension<Arc<Server>>) -> Result<StatusCode, ApiError> {
     blocking(move || server.store.flush()).await??;
     Ok(StatusCode::NO_CONTENT)
 }
 
-pub async fn compact(State(server): State<Arc<Server>>) -> Result<StatusCode, ApiError> {
+pub async fn compact(Extension(server): Extension<Arc<Server>>) -> Result<StatusCode, ApiError> {
     blocking(move || server.store.compact()).await??;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -3,8 +3,6 @@
 mod handshake;
 mod write;
 
-use std::sync::Arc;
-
 use axum::Router;
 use axum::body::Body;
 use axum::http::{HeaderName, HeaderValue, StatusCode};
@@ -12,7 +10,6 @@ use axum::response::Response;
 use axum::routing::{get, post};
 use serde_json::{Value, json};
 
-use crate::server::Server;
 use crate::server::error::ApiError;
 
 pub const PING: &str = "/ping";
@@ -20,14 +17,14 @@ pub const HEALTH: &str = "/health";
 pub const WRITE_V1: &str = "/write";
 pub const QUERY: &str = "/query";
 pub const READY: &str = "/ready";
-const WRITE_V2: &str = "/api/v2/write";
-const WRITE_V3: &str = "/api/v3/write_lp";
+pub const WRITE_V2: &str = "/api/v2/write";
+pub const WRITE_V3: &str = "/api/v3/write_lp";
 
 /// 1.8 is the release that has both the 1.x and the 2.x write route.
 const VERSION: &str = concat!("1.8.0+annal.", env!("CARGO_PKG_VERSION"));
 const VERSION_HEADER: HeaderName = HeaderName::from_static("x-influxdb-version");
 
-pub fn routes() -> Router<Arc<Server>> {
+pub fn routes() -> Router {
     Router::new()
         .route(WRITE_V1, post(write::handle))
         .route(WRITE_V2, post(write::handle))

@@ -7,9 +7,9 @@ use std::sync::atomic::AtomicBool;
 
 use annal_iotdb::{Host, rest};
 use annal_sql::{Code, Error, Written};
+use axum::Extension;
 use axum::Router;
 use axum::body::Body;
-use axum::extract::State;
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
 use axum::routing::post;
@@ -22,18 +22,20 @@ use crate::server::{Server, body, streaming};
 const PREFIX: &str = "/rest/v2/";
 pub const QUERY: &str = "/rest/v2/query";
 pub const NON_QUERY: &str = "/rest/v2/nonQuery";
+pub const INSERT_TABLET: &str = "/rest/v2/insertTablet";
+pub const INSERT_RECORDS: &str = "/rest/v2/insertRecords";
 const MAX_QUERY_BYTES: usize = 4 << 20;
 const NO_CREDENTIALS: i32 = 800;
 const JSON_HEADERS: [(&str, &str); 2] =
     [("content-type", "application/json"), ("x-content-type-options", "nosniff")];
 
-pub fn routes() -> Router<Arc<Server>> {
-    let change_by = |work: Change| post(move |State(server), body| change(server, body, work));
+pub fn routes() -> Router {
+    let change_by = |work: Change| post(move |Extension(server), body| change(server, body, work));
     Router::new()
         .route(QUERY, post(query))
         .route(NON_QUERY, change_by(rest::non_query))
-        .route("/rest/v2/insertTablet", change_by(rest::insert_tablet))
-        .route("/rest/v2/insertRecords", change_by(rest::insert_records))
+        .route(INSERT_TABLET, change_by(rest::insert_tablet))
+        .route(INSERT_RECORDS, change_by(rest::insert_records))
 }
 
 /// Gives the body of a failed request IoTDB's shape.
@@ -49,7 +51,7 @@ pub fn adapt(route: &str, has_credentials: bool, response: &mut Response) {
 
 /// The body of the 200, if the fault is the statement's.
 fn failure(server: &Server, error: Error) -> Result<String, ApiError> {
-    if matches!(error.code, Code::Damaged | Code::Overloaded | Code::Unavailable) {
+    if matches!(error.code, Code::Damaged | Code::Overloaded | Code::Unavailable | Code::Forbidden) {
         return Err(error.into());
     }
     let body = rest::failure(error.code.number(), &error.message);
@@ -57,14 +59,14 @@ fn failure(server: &Server, error: Error) -> Result<String, ApiError> {
     Ok(body)
 }
 
-async fn query(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
+async fn query(Extension(server): Extension<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
     let mut received = Vec::new();
     let share =
         body::receive(&server, body, MAX_QUERY_BYTES.min(bytes(server.config.max_body)), &mut received)
             .await?;
     streaming::reply(server, move |server, out| {
         JSON_HEADERS.into_iter().for_each(|(name, value)| out.set_header(name, value));
-        let answer = rest::query(&Lender { server, cancelled: out.client_left() }, &received);
+        let answer = rest::query(&Lender::new(server, out.client_left()), &received);
         drop((share, received));
         match answer {
             Ok(answer) => Ok(answer.write(out)?),
@@ -82,7 +84,10 @@ async fn change(server: Arc<Server>, body: Body, work: Change) -> Result<Respons
     let decoding = room_to_decode(&server, received.len()).await?;
     let run = move || {
         let _held = (receiving, decoding);
-        let written = work(&Lender { server: &server, cancelled: &AtomicBool::new(false) }, &received);
+        let never = AtomicBool::new(false);
+        let lender = Lender::new(&server, &never);
+        let written = work(&lender, &received);
+        lender.finish(written.as_ref().err());
         match written.inspect(|written| count_written(&server, written)).and_then(|written| written.check()) {
             Ok(()) => Ok(rest::SUCCESS.to_owned()),
             Err(error) => failure(&server, error),

@@ -8,8 +8,9 @@ use std::time::{Duration, Instant};
 use annal_store::{Direction, Follower, Update};
 use annal_wire::history::{Format, SampleWriter};
 use annal_wire::json::put_text;
+use axum::Extension;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use futures_util::{StreamExt, stream};
 
@@ -39,7 +40,10 @@ struct Subscription {
     _place: Share,
 }
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
     let parameters = Parameters::receive(&server, request).await?;
     let mut asked = Asked::new(&parameters);
     let (scope, with_last_values) = (asked.scope()?, asked.optional("last")?.unwrap_or(true));
@@ -64,6 +68,7 @@ impl Subscription {
     async fn next(mut self) -> Result<Option<(Vec<u8>, Self)>, ApiError> {
         let (server, start) = (self.server.clone(), Instant::now());
         while !server.is_stopping.load(Relaxed) {
+            server.caller.grant.check_in_force()?;
             if start.elapsed() > MAX_SILENCE {
                 return Ok(Some((COMMENT.to_vec(), self)));
             }
@@ -78,6 +83,7 @@ impl Subscription {
                 let text;
                 (text, self) = read(&server, update).await?;
                 if !text.is_empty() {
+                    server.caller.grant.check_in_force()?;
                     return Ok(Some((text, self)));
                 }
             }

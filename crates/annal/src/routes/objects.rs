@@ -9,7 +9,6 @@ mod placement;
 mod upload;
 
 use std::str::FromStr;
-use std::sync::Arc;
 
 use annal_wire::objects::ROUTE;
 use axum::Router;
@@ -19,12 +18,11 @@ use percent_encoding::percent_decode_str;
 
 pub use self::erase::delete_where;
 pub use self::placement::conflict_rule_in;
-use crate::server::Server;
 use crate::server::error::{ApiError, Reason};
 
 pub const ERASE: &str = "/api/v1/admin/erase";
 
-pub fn routes() -> Router<Arc<Server>> {
+pub fn routes() -> Router {
     Router::new()
         .route(ROUTE, post(upload::many))
         .route(&format!("{ROUTE}/{{*path}}"), get(fetch::handle).put(upload::one).post(upload::many))

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use annal_wire::native::{self, Error, ObjectRules};
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::http::StatusCode;
 
 use crate::routes::objects::conflict_rule_in;
@@ -13,7 +14,10 @@ use crate::server::{Server, body, intake};
 /// A request is held whole, as columns and as a log record, until its one commit.
 const GROWTH: usize = 4;
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<StatusCode, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<StatusCode, ApiError> {
     let (head, body) = request.into_parts();
     let asked = conflict_rule_in(head.uri.query().unwrap_or_default())
         .and_then(|rule| Ok((rule, intake::text_encoding(&head.headers)?)));

@@ -15,8 +15,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use annal_wire::json;
+use axum::Extension;
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::routing::{MethodFilter, MethodRouter, get, on, post};
 
 pub use self::parameters::{Parameters, now_millis, parse_time};
@@ -30,7 +31,7 @@ pub const QUERY_RANGE: &str = "/api/v1/query_range";
 const SUCCESS: &str = r#"{"status":"success","data":"#;
 const TRUNCATED: &str = "results truncated due to limit";
 
-pub fn routes() -> Router<Arc<Server>> {
+pub fn routes() -> Router {
     Router::new()
         .route(QUERY, route(query::instant, Kind::Query))
         .route(QUERY_RANGE, route(query::range, Kind::Query))
@@ -75,16 +76,16 @@ enum Kind {
     Other,
 }
 
-fn api(write_data: WriteData) -> MethodRouter<Arc<Server>> {
+fn api(write_data: WriteData) -> MethodRouter {
     route(write_data, Kind::Other)
 }
 
-fn look_up(write_data: WriteData) -> MethodRouter<Arc<Server>> {
+fn look_up(write_data: WriteData) -> MethodRouter {
     route(write_data, Kind::LookUp)
 }
 
-fn route(write_data: WriteData, kind: Kind) -> MethodRouter<Arc<Server>> {
-    let handle = move |State(server): State<Arc<Server>>, request: Request| async move {
+fn route(write_data: WriteData, kind: Kind) -> MethodRouter {
+    let handle = move |Extension(server): Extension<Arc<Server>>, request: Request| async move {
         let encoding = Encoding::accepted(request.headers());
         let parameters = Parameters::receive(&server, request).await?;
         let patience = if kind == Kind::Query { parameters.time_left()? } else { None };

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use annal_wire::compression::{Compressed, Decompressor};
 use annal_wire::remote_read::{Error, Request};
+use axum::Extension;
 use axum::body::Body;
-use axum::extract::State;
 use axum::response::Response;
 
 use crate::server::error::{ApiError, Reason};
@@ -14,7 +14,7 @@ use crate::server::{Server, body, streaming};
 /// Before and after decompression. Grafana's longest regular expressions take tens of kilobytes.
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
-pub async fn handle(State(server): State<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
+pub async fn handle(Extension(server): Extension<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
     let mut compressed = Vec::new();
     let share = body::receive(&server, body, MAX_REQUEST_BYTES, &mut compressed).await?;
     let reply = streaming::reply(server, move |server, out| {

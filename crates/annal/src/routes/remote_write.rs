@@ -5,8 +5,9 @@ use std::sync::Arc;
 use annal_wire::compression::Encoding;
 use annal_wire::intake::Outcome;
 use annal_wire::remote_write::{Error, Version};
+use axum::Extension;
 use axum::body::Body;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use mime::Mime;
@@ -22,7 +23,7 @@ const WRITTEN_HEADERS: [HeaderName; 3] = [
 /// The decoded columns and their log record take about as much again as the message.
 const GROWTH: usize = 2;
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Response {
+pub async fn handle(Extension(server): Extension<Arc<Server>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     // An older vmagent asks whether it may send zstd.
     if head.uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "get_vm_proto_version=1")) {

@@ -8,8 +8,9 @@ use annal_model::{PathPattern, Settings, TreePath};
 use annal_store::{Batch, Point, Scope, Store};
 use annal_wire::history::{put_point, put_settings};
 use annal_wire::json::put_text;
+use axum::Extension;
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::routing::{MethodFilter, MethodRouter, on};
 
 use super::asked::Asked;
@@ -21,7 +22,7 @@ use crate::server::{Server, streaming};
 const SEARCH_RESULTS: usize = 100;
 const NODES_AT_ONCE: usize = 4096;
 
-pub fn routes() -> Router<Arc<Server>> {
+pub fn routes() -> Router {
     use MethodFilter as Method;
     Router::new()
         .route("/api/v1/tree", json(Method::GET, browse).merge(json(Method::DELETE, drop_series)))
@@ -37,8 +38,8 @@ pub fn routes() -> Router<Arc<Server>> {
 
 type Answer = fn(&Store, Asked<'_>, &mut TextReply) -> Result<(), ApiError>;
 
-fn json(method: MethodFilter, answer: Answer) -> MethodRouter<Arc<Server>> {
-    on(method, move |State(server): State<Arc<Server>>, request: Request| async move {
+fn json(method: MethodFilter, answer: Answer) -> MethodRouter {
+    on(method, move |Extension(server): Extension<Arc<Server>>, request: Request| async move {
         let encoding = Encoding::accepted(request.headers());
         let parameters = Parameters::receive(&server, request).await?;
         let reply = streaming::reply(server, move |server, out| {

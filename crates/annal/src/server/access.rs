@@ -1,9 +1,11 @@
-//! Decides who may send a request.
+//! Tells who sent a request, and whether from an allowed site.
 //!
 //! A page in a browser can send requests to any address. `Origin` gives it away, and where it has made its
 //! own name resolve to loopback, `Host` does.
 
+use std::iter;
 use std::net::IpAddr;
+use std::sync::Arc;
 
 use axum::extract::Request;
 use axum::http::uri::Authority;
@@ -11,6 +13,7 @@ use axum::http::{HeaderMap, HeaderValue, header};
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 use super::error::{ApiError, Reason};
+use crate::access::{Grant, Tokens};
 use crate::config::Config;
 
 /// Refuses another site's `Origin`, and on loopback a foreign `Host`.
@@ -44,24 +47,24 @@ fn is_loopback(authority: &Authority) -> bool {
         || authority.host().eq_ignore_ascii_case("localhost")
 }
 
-/// If there is a token, demands it as a bearer token, as InfluxDB's `Token`, or as the Basic password of any user.
-pub fn check_token(config: &Config, headers: &HeaderMap) -> Result<(), ApiError> {
-    let Some(token) = &config.token else { return Ok(()) };
-    let message = match headers.get(header::AUTHORIZATION).and_then(shown_token) {
-        Some(shown) if shown.iter().any(|shown| token.matches(shown)) => return Ok(()),
-        Some(_) => "the token is wrong",
-        None => "this server needs its token, as a bearer token or a Basic password",
-    };
-    Err(ApiError::new(Reason::Unauthorized, message))
+/// If there are tokens, demands one as a bearer token, as InfluxDB's `Token`, or as the Basic password of any user.
+pub fn by_header(tokens: &Tokens, headers: &HeaderMap) -> Result<Arc<Grant>, ApiError> {
+    let shown = || headers.get(header::AUTHORIZATION).and_then(shown_token);
+    // Read lazily, since a server without tokens does not look.
+    tokens.find(iter::once_with(shown).flatten().flatten()).ok_or_else(|| {
+        let message = match shown() {
+            Some(_) => "the token is wrong",
+            None => "this server needs its token, as a bearer token or a Basic password",
+        };
+        ApiError::new(Reason::Unauthorized, message)
+    })
 }
 
 /// InfluxDB 1.x's clients may also give it as the parameter `p`.
-pub fn check_token_or_password(config: &Config, request: &Request) -> Result<(), ApiError> {
-    let mut parameters = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
-    match config.token.as_ref().and_then(|token| Some((token, parameters.find(|(name, _)| name == "p")?.1))) {
-        Some((token, password)) if token.matches(password.as_bytes()) => Ok(()),
-        _ => check_token(config, request.headers()),
-    }
+pub fn by_header_or_password(tokens: &Tokens, request: &Request) -> Result<Arc<Grant>, ApiError> {
+    let parameters = form_urlencoded::parse(request.uri().query().unwrap_or_default().as_bytes());
+    let password = parameters.filter(|(name, _)| name == "p").map(|(_, password)| password.into_owned());
+    tokens.find(password.take(1)).map_or_else(|| by_header(tokens, request.headers()), Ok)
 }
 
 /// Each way to read the header: InfluxDB's `Token` is the token itself, or `user:token`.

@@ -33,9 +33,13 @@ pub async fn serve(
     stop: impl Future<Output = ()>,
     grace: Duration,
 ) {
-    let service = service_fn(move |request| {
-        TowerToHyperService::new(ready.get().unwrap_or(&starting).clone()).call(request)
-    });
+    let service = |peer: SocketAddr| {
+        let (ready, starting) = (ready.clone(), starting.clone());
+        service_fn(move |mut request: hyper::Request<_>| {
+            request.extensions_mut().insert(peer);
+            TowerToHyperService::new(ready.get().unwrap_or(&starting).clone()).call(request)
+        })
+    };
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(IDLE_TIMEOUT).max_buf_size(CONNECTION_BUFFER_BYTES);
     let (connections, mut stop) = (GracefulShutdown::new(), pin!(stop));
@@ -48,7 +52,7 @@ pub async fn serve(
         #[cfg(target_os = "linux")]
         socket2::SockRef::from(&stream).set_tcp_user_timeout(Some(stall)).ok();
         let connection =
-            connections.watch(http.serve_connection(TokioIo::new(Lenient::new(stream)), service.clone()));
+            connections.watch(http.serve_connection(TokioIo::new(Lenient::new(stream)), service(peer)));
         tokio::spawn(async move {
             connection.await.unwrap_or_else(|error| debug!(%peer, %error, "connection failed"));
         });

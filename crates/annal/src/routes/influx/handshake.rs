@@ -3,7 +3,8 @@
 use std::sync::{Arc, LazyLock};
 
 use annal_model::Regex;
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::http::{HeaderMap, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
@@ -47,7 +48,10 @@ pub async fn ready() -> Response {
 }
 
 /// A database is only a label, so there is nothing to create. A retention clause would be a broken promise.
-pub async fn query(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn query(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
     static CREATE_DATABASE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"(?i)\s*create\s+database\s+("([^"\\]|\\.)+"|[^\s";]+)\s*;?\s*"#).expect("it is valid")
     });

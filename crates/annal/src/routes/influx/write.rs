@@ -8,7 +8,7 @@ use annal_wire::intake::Outcome;
 use annal_wire::line_protocol::{self, BadLine, Precision};
 use annal_wire::refusals::abridged;
 use axum::Extension;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use serde_json::{Value, json};
@@ -62,7 +62,10 @@ impl Parameters {
     }
 }
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     let asked =
         Parameters::read(&head.uri).and_then(|asked| Ok((asked, intake::text_encoding(&head.headers)?)));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use annal_historian::Raw;
 use annal_model::{Condition, TimeRange};
 use annal_store::{Direction, SeriesId, Store};
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::response::Response;
 use serde_json::json;
 
@@ -17,7 +18,10 @@ use crate::server::{Server, streaming};
 
 const OBJECTS_A_COMMIT: usize = 1 << 20;
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
     let parameters = Parameters::receive(&server, request).await?;
     let reply = streaming::reply(server, move |Server { store, .. }, out| {
         let mut asked = Asked::new(&parameters);

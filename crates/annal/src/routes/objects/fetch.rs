@@ -6,7 +6,8 @@ use std::sync::Arc;
 use annal_model::{Condition, Object, Sample, TimeRange, Timestamp, TreePath, Value};
 use annal_store::{Direction, Store, Timeline};
 use annal_wire::objects::{etag, file_name, is_inert, put_attributes, url};
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use headers::{ETag, HeaderMapExt, IfMatch, IfNoneMatch, IfRange};
@@ -37,7 +38,10 @@ struct Wanted {
     condition: Option<Condition>,
 }
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
     let (is_head, asked) = (request.method() == Method::HEAD, request.headers().clone());
     let parameters = Parameters::receive(&server, request).await?;
     if parameters.names().any(|name| ["start", "end", "format"].contains(&name)) {

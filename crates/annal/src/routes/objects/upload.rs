@@ -6,8 +6,9 @@ use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use annal_model::{Timestamp, TreePath};
 use annal_store::OnConflict;
 use annal_wire::objects::{Description, etag, url};
+use axum::Extension;
 use axum::body::HttpBody;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
@@ -26,7 +27,7 @@ const MAX_PARTS: usize = 10_000;
 const MAX_UNPARSED_BYTES: usize = 2 << 20;
 const JSON: (header::HeaderName, &str) = (header::CONTENT_TYPE, "application/json");
 
-pub async fn one(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn one(Extension(server): Extension<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     let announced_bytes = body.size_hint().exact();
     let mut body = Paced::new(&server, body);
@@ -51,7 +52,7 @@ pub async fn one(State(server): State<Arc<Server>>, request: Request) -> Result<
     Ok((status(&stored), [JSON], headers, receipt(&stored[0]).to_string()).into_response())
 }
 
-pub async fn many(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn many(Extension(server): Extension<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
     let (head, body) = request.into_parts();
     let body = Paced::new(&server, body);
     let boundary =

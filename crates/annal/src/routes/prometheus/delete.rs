@@ -2,14 +2,18 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::http::StatusCode;
 
 use super::parameters::{MATCH, Parameters, invalid};
 use crate::server::Server;
 use crate::server::error::{ApiError, blocking};
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<StatusCode, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<StatusCode, ApiError> {
     let parameters = Parameters::receive(&server, request).await?;
     // To ignore a misspelt, empty or second bound would delete more than was meant.
     if let Some(unknown) = parameters.names().find(|name| ![MATCH, "start", "end"].contains(name)) {

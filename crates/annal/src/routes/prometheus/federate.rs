@@ -7,7 +7,8 @@ use annal_model::prometheus_view::{Point, ends_look_back};
 use annal_model::{Labels, METRIC_NAME, STALE_MARKER_BITS, Samples, TimeRange};
 use annal_store::SeriesId;
 use annal_wire::json;
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::http::header;
 use axum::response::Response;
 
@@ -23,7 +24,10 @@ enum Escaping {
     Underscores,
 }
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
     let accept = request.headers().get(header::ACCEPT).and_then(|accept| accept.to_str().ok());
     let (escaping, content_type) = if accept.is_some_and(|accept| accept.contains("escaping=allow-utf-8")) {
         (Escaping::Quotes, "text/plain; version=0.0.4; charset=utf-8; escaping=allow-utf-8")

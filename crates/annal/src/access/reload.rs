@@ -1,0 +1,47 @@
+//! Reads the settings again, and puts those in force that can change while the server runs.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::Result;
+use parking_lot::Mutex;
+use tokio::signal::unix::Signal;
+use tokio::task::spawn_blocking;
+use tokio::time::timeout;
+use tracing::{error, info};
+
+use crate::server::Server;
+
+const AUDIT_RETRY: Duration = Duration::from_secs(5);
+
+/// Blocks, and says what changed. After an error, all is as it was.
+pub fn reload(server: &Server) -> Result<String> {
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+    let _turn = ONE_AT_A_TIME.lock();
+    let apply = || {
+        // This checks everything, so that what follows does not fail halfway.
+        let config = server.config.load_again()?;
+        let changes = server.tokens.replace(config.token_entries)?;
+        Ok(changes)
+    };
+    apply()
+        .inspect(|changes| info!("reloaded the settings; {changes}"))
+        .inspect_err(|cause: &anyhow::Error| error!("cannot reload, so the old settings stay: {cause:#}"))
+}
+
+/// Reloads at each signal, and in between lets the audit log catch up.
+pub async fn attend(server: Arc<Server>, mut hangups: Signal) {
+    loop {
+        let (is_signalled, server) = (timeout(AUDIT_RETRY, hangups.recv()).await.is_ok(), server.clone());
+        let work = move || {
+            if is_signalled {
+                let change = server.audit.begin(&server.caller, "SIGHUP", "");
+                let outcome = reload(&server).map_err(|cause| format!("{cause:#}"));
+                server.audit.end(change, outcome.as_deref().map_err(String::as_str));
+            }
+            server.audit.catch_up();
+        };
+        // A panic has printed why.
+        spawn_blocking(work).await.ok();
+    }
+}
