@@ -36,6 +36,21 @@ pub struct Statement<'a> {
     tree: syntax::Statement<'a>,
 }
 
+/// What a statement or call may do, by which a server decides who may make it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    /// It changes nothing.
+    Read,
+    /// It adds samples or series.
+    Write,
+    /// It removes samples or series.
+    Delete,
+    /// It works on the whole store, and changes no data.
+    Upkeep,
+    /// It changes what holds for the whole store.
+    Administer,
+}
+
 /// What a statement gave.
 pub enum Outcome {
     /// It is a query.
@@ -51,9 +66,20 @@ impl<'a> Statement<'a> {
         Ok(Self { text, zone, tree })
     }
 
+    /// What running it may do.
+    pub fn effect(&self) -> Effect {
+        use syntax::Statement::*;
+        match self.tree {
+            Select(_) | Show(_) => Effect::Read,
+            Insert(_) | CreateDatabase(_) | CreateSeries(_) => Effect::Write,
+            Delete { .. } | DropDatabases(_) | DropSeries(_) => Effect::Delete,
+            Flush => Effect::Upkeep,
+        }
+    }
+
     /// Whether it gives rows, and changes nothing.
     pub fn is_query(&self) -> bool {
-        matches!(self.tree, syntax::Statement::Select(_) | syntax::Statement::Show(_))
+        self.effect() == Effect::Read
     }
 }
 

@@ -20,7 +20,9 @@ impl Databases {
     pub fn read(store: &Store) -> Result<Self> {
         let names = store.properties(PROPERTY)?;
         let declared = names.iter().map(|(name, _)| name[PROPERTY.len()..].parse());
-        Ok(Self { declared: declared.collect::<Result<_, _>>()? })
+        let mut declared: BTreeSet<_> = declared.collect::<Result<_, _>>()?;
+        declared.retain(|path| store.overlaps(path));
+        Ok(Self { declared })
     }
 
     pub fn declared(&self) -> impl Iterator<Item = &TreePath> {
@@ -65,6 +67,7 @@ pub(crate) fn create(store: &Store, path: &TreePath) -> Result<()> {
     } else if path.depth() == 0 || path.as_str().len() > MAX_PATH_BYTES {
         return Err(Code::IllegalPath.because("a database needs a name after \"root\", of 1 KiB at most"));
     }
+    store.check_covers(&path.into())?;
     let _declaring = DECLARING.lock();
     let databases = Databases::read(store)?;
     let exists = |cause: String| Err(Code::DatabaseExists.because(cause));
@@ -91,6 +94,7 @@ pub(crate) fn drop(store: &Store, patterns: &[PathPattern]) -> Result<()> {
     } else if doomed.is_empty() {
         return Err(Code::NoSuchDatabase.because("no database matches"));
     }
+    doomed.iter().try_for_each(|path| store.check_covers(&path.into()))?;
     for path in doomed {
         let itself = PathPattern::from(&path);
         let under = itself.steps().iter().cloned().chain([Step::Many]).collect();

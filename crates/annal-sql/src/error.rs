@@ -43,6 +43,7 @@ pub enum Code {
     TimedOut,
     WrongPassword,
     NoSession,
+    Forbidden,
 }
 
 impl Code {
@@ -66,6 +67,7 @@ impl Code {
             Self::OverLimit | Self::TimedOut => 708,
             Self::WrongPassword => 801,
             Self::NoSession => 802,
+            Self::Forbidden => 803,
         }
     }
 
@@ -102,6 +104,7 @@ impl From<annal_store::Error> for Error {
     fn from(error: annal_store::Error) -> Self {
         let code = match error.remedy() {
             Remedy::FixRequest | Remedy::Conflict => Code::Malformed,
+            Remedy::Forbidden => Code::Forbidden,
             Remedy::Retry if matches!(error, annal_store::Error::Overloaded) => Code::Overloaded,
             Remedy::Retry => Code::Unavailable,
             Remedy::Repair => Code::Damaged,

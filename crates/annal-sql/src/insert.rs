@@ -324,6 +324,9 @@ impl Naming for Misses<'_> {
             Err(error) if error.code == Code::IllegalPath => {
                 self.targets[index] = Err(("illegal_path", error.message))
             }
+            Err(error) if error.code == Code::Forbidden => {
+                self.targets[index] = Err(("forbidden", error.message))
+            }
             Err(error) => self.failure = Some(error),
         }
         None

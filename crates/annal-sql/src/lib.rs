@@ -34,7 +34,7 @@ mod syntax;
 mod types;
 
 pub use block::{Block, Column};
-pub use call::{Call, Outcome, Statement};
+pub use call::{Call, Effect, Outcome, Statement};
 pub use error::{Code, Error, Result};
 pub use insert::{Insert, MAX_VALUES, Written};
 pub use literal::Literal;

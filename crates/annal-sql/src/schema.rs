@@ -55,6 +55,7 @@ pub(crate) fn create(store: &Store, definitions: &[Definition]) -> Result<()> {
         }
         let alias = definition.alias.as_deref().filter(|alias| !alias.is_empty());
         let alias = alias.zip(path.parent()).map(|(alias, device)| device.child(alias));
+        alias.iter().try_for_each(|alias| store.check_covers(&alias.into()))?;
         let names = [(Some(&path), Code::SeriesExists), (alias.as_ref(), Code::AliasExists)];
         for (name, code) in names.into_iter().filter_map(|(name, code)| Some((name?, code))) {
             let is_taken = store.find_series(name)?.is_some() || !aliased(store, &name.into())?.is_empty();

@@ -70,7 +70,7 @@ pub fn label_info(store: &Store) -> Result<[(TreePath, Samples); 3]> {
     let mut columns = LABEL_INFO.map(|(name, _)| (path(name), Samples::default()));
     for (metric, labels) in store.position_tables()? {
         let metric = Value::Text(metric.into());
-        for (order, label) in (1..).zip(labels) {
+        for (order, label) in (1..).zip(labels).filter(|(_, label)| !label.is_empty()) {
             let time = Timestamp::from_millis(columns[0].1.len() as i64).expect("the rows are few");
             let row = [metric.clone(), Value::Text(label.into()), Value::Int(order)];
             columns.iter_mut().zip(row).for_each(|(column, value)| column.1.push(time, value, Quality::GOOD));

@@ -52,6 +52,8 @@ pub enum Error {
     InUse,
     #[error("{0}")]
     Invalid(String),
+    #[error("{0} is outside of what this token is confined to")]
+    Forbidden(String),
     #[error("writes come faster than the disk takes them; retry shortly")]
     Overloaded,
     #[error("the store is closing")]
@@ -63,6 +65,8 @@ pub enum Error {
 pub enum Remedy {
     /// The same request will fail again.
     FixRequest,
+    /// The handle is [confined](crate::Store::confined) to other series.
+    Forbidden,
     /// The request would replace something that is stored.
     Conflict,
     /// The same request may succeed later.
@@ -76,6 +80,7 @@ impl Error {
     pub fn remedy(&self) -> Remedy {
         match self {
             Self::Invalid(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
+            Self::Forbidden(_) => Remedy::Forbidden,
             Self::Taken(_) | Self::Conflict { .. } => Remedy::Conflict,
             Self::InUse | Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => {
                 Remedy::Retry

@@ -27,6 +27,7 @@
 mod batch;
 mod catalog;
 mod commit;
+mod confine;
 pub mod disk;
 mod error;
 mod file;
@@ -53,6 +54,7 @@ mod tree;
 mod window;
 
 pub use batch::Batch;
+pub use confine::Confinement;
 pub use error::{Error, Remedy, Result};
 pub use follow::{Follower, Update};
 pub use ids::SeriesId;

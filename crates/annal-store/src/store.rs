@@ -5,10 +5,11 @@ use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::JoinHandle;
 
-use annal_model::{Labels, MetricMetadata, Selector, TimeRange, Timestamp};
+use annal_model::{Labels, Selector, TimeRange, Timestamp};
 use parking_lot::Mutex;
 
 use crate::batch::Batch;
+use crate::confine::Confined;
 use crate::error::{Error, Result};
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
 use crate::log::RecordKind;
@@ -30,9 +31,18 @@ const MAX_DELETED_SAMPLES: usize = 10_000_000;
 
 /// A folder of series. All calls block, and any number of threads may make them.
 ///
-/// Dropping it loses nothing, but leaves the log for the next start to replay; see [`Store::close`].
+/// A clone is another handle on the same store. Dropping the last one loses nothing, but leaves the log for the
+/// next start to replay; see [`Store::close`].
+#[derive(Clone)]
 pub struct Store {
     pub(crate) shared: Arc<Shared>,
+    pub(crate) confined: Option<Arc<Confined>>,
+    life: Arc<Life>,
+}
+
+/// What ends with the last handle.
+struct Life {
+    shared: Arc<Shared>,
     threads: Mutex<Vec<JoinHandle<()>>>,
     folder_lock: Mutex<Option<Box<dyn Send + Sync>>>,
 }
@@ -41,10 +51,12 @@ impl Store {
     /// Opens the store in `folder`, or creates one. Only one process can have it open.
     pub fn open(folder: impl AsRef<Path>, options: Options) -> Result<Self> {
         let (shared, lock) = recovery::open(folder.as_ref(), options)?;
-        let store =
-            Self { shared: Arc::new(shared), threads: Mutex::default(), folder_lock: Mutex::new(Some(lock)) };
+        let shared = Arc::new(shared);
+        let life =
+            Life { shared: shared.clone(), threads: Mutex::default(), folder_lock: Mutex::new(Some(lock)) };
+        let store = Self { shared, confined: None, life: Arc::new(life) };
         if store.shared.options.background {
-            store.shared.start_background(&mut store.threads.lock())?;
+            store.shared.start_background(&mut store.life.threads.lock())?;
         }
         Ok(store)
     }
@@ -77,7 +89,7 @@ impl Store {
 
     /// Hashes names for [`Self::resolve`]. Protocol number 0 is the store's own.
     pub fn hasher(&self) -> &NameHasher {
-        &self.shared.hasher
+        self.confined.as_ref().map_or(&self.shared.hasher, |confined| &confined.hasher)
     }
 
     /// Replaces `ids` with the id of each name, and creates the series that are new.
@@ -88,7 +100,7 @@ impl Store {
         naming: &mut impl Naming,
         ids: &mut Vec<Option<SeriesId>>,
     ) -> Result<()> {
-        self.shared.resolve(names, naming, ids)
+        self.shared.resolve(names, self.confined.as_deref(), naming, ids)
     }
 
     /// Returns once the whole batch is durable and readable. After an error, a restart may show
@@ -152,12 +164,12 @@ impl Store {
 
     /// Finds the series that pass any of the selectors, to read their samples in `range`.
     pub fn select(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
-        self.shared.select(selectors, range, false)
+        self.shared.select(self.catalog()?, selectors, range, false)
     }
 
     /// Like [`Self::select`], but also finds the series that hold, which may have been quiet since long before `range`.
     pub fn select_in_force(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
-        self.shared.select(selectors, range, true)
+        self.shared.select(self.catalog()?, selectors, range, true)
     }
 
     /// For reading series whose ids are known, at times that are not known in advance.
@@ -165,27 +177,9 @@ impl Store {
         self.shared.timeline(|_| {})
     }
 
-    /// Adds the descriptions that are new. They become durable with the next [`Self::write`],
-    /// which may be of an empty batch.
-    pub fn describe_metrics(&self, descriptions: &[MetricMetadata<&str>]) -> Result<()> {
-        self.shared
-            .wait_for_room_in_catalog()
-            .and_then(|()| self.shared.catalog.writer().describe(descriptions))
-    }
-
-    /// Every description given of one metric family, or of all, sorted.
-    pub fn metadata(&self, metric: Option<&str>) -> Result<Vec<MetricMetadata>> {
-        self.shared.catalog.view().metadata(metric)
-    }
-
     /// The names of a metric's labels in order of first appearance, which gives its series their paths.
     pub fn label_positions(&self, metric: &str) -> Result<Vec<String>> {
         Ok(self.shared.catalog.view().entry_reader().label_positions(metric)?.unwrap_or_default())
-    }
-
-    /// Every metric that has had a series under `root.sgN`, in order, with its [label positions](Self::label_positions).
-    pub fn position_tables(&self) -> Result<Vec<(String, Vec<String>)>> {
-        self.shared.catalog.view().position_tables("")
     }
 
     /// Durably sets or removes a small note that a protocol keeps, such as a declared database.
@@ -241,13 +235,15 @@ impl Store {
     /// Refuses further writes, stops merges, flushes so that the next start has nothing to replay,
     /// and lets go of the folder.
     pub fn close(&self) -> Result<()> {
-        let mut folder_lock = self.folder_lock.lock();
-        self.stop_background();
+        let mut folder_lock = self.life.folder_lock.lock();
+        self.life.stop_background();
         self.shared.wait_for_merges();
         self.shared.pool.close_all();
         folder_lock.take().map_or(Ok(()), |_held| self.shared.flush())
     }
+}
 
+impl Life {
     fn stop_background(&self) {
         self.shared.closing.store(true, Relaxed);
         self.shared.maintenance.work.notify();
@@ -259,7 +255,7 @@ impl Store {
     }
 }
 
-impl Drop for Store {
+impl Drop for Life {
     fn drop(&mut self) {
         self.stop_background();
     }

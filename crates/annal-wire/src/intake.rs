@@ -69,6 +69,7 @@ impl LabelFault {
     pub fn reason(&self) -> &'static str {
         match self {
             Self::Unnamed(Unnamed::ActiveSeries(_)) => "active_series_limit",
+            Self::Unnamed(Unnamed::Forbidden) => "forbidden",
             Self::Unnamed(Unnamed::OtherSource(_)) => "other_source",
             Self::Unnamed(Unnamed::LabelNames)
             | Self::TooMany(_)

@@ -14,6 +14,7 @@ use bytesize::ByteSize;
 use clap::{ArgMatches, Args, FromArgMatches, ValueEnum};
 use serde::Deserialize;
 
+use crate::access::entries;
 use crate::machine;
 use crate::token::Token;
 
@@ -26,6 +27,9 @@ pub struct Config {
     #[arg(long = "config", value_name = "FILE")]
     #[serde(skip)]
     file: Option<PathBuf>,
+    #[arg(skip)]
+    #[serde(skip)]
+    flags: ArgMatches,
     /// The data folder [default: annal-data]
     #[arg(long, value_name = "DIR")]
     pub data: PathBuf,
@@ -63,13 +67,25 @@ pub struct Config {
 
     /// No flag, because other users can read a command line.
     #[arg(skip)]
-    pub token: Option<Token>,
-    /// A file that holds the token which clients must show [default: the variable ANNAL_TOKEN]
+    token: Option<Token>,
+    #[arg(skip)]
+    tokens: Vec<entries::Table>,
+    /// The single token and the named ones, checked.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub token_entries: Vec<entries::Entry>,
+    /// A file that holds an admin's token; --config can name more [default: the variable ANNAL_TOKEN]
     #[arg(long, value_name = "FILE", help_heading = "Access")]
     token_file: Option<PathBuf>,
     /// Host names under which a reverse proxy serves annal
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Access")]
     pub allowed_hosts: Vec<String>,
+    /// The folder of the audit log [default: audit, in the data folder]
+    #[arg(long, value_name = "DIR", help_heading = "Access")]
+    audit_dir: Option<PathBuf>,
+    /// The most that the audit log keeps [default: 64MiB]
+    #[arg(long, value_name = "SIZE", help_heading = "Access")]
+    pub audit_size: ByteSize,
 
     /// Paths for line protocol, such as root.plant.{area}.{field}; the first that fits a line is used
     #[arg(long, value_name = "TEMPLATES", value_delimiter = ',', help_heading = "Line protocol")]
@@ -158,6 +174,7 @@ impl Default for Config {
         let (labels, store) = (intake::Limits::default(), annal_store::Options::default());
         Self {
             file: None,
+            flags: ArgMatches::default(),
             data: "annal-data".into(),
             listen: (Ipv4Addr::LOCALHOST, 9201).into(),
             iotdb_listen: None,
@@ -170,8 +187,12 @@ impl Default for Config {
             pack_size: ByteSize(store.tuning.pack_bytes),
             max_object: ByteSize::gib(1),
             token: None,
+            tokens: Vec::new(),
+            token_entries: Vec::new(),
             token_file: None,
             allowed_hosts: Vec::new(),
+            audit_dir: None,
+            audit_size: ByteSize::mib(64),
             influx_templates: Vec::new(),
             influx_ignored_tags: Vec::new(),
             influx_quality: None,
@@ -206,6 +227,15 @@ impl Config {
             let before = text.bytes().take(error.span().map_or(0, |span| span.start));
             anyhow!("line {}: {}", 1 + before.filter(|&byte| byte == b'\n').count(), error.message())
         })
+    }
+
+    /// The same flags, over the files as they are now.
+    pub fn load_again(&self) -> Result<Self> {
+        Flags(self.flags.clone()).load()
+    }
+
+    pub fn audit_folder(&self) -> PathBuf {
+        self.audit_dir.clone().unwrap_or_else(|| self.data.join("audit"))
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -310,13 +340,14 @@ impl Flags {
         ensure!(configured_file.is_none() || config.token.is_none(), "set token or token_file, not both");
         config.update_from_arg_matches(&self.0)?;
 
-        config.token = match (Token::find(config.token_file.as_deref())?, configured_file) {
+        let single = match (Token::find(config.token_file.as_deref())?, configured_file) {
             (None, Some(path)) => Token::find(Some(&path))?,
-            (found, _) => found.or(config.token),
+            (found, _) => found.or(config.token.take()),
         };
+        config.token_entries = entries::gather(single, &config.tokens)?;
         for address in [config.listen].into_iter().chain(config.iotdb_listen) {
             ensure!(
-                address.ip().to_canonical().is_loopback() || config.token.is_some(),
+                address.ip().to_canonical().is_loopback() || !config.token_entries.is_empty(),
                 "{address} is not a loopback address, so it needs a token: set ANNAL_TOKEN, or give --token-file"
             );
         }
@@ -329,6 +360,7 @@ impl Flags {
         if let Some(name) = config.allowed_hosts.iter().find(|name| !is_bare_host(name)) {
             bail!("allowed_hosts has {name:?}, but takes host names alone, with no scheme or port");
         }
+        ensure!(config.audit_size >= ByteSize::mib(1), "audit_size must be at least 1MiB");
         ensure!(
             config.max_object.as_u64() <= annal_store::MAX_OBJECT_BYTES,
             "max_object can be at most {}",
@@ -350,6 +382,7 @@ impl Flags {
             bail!("{key} is 0, which would refuse everything; for no practical limit, give a large number");
         }
         config.lines = config.line_options()?;
+        config.flags = self.0;
         Ok(config)
     }
 }

@@ -1,5 +1,6 @@
 //! The `annal` command: the server, and the clients that talk to it.
 
+mod access;
 mod client;
 mod config;
 mod iotdb;

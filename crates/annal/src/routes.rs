@@ -1,12 +1,15 @@
-//! Every route, and the one gate that all requests pass.
+//! Every route. What each asks of a token is in [`needs`].
 
+mod access;
 mod admin;
 mod asked;
+mod gate;
 mod history;
 mod influx;
 pub mod iotdb;
 mod live;
 mod metrics;
+mod needs;
 pub mod objects;
 mod points;
 pub mod prometheus;
@@ -16,21 +19,21 @@ mod stats;
 mod tree;
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use axum::Router;
-use axum::extract::{MatchedPath, Request, State};
-use axum::http::header::AUTHORIZATION;
-use axum::middleware::{Next, from_fn_with_state};
+use axum::extract::Request;
+use axum::middleware::from_fn_with_state;
 use axum::response::{IntoResponse, Response};
 use axum::routing::{get, post};
 
 use crate::server::error::{ApiError, Reason};
-use crate::server::{Server, access, body};
+use crate::server::{Server, body};
 
 pub const STATS: &str = "/api/v1/status/stats";
 const HEALTHY: &str = "/-/healthy";
 const READY: &str = "/-/ready";
+/// Stands for every path that is no route.
+const UNKNOWN: &str = "other";
 
 pub fn ready(server: &Arc<Server>) -> Router {
     Router::new()
@@ -46,6 +49,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .merge(tree::routes())
         .route("/api/v1/live", get(live::handle))
         .merge(iotdb::routes())
+        .merge(access::routes())
         .route(STATS, get(stats::handle))
         .route("/metrics", get(metrics::handle))
         .route(HEALTHY, get(healthy))
@@ -55,8 +59,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
             refuse(request, ApiError::new(Reason::WrongMethod, message))
         })
         .fallback(async |request: Request| refuse(request, ApiError::new(Reason::NotFound, "no such route")))
-        .layer(from_fn_with_state(server.clone(), gate))
-        .with_state(server.clone())
+        .layer(from_fn_with_state(server.clone(), gate::pass))
 }
 
 /// What is served until the store is open.
@@ -72,28 +75,4 @@ async fn healthy() -> &'static str {
 fn refuse(request: Request, error: ApiError) -> Response {
     body::discard(request.into_body());
     error.into_response()
-}
-
-/// Checks access, and counts the request. A streamed reply is timed until it begins.
-async fn gate(State(server): State<Arc<Server>>, request: Request, next: Next) -> Response {
-    let start = Instant::now();
-    let matched = request.extensions().get::<MatchedPath>().cloned();
-    let route = matched.as_ref().map_or("other", MatchedPath::as_str);
-    let admitted = access::check_site(&server.config, request.headers()).and_then(|()| match route {
-        HEALTHY | READY | influx::PING | influx::HEALTH | influx::READY => Ok(()),
-        influx::WRITE_V1 | influx::QUERY => access::check_token_or_password(&server.config, &request),
-        _ => access::check_token(&server.config, request.headers()),
-    });
-    let has_credentials = request.headers().contains_key(AUTHORIZATION);
-    let mut response = match admitted {
-        Ok(()) => next.run(request).await,
-        Err(error) => refuse(request, error),
-    };
-    influx::adapt(route, &mut response);
-    iotdb::adapt(route, has_credentials, &mut response);
-    if let Some(error) = response.extensions().get::<ApiError>() {
-        server.traffic.count_failure(error);
-    }
-    server.traffic.count_request(route, response.status().as_u16(), start.elapsed());
-    response
 }

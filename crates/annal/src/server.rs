@@ -12,6 +12,7 @@ pub mod streaming;
 pub mod text_reply;
 pub mod traffic;
 
+use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
@@ -30,6 +31,8 @@ use tracing::info;
 
 use self::budget::Budget;
 use self::traffic::Traffic;
+use crate::access::audit::Audit;
+use crate::access::{Caller, Tokens, reload};
 use crate::config::Config;
 use crate::iotdb::sessions;
 use crate::{machine, routes};
@@ -43,9 +46,19 @@ const MAX_FOLLOWERS: usize = 1000;
 /// it gives memory back at once, at some cost in speed.
 const TIGHT_MEMORY: ByteSize = ByteSize::gib(1);
 
+/// The server, as one caller sees it.
 pub struct Server {
-    pub config: Config,
+    /// It has only the series that the caller's token allows.
     pub store: Store,
+    pub caller: Caller,
+    common: Arc<Common>,
+}
+
+/// What is the same for all callers.
+pub struct Common {
+    pub config: Config,
+    pub tokens: Tokens,
+    pub audit: Audit,
     pub engine: Engine,
     /// Runs reads, on threads that give way to writes.
     pub readers: Handle,
@@ -87,7 +100,10 @@ pub fn run(config: Config) -> Result<()> {
     let server = runtime.block_on(serve(config, readers.handle().clone()));
     readers.shutdown_background();
     runtime.shutdown_background();
-    server?.store.close().context("cannot flush at the stop, so the next start will replay the log")?;
+    let server = server?;
+    let closed = server.store.close();
+    server.audit.catch_up();
+    closed.context("cannot flush at the stop, so the next start will replay the log")?;
     info!("stopped");
     Ok(())
 }
@@ -96,13 +112,7 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // With a handler, a limit on file size fails the write as a full disk does, instead of ending the process.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
-    // Prometheus reloads on this, so operators send it by habit.
-    let mut hangup = signal(SignalKind::hangup())?;
-    tokio::spawn(async move {
-        while hangup.recv().await.is_some() {
-            info!("ignoring SIGHUP: settings change only with a restart");
-        }
-    });
+    let hangups = signal(SignalKind::hangup())?;
     let listener = TcpListener::bind(config.listen)
         .await
         .with_context(|| format!("cannot listen on {}", config.listen))?;
@@ -136,6 +146,7 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
     if let Some(listener) = &iotdb_listener {
         info!("IoTDB's sessions are on {}", listener.local_addr()?);
     }
+    tokio::spawn(reload::attend(server.clone(), hangups));
     ready.get_or_init(|| routes::ready(&server));
     info!("ready on http://{address}");
     if let Some(listener) = iotdb_listener {
@@ -147,9 +158,11 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
 
 impl Server {
     fn open(config: Config, engine: Engine, readers: Handle, is_stopping: Arc<AtomicBool>) -> Result<Self> {
-        Ok(Self {
-            started: Instant::now(),
-            store: Store::open(&config.data, config.store_options())?,
+        let (started, store) = (Instant::now(), Store::open(&config.data, config.store_options())?);
+        let common = Common {
+            started,
+            tokens: Tokens::new(config.token_entries.clone(), store.clone())?,
+            audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64()),
             traffic: Traffic::default(),
             receiving: Budget::new(config.receiving_bytes(), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),
@@ -166,6 +179,20 @@ impl Server {
             config,
             engine,
             readers,
-        })
+        };
+        let caller = Caller { grant: common.tokens.own.clone(), address: None };
+        Ok(Self { store, caller, common: Arc::new(common) })
+    }
+
+    pub fn as_seen_by(&self, caller: Caller) -> Arc<Self> {
+        Arc::new(Self { store: caller.grant.store.clone(), caller, common: self.common.clone() })
+    }
+}
+
+impl Deref for Server {
+    type Target = Common;
+
+    fn deref(&self) -> &Common {
+        &self.common
     }
 }

@@ -85,7 +85,7 @@ impl Catalog {
     pub fn new(identity: Identity, tables: Vec<Arc<Table>>, filter_bytes: u64) -> Self {
         let nothing = TableMeta { series: 0..SeriesId::FIRST.0, changes: 0..0 };
         let recent = Recent::after(tables.last().map_or(&nothing, |table| &table.meta));
-        let view = CatalogView { tables, recent: vec![Arc::new(RwLock::new(recent))] };
+        let view = CatalogView::new(tables, vec![Arc::new(RwLock::new(recent))]);
         Self {
             identity,
             filter_bytes,
@@ -166,7 +166,7 @@ impl Catalog {
                 recent.remove(0);
             }
         }
-        let replaced = std::mem::replace(&mut *view, Arc::new(CatalogView { tables, recent }));
+        let replaced = std::mem::replace(&mut *view, Arc::new(CatalogView::new(tables, recent)));
         drop(view);
         drop(replaced);
     }

@@ -43,8 +43,13 @@ pub struct Selection {
 }
 
 impl Shared {
-    pub fn select(&self, selectors: &[Selector], range: TimeRange, with_holding: bool) -> Result<Selection> {
-        let catalog = self.catalog.view();
+    pub fn select(
+        &self,
+        catalog: Arc<CatalogView>,
+        selectors: &[Selector],
+        range: TimeRange,
+        with_holding: bool,
+    ) -> Result<Selection> {
         let matching = catalog.select(selectors)?;
         let holding = if with_holding { catalog.holding(&matching)? } else { IdSet::new() };
         let mut in_heads = Vec::new();

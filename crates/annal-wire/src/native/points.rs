@@ -270,7 +270,15 @@ impl Naming for Request<'_> {
             return None;
         }
         let labels = self.labels_of(&self.entries[index]).map_err(|error| self.fail(index, error)).ok()?;
-        name.extend(labels.iter().map(|(name, value)| (&**name, &**value)));
+        let labels = labels.iter().map(|(name, value)| (&**name, &**value));
+        // The store would refuse it too, but only after it has created the request's other series.
+        if self.only_checks
+            && self.store.confinement().is_some()
+            && !self.store.allows(&Labels::new(labels.clone()).ok()?)
+        {
+            self.fail(index, annal_store::Error::Forbidden(format!("series[{index}]")).into());
+        }
+        name.extend(labels);
         (!self.only_checks).then(|| self.hashes[index])
     }
 

@@ -9,8 +9,9 @@ mod reply;
 use std::sync::Arc;
 
 use annal_historian::Error;
+use axum::Extension;
 use axum::Router;
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::response::Response;
 use axum::routing::get;
 
@@ -20,11 +21,11 @@ use crate::server::error::{ApiError, Reason};
 use crate::server::text_reply::{Encoding, TextReply};
 use crate::server::{Server, streaming};
 
-pub fn routes() -> Router<Arc<Server>> {
+pub fn routes() -> Router {
     Router::new().route("/api/v1/history", get(read).post(read).delete(delete::handle))
 }
 
-async fn read(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+async fn read(Extension(server): Extension<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
     let encoding = Encoding::accepted(request.headers());
     let parameters = Parameters::receive(&server, request).await?;
     let reply = streaming::reply(server, move |server, out| {

@@ -4,7 +4,7 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use annal_histogram::{Schema, Snapshot};
-use axum::extract::State;
+use axum::Extension;
 use axum::http::header;
 use axum::response::IntoResponse;
 
@@ -17,7 +17,7 @@ const BUCKET_EXPONENTS: std::ops::RangeInclusive<i32> = 16..=39;
 const POWERS_OF_TWO: Schema = Schema::new(0).unwrap();
 const NANOS_PER_SECOND: f64 = 1e9;
 
-pub async fn handle(State(server): State<Arc<Server>>) -> Result<impl IntoResponse, ApiError> {
+pub async fn handle(Extension(server): Extension<Arc<Server>>) -> Result<impl IntoResponse, ApiError> {
     let mut page = String::new();
     for family in blocking(move || figures::gather(&server)).await? {
         write_family(&family, &mut page).expect("writing to a string succeeds");

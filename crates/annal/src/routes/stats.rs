@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use axum::extract::State;
+use axum::Extension;
 use bytesize::ByteSize;
 
 use crate::server::Server;
 use crate::server::error::{ApiError, blocking};
 use crate::server::figures::{self, Figure};
 
-pub async fn handle(State(server): State<Arc<Server>>) -> Result<String, ApiError> {
+pub async fn handle(Extension(server): Extension<Arc<Server>>) -> Result<String, ApiError> {
     let (mut rows, mut reports) = (Vec::new(), String::new());
     for family in blocking(move || figures::gather(&server)).await? {
         for (labels, figure) in family.members {

@@ -115,6 +115,7 @@ impl From<annal_store::Error> for ApiError {
     fn from(error: annal_store::Error) -> Self {
         let reason = match error.remedy() {
             Remedy::FixRequest => Reason::Malformed,
+            Remedy::Forbidden => Reason::Forbidden,
             Remedy::Conflict => {
                 return Self::new(Reason::Conflict, format!("{error}: overwrite=true, or on_conflict=next"));
             }

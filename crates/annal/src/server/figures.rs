@@ -1,6 +1,7 @@
 //! The one list of what the server says about itself, for `/metrics` and `annal stats` alike.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use annal_histogram::Snapshot;
@@ -88,7 +89,8 @@ fn of_store(stats: Stats) -> Vec<Family> {
     ]
 }
 
-fn of_traffic(Server { traffic, .. }: &Server) -> Vec<Family> {
+fn of_traffic(server: &Server) -> Vec<Family> {
+    let (traffic, delayed) = (&server.traffic, server.audit.delayed.load(Relaxed));
     let (mut counts, mut durations) = (Vec::new(), Vec::new());
     for (route, nanos, by_status) in traffic.requests() {
         for (status, count) in by_status {
@@ -100,6 +102,7 @@ fn of_traffic(Server { traffic, .. }: &Server) -> Vec<Family> {
         by("kind", "annal_written_total", "Written", traffic.written.counts()),
         by("reason", "annal_refused_total", "Refused", traffic.refused.counts()),
         by("reason", "annal_failed_requests_total", "Failed requests", traffic.failures()),
+        single("annal_audit_delayed_total", "Audit entries that the disk refused", Count(delayed)),
         by("method", "annal_iotdb_calls_total", "IoTDB calls", traffic.iotdb_calls.counts()),
         single(
             "annal_iotdb_call_duration_seconds",

@@ -76,14 +76,16 @@ fn a_wrong_setting_is_named() {
 }
 
 #[test]
-fn a_hangup_is_ignored() {
+fn a_hangup_does_not_end_it() {
     let mut annal = start(&[]);
     rustix::process::kill_process(
         rustix::process::Pid::from_raw(annal.id() as i32).unwrap(),
         rustix::process::Signal::HUP,
     )
     .unwrap();
-    annal_testkit::wait_for("a word on the signal", || annal.log().contains("ignoring SIGHUP").then_some(()));
+    annal_testkit::wait_for("a word on the signal", || {
+        annal.log().contains("reloaded the settings").then_some(())
+    });
     annal.stop();
 }
 

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use annal_historian::{Raw, Reader, Series};
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::response::Response;
 
 use crate::routes::asked::{Asked, missing};
@@ -12,7 +13,10 @@ use crate::routes::prometheus::parameters::Parameters;
 use crate::server::error::ApiError;
 use crate::server::{Server, streaming};
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<Response, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<Response, ApiError> {
     let parameters = Parameters::receive(&server, request).await?;
     let reply = streaming::reply(server, move |server, out| {
         let mut asked = Asked::new(&parameters);
