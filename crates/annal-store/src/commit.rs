@@ -5,8 +5,11 @@
 //! - A writer hears of success only after its record is both synced and readable.
 //! - The leader takes the head before it lets go of the log, so commits reach the head in order
 //!   while the next group is already being synced.
+//! - A writer that gives up on a slow disk has left the queue, so nothing of its write is stored.
 
-use std::sync::mpsc::{SyncSender, sync_channel};
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::mpsc::{RecvTimeoutError, SyncSender, sync_channel};
+use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use annal_codec::Malformed;
@@ -45,6 +48,7 @@ struct Job {
     /// `None` only waits for the catalog's changes.
     record: Option<(RecordKind, Vec<u8>)>,
     reply: SyncSender<Reply>,
+    writer: ThreadId,
 }
 
 enum Reply {
@@ -124,22 +128,41 @@ impl Shared {
                 "one write of {bytes} bytes is over the limit of 1 GiB; split it"
             )));
         }
-        let (reply, replies) = sync_channel(1);
+        let _loan = match &record {
+            Some((RecordKind::Batch | RecordKind::Objects, payload)) => {
+                self.files.room.data.admit(payload.len() as u64).map(|()| None)?
+            }
+            _ => Some(self.borrow_room()),
+        };
+        let ((reply, replies), writer) = (sync_channel(1), thread::current().id());
         let mut queue = self.committer.queue.lock();
         if !is_wanted() {
             return Ok(false);
         }
-        queue.waiting.push(Job { record, reply });
+        queue.waiting.push(Job { record, reply, writer });
         let mut leads = !std::mem::replace(&mut queue.has_leader, true);
         drop(queue);
         loop {
             if leads {
                 self.lead();
             }
-            match replies.recv().map_err(|_| Error::Closed)? {
-                Reply::Lead => leads = true,
-                Reply::Done(result) => return result.map(|()| true),
-            }
+            let reply = match replies.recv_timeout(2 * self.options.tuning.stall) {
+                Err(RecvTimeoutError::Timeout) => {
+                    // The lead is passed under this lock.
+                    let mut queue = self.committer.queue.lock();
+                    let reply = replies.try_recv().ok();
+                    if reply.is_none() && queue.waiting.extract_if(.., |job| job.writer == writer).count() > 0
+                    {
+                        return Err(Error::Overloaded);
+                    }
+                    reply
+                }
+                reply => Some(reply.map_err(|_| Error::Closed)?),
+            };
+            leads = match reply {
+                Some(Reply::Done(result)) => return result.map(|()| true),
+                reply => reply.is_some(),
+            };
         }
     }
 
@@ -157,7 +180,7 @@ impl Shared {
         drop(log);
         self.committer.pass_the_lead();
         if let Ok(log_bytes) = logged {
-            let mut scratch = self.committer.scratch.lock();
+            let (mut scratch, bytes_before) = (self.committer.scratch.lock(), head.bytes());
             for &record in &records {
                 scratch
                     .apply(record, &mut head, &view.packs, |batch| {
@@ -166,6 +189,7 @@ impl Shared {
                     .expect("a record that was just encoded decodes");
             }
             head.log_bytes += log_bytes;
+            self.files.room.data.unflushed_bytes.fetch_add((head.bytes() - bytes_before) as u64, Relaxed);
             self.note_head_size(&head);
         }
         drop(head);

@@ -26,7 +26,7 @@ const MAX_OBJECT_THRESHOLD_BYTES: usize = 16 << 20;
 const FIRST_LOG: u64 = 1;
 
 /// Returns the store's state and the lock on its folder.
-pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Send + Sync>)> {
+pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn Send + Sync>)> {
     if options.storage_groups == Some(0) {
         return Err(Error::Invalid("a store needs at least one storage group".to_owned()));
     }
@@ -57,6 +57,7 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
         return Err(Error::StorageGroups { created, asked });
     }
     let packs_lock = volume::attach(&files, &mut manifest)?;
+    files.room.fit(&mut options.tuning);
     let (logs, stray_packs) = Found::list(&files)?.tidy(&files, &manifest)?;
 
     let mut tombstones = Vec::new();
@@ -93,6 +94,7 @@ pub(crate) fn open(root: &Path, options: Options) -> Result<(Shared, Box<dyn Sen
     // Only now is it known that the log needs none of this.
     stray_packs.iter().for_each(|path| shared.files.discard(path));
     shared.view().packs.all.iter().for_each(|pack| pack.trim());
+    shared.review_room();
     Ok((shared, Box::new((lock, packs_lock))))
 }
 
@@ -210,11 +212,12 @@ fn replay(shared: &Shared, logs: &[u64]) -> Result<()> {
 
 fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()> {
     let (files, path) = (&shared.files, &log::path(&shared.files, number));
-    // What a killed process left unsynced is about to become readable, so it must be durable.
+    // What a killed process left unsynced is about to become readable, so it must be durable. After a failed
+    // sync, the cache may hold what the disk never will.
     let bytes = files
         .disk
         .open(path)
-        .and_then(|file| file.sync().and_then(|()| file.read_all()))
+        .and_then(|file| file.sync().inspect(|()| file.forget_cached()).and_then(|()| file.read_all()))
         .doing("read", path)?;
     let mut scanned = log::scan(&bytes, number);
     // A record of this version shows that a different number in the preamble is damage.
@@ -227,6 +230,8 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
     for &(offset, record) in &scanned.records {
         let applied = if record.kind == RecordKind::Catalog {
             shared.catalog.replay(record.payload)
+        } else if record.kind == RecordKind::Delete && record.sequence == head.last_sequence {
+            Ok(())
         } else {
             scratch.apply(record, &mut head, &view.packs, |batch| {
                 let before = batch.len();

@@ -66,7 +66,11 @@ impl LogWriter {
     }
 
     /// Makes the catalog's changes and then the records durable. Returns the bytes added.
-    pub fn commit<'a>(&mut self, catalog: &[u8], records: impl Iterator<Item = Record<'a>>) -> Result<u64> {
+    pub fn commit<'a>(
+        &mut self,
+        catalog: &'a [u8],
+        records: impl Iterator<Item = Record<'a>>,
+    ) -> Result<u64> {
         if self.current.as_ref().is_none_or(|current| current.size >= self.file_limit_bytes) {
             self.rotate()?;
         }
@@ -76,14 +80,15 @@ impl LogWriter {
             buffer.resize((*size as usize + buffer.len()).next_multiple_of(BLOCK_BYTES) - *size as usize, 0);
         };
         buffer.clear();
-        if !catalog.is_empty() {
-            // Every later sample of a new series depends on this record, so it stands in two blocks.
-            let record = Record { kind: RecordKind::Catalog, sequence: Sequence(0), payload: catalog };
-            record.encode(*number, *size, buffer);
-            pad(buffer);
+        let changes = Record { kind: RecordKind::Catalog, sequence: Sequence(0), payload: catalog };
+        for record in (!catalog.is_empty()).then_some(changes).into_iter().chain(records) {
+            // Losing one of these would cost more than its own write, so it stands in two blocks.
+            if matches!(record.kind, RecordKind::Catalog | RecordKind::Delete) {
+                record.encode(*number, *size, buffer);
+                pad(buffer);
+            }
             record.encode(*number, *size, buffer);
         }
-        records.for_each(|record| record.encode(*number, *size, buffer));
         pad(buffer);
         let (appended, added) = (file.append(buffer), buffer.len() as u64);
         buffer.clear();

@@ -11,6 +11,8 @@
 //! | 18     | 4     | CRC-32C of bytes 0 to 17, the file's number and the record's offset (8 bytes each) |
 //! | 22     | n     | payload                                                                  |
 //!
+//! Catalog changes and deletes are written twice, in different blocks.
+//!
 //! A header is valid only where it was written, so a scan can search for the next one after damage
 //! without mistaking a stored value for it.
 

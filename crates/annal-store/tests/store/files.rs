@@ -199,6 +199,19 @@ fn a_folder_has_one_writer() {
 }
 
 #[test]
+fn a_bad_block_of_the_log_undoes_no_delete() {
+    for copy in [1, 2] {
+        let disk = SimulatedDisk::new(1);
+        let store = open(&disk);
+        write(&store, &named("m"), [float(1, 1.0)]).unwrap();
+        store.delete(&[store.series(&named("m")).unwrap()], TimeRange::ALL).unwrap();
+        let (disk, log) = (disk.kill(), files_in(&disk, "log").pop().unwrap());
+        disk.corrupt(&log, |bytes| bytes.rchunks_mut(4096).nth(copy - 1).unwrap().fill(1)).unwrap();
+        assert_eq!(read_metric(&open(&disk), "m").unwrap(), []);
+    }
+}
+
+#[test]
 fn a_full_disk_refuses_writes_until_there_is_room_again() {
     let disk = SimulatedDisk::new(1);
     let store = open(&disk);

@@ -1,7 +1,7 @@
 //! Random writes of all kinds of value, deletes, flushes, compactions, changes of the object threshold and
 //! faults, checked against a `BTreeMap`.
 //!
-//! `ANNAL_SEEDS=100..200` runs other seeds.
+//! `ANNAL_SEEDS=100..200` runs other seeds, and `ANNAL_POWER_CUTS=100000` more power cuts.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,6 +17,7 @@ use fastrand::Rng;
 use crate::support::{DAY, HOUR, ROOT, SECOND, YEAR, options, read, with_bytes};
 
 const STEPS: usize = 120;
+const CUTS_A_STORE: u64 = 20;
 
 #[derive(Clone, Default, Debug, PartialEq)]
 struct Model {
@@ -102,6 +103,8 @@ struct Run {
     threshold_bytes: usize,
     /// Where most writes go. It moves forward, so that windows go cold.
     now: i64,
+    /// One in this many series gets a long run, which fills slices and chunks but is slow to check.
+    long_run_odds: u32,
 }
 
 fn open(disk: &SimulatedDisk, tuning: &Tuning, object_threshold_bytes: usize) -> Result<Store> {
@@ -138,6 +141,7 @@ impl Run {
             tuning,
             threshold_bytes,
             now: 55 * YEAR,
+            long_run_odds: 100,
         }
     }
 
@@ -224,8 +228,7 @@ impl Run {
             let (labels, mixed) = (self.labels(), self.random.u8(..4) == 0);
             let kind = self.random.choice(Kind::ALL).unwrap();
             let kind = self.random.choice([Kind::Float, Kind::Float, Kind::Object, kind, kind]).unwrap();
-            // A long run fills slices and chunks.
-            let long = kind.is_scalar() && self.random.u8(..100) == 0;
+            let long = kind.is_scalar() && self.random.u32(..self.long_run_odds) == 0;
             let (start, mut value) = (self.now - self.random.i64(0..3000) * SECOND, self.value(kind));
             for index in 0..if long { self.random.i64(3000..9000) } else { self.random.i64(1..8) } {
                 let time = Timestamp(if long { start + index * SECOND } else { self.time() });
@@ -342,6 +345,21 @@ impl Run {
             self.disk.halt_after(self.random.u64(..30));
             drop(open(&self.disk, &self.tuning, self.threshold_bytes));
         }
+        self.reopen();
+    }
+
+    /// Stops the machine at some step of the work, which may have met a failed sync just before.
+    fn work_until_halted(&mut self) {
+        let steps = self.random.u64(..40);
+        self.disk.halt_after(steps);
+        self.disk.fail_sync_after((self.random.u8(..4) == 0).then(|| self.random.u64(..=steps / 2)));
+        while self.disk.steps_left() != Some(0) {
+            self.work();
+        }
+        self.disk.fail_sync_after(None);
+    }
+
+    fn reopen(&mut self) {
         if self.random.u8(..3) == 0 {
             self.threshold_bytes = self.random.usize(..400);
         }
@@ -402,18 +420,19 @@ Ok::<_, Error>(std::ops::ControlFlow::Continue(()))
     fn step(&mut self) {
         match self.random.u8(..100) {
             0..6 => {
-                self.disk.halt_after(self.random.u64(..25));
-                (0..3).for_each(|_| self.work());
+                self.work_until_halted();
                 self.restart();
             }
             6..10 => {
-                if self.random.bool() {
-                    self.disk.set_free_bytes(Some(self.random.usize(..30_000)));
-                } else {
-                    self.disk.fail_sync_after(Some(self.random.u64(..8)));
+                let taken = self.disk.files().values().sum::<usize>() as u64;
+                match self.random.u8(..3) {
+                    0 => self.disk.set_free_bytes(Some(self.random.usize(..30_000))),
+                    1 => self.disk.set_capacity(Some(taken + self.random.u64(..300_000))),
+                    _ => self.disk.fail_sync_after(Some(self.random.u64(..8))),
                 }
                 (0..2).for_each(|_| self.work());
                 self.disk.set_free_bytes(None);
+                self.disk.set_capacity(None);
                 self.disk.fail_sync_after(None);
                 // With the disk sound again, writes resume without a restart.
                 self.store.write(&Batch::default()).unwrap();
@@ -461,5 +480,27 @@ fn the_store_agrees_with_a_map_through_faults() {
             assert_eq!((stats.pending_deletes, stats.head_samples), (0, 0));
         });
         assert!(result.is_ok(), "seed {seed} failed");
+    }
+}
+
+#[test]
+fn power_cuts_at_any_step_lose_nothing() {
+    let cuts: u64 = std::env::var("ANNAL_POWER_CUTS").map_or(400, |cuts| cuts.parse().unwrap());
+    for seed in 0..cuts.div_ceil(CUTS_A_STORE) {
+        let result = std::panic::catch_unwind(|| {
+            let mut run = Run { long_run_odds: 3000, ..Run::new(!seed) };
+            for _ in 0..CUTS_A_STORE {
+                // What a killed process left in the cache is still at the mercy of the next cut.
+                if run.random.u8(..4) == 0 {
+                    run.work_until_halted();
+                    run.disk = run.disk.kill();
+                    run.reopen();
+                }
+                run.work_until_halted();
+                run.disk = run.disk.cut_power();
+                run.reopen();
+            }
+        });
+        assert!(result.is_ok(), "store {seed} failed");
     }
 }

@@ -1,18 +1,44 @@
 //! Acknowledged writes outlast signals, crashes, a full disk and damage to their neighbours.
 
+mod bad_disk;
+mod full_disk;
+mod kills;
+
 use std::fs;
 use std::io::Write;
 use std::path::Path;
 
 use annal_model::Labels;
 use annal_testkit::remote::{V1_HEADERS, query, request_v1, snappy};
-use annal_testkit::{Data, floats, wait_for};
+use annal_testkit::{Client, Data, Reply, floats, wait_for};
 use annal_wire::prompb::MatcherType;
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 
 use crate::{
     READ, WRITE, assert_error, begin_post, files_under, series, start, status_of, streamed_read, write_noise,
 };
+
+const FRAMES: &str = "root.road.cam1.frame";
+
+fn noise(seed: u64, size_bytes: usize) -> Vec<u8> {
+    let mut bytes = vec![0; size_bytes];
+    fastrand::Rng::with_seed(seed).fill(&mut bytes);
+    bytes
+}
+
+fn put_frame(annal: &Client, second: u64, size_bytes: usize) -> Reply {
+    let path = format!("/api/v1/objects/{FRAMES}?time={second}");
+    annal.try_send("PUT", &path, &[], &noise(second, size_bytes)).unwrap()
+}
+
+/// The frames of these seconds are stored, and no others.
+#[track_caller]
+fn assert_frames(annal: &Client, seconds: impl IntoIterator<Item = u64>, size_bytes: usize) {
+    let listed = annal.get(&format!("/api/v1/history?path={FRAMES}")).expect_success().json();
+    let listed = listed["series"][0]["samples"].as_array().unwrap().iter();
+    let found = listed.map(|sample| annal.get(sample["v"]["url"].as_str().unwrap()).body);
+    assert!(found.eq(seconds.into_iter().map(|second| noise(second, size_bytes))), "the frames differ");
+}
 
 fn flip_byte(path: &Path, offset: u64) -> Vec<u8> {
     let mut bytes = fs::read(path).unwrap();
