@@ -19,8 +19,11 @@ pub struct Annal {
 impl Annal {
     /// Starts `binary serve` on an empty folder, with `flags` added.
     pub fn start(binary: impl Into<PathBuf>, flags: &[&str]) -> Self {
-        let data = TempDir::new().expect("a data folder");
-        let mut command = Command::new(binary.into());
+        Self::start_with(Command::new(binary.into()), TempDir::new().expect("a data folder"), flags)
+    }
+
+    /// Like [`Self::start`], on `data`. `command` is annal, or ends with it and becomes it.
+    pub fn start_with(mut command: Command, data: TempDir, flags: &[&str]) -> Self {
         command.args(["serve", "--listen", ANY_PORT, "--data"]).arg(data.path()).args(flags);
         command.env_remove("ANNAL_TOKEN");
         Self { process: Process::start(&mut command, "/-/ready"), command, data }

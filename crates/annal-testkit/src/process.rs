@@ -95,9 +95,23 @@ impl Process {
 
     /// The most memory that it has had resident.
     pub fn peak_memory_bytes(&self) -> u64 {
+        self.status_bytes("VmHWM:")
+    }
+
+    /// The memory that it has resident now.
+    pub fn memory_bytes(&self) -> u64 {
+        self.status_bytes("VmRSS:")
+    }
+
+    /// How many files and sockets it has open.
+    pub fn open_files(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.id())).expect("the process is running").count()
+    }
+
+    fn status_bytes(&self, field: &str) -> u64 {
         let status = self.proc_file("status");
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB"));
-        peak.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a peak of resident memory") * 1024
+        let kib = status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        kib.and_then(|kib| kib.trim().parse::<u64>().ok()).expect("a size of memory") * 1024
     }
 
     /// How much it has had the kernel write to disk.
