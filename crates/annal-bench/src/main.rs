@@ -19,9 +19,9 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use suites::{histogram, history, ingest, iotdb, objects, query, size};
+use suites::{endurance, histogram, history, ingest, iotdb, objects, query, size};
 
-/// Measures annal against its peers. Without a command, it runs every suite.
+/// Measures annal against its peers. Without a command, it runs every suite but `endurance`.
 #[derive(Parser)]
 struct Cli {
     #[command(subcommand)]
@@ -48,6 +48,9 @@ enum Suite {
     Objects(objects::Args),
     /// The rate of the histogram's `add`
     Histogram,
+    /// Long runs, little memory, decades of files, and recovery against Prometheus
+    #[command(subcommand)]
+    Endurance(endurance::Trial),
 }
 
 /// What all suites share.
@@ -97,6 +100,7 @@ fn main() -> Result<()> {
             Suite::Plant(args) => suites::plant::run(&args, &options)?,
             Suite::History(args) => history::run(&args, &options)?,
             Suite::Iotdb(args) => iotdb::run(&args, &options)?,
+            Suite::Endurance(trial) => endurance::run(&trial, &options)?,
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Objects(args) => objects::run(&args, &options)?,
             Suite::Histogram => histogram::run(&options)?.to_string(),

@@ -56,6 +56,11 @@ pub enum Error {
     Forbidden(String),
     #[error("writes come faster than the disk takes them; retry shortly")]
     Overloaded,
+    #[error(
+        "the disk of {path} is full, but for up to {reserve_bytes} bytes that are kept for deleting and compacting; \
+         delete data or free space, and writes resume by themselves"
+    )]
+    DiskFull { path: PathBuf, reserve_bytes: u64 },
     #[error("the store is closing")]
     Closed,
 }
@@ -82,6 +87,7 @@ impl Error {
             Self::Invalid(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
             Self::Forbidden(_) => Remedy::Forbidden,
             Self::Taken(_) | Self::Conflict { .. } => Remedy::Conflict,
+            Self::DiskFull { .. } => Remedy::Retry,
             Self::InUse | Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => {
                 Remedy::Retry
             }

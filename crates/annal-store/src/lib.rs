@@ -44,6 +44,7 @@ mod pack;
 mod read;
 mod recovery;
 mod resolve;
+mod room;
 mod search;
 mod segment;
 mod shared;

@@ -174,8 +174,13 @@ impl Shared {
         let limit = self.options.active_series_limit();
         self.names.age_if_crowded(limit);
         let revision = self.names.revision();
-        let found =
-            self.catalog.find_or_create(&candidates, limit.saturating_sub(self.names.len()), limit)?;
+        // Series whose samples a full disk refuses would still take its reserve.
+        let admitted = self.files.room.data.admit(0);
+        let room = if admitted.is_ok() { limit.saturating_sub(self.names.len()) } else { 0 };
+        let found = self.catalog.find_or_create(&candidates, room, limit)?;
+        if found.iter().any(Result::is_err) {
+            admitted?;
+        }
         let mut named = Vec::with_capacity(found.len());
         for (miss, id) in misses.each.iter().zip(found) {
             match id {

@@ -46,6 +46,10 @@ pub struct Stats {
     pub pack_bytes_written: u64,
     /// Objects written, not counting retries.
     pub objects_written: u64,
+    /// What writes may still take of the data folder's volume.
+    pub disk_spare_bytes: u64,
+    /// Whether writes are refused for lack of room, there or on the volume of the packs.
+    pub is_disk_full: bool,
     /// Deletes that compaction has yet to carry out.
     pub pending_deletes: u64,
     /// Damaged or missing files found. Each is named in the process's log.
@@ -98,6 +102,8 @@ impl Shared {
             dead_pack_bytes: packs.iter().map(|it| it.dead_bytes).sum(),
             pack_bytes_written: self.files.pack_bytes_written.load(Relaxed),
             objects_written: self.meters.objects_written.load(Relaxed),
+            disk_spare_bytes: self.files.room.data.spare_bytes(),
+            is_disk_full: self.files.room.is_full(),
             pending_deletes: view.tombstones.len() as u64 + of_heads(|head| head.tombstones.len() as u64),
             damage_found: self.files.damage_found.load(Relaxed),
             background_failures: self.meters.background_failures.load(Relaxed),

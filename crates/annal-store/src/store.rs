@@ -154,6 +154,7 @@ impl Store {
     /// however much must be rewritten for it. The caller must hold no [`Timeline`], [`Selection`] or body.
     pub fn erase(&self, series: &[SeriesId], range: TimeRange) -> Result<Erased> {
         self.shared.check_open()?;
+        let _loan = self.shared.borrow_room();
         // A dropped series has no name left to be asked for by.
         let deleted =
             self.timeline().sources.tombstones.iter().fold(IdSet::new(), |all, it| all | &it.tracks);

@@ -36,6 +36,23 @@ pub trait Disk: Debug + Send + Sync {
     fn list(&self, folder: &Path) -> Result<Vec<PathBuf>>;
     /// Makes a folder's entries durable.
     fn sync_folder(&self, folder: &Path) -> Result<()>;
+    /// Measures the volume that `folder` is on.
+    fn space(&self, folder: &Path) -> Result<Space>;
+    /// Keeps space on that volume from everyone until the result is dropped, or the process ends.
+    fn set_aside(&self, folder: &Path, bytes: u64) -> Result<Box<dyn Send + Sync>>;
+}
+
+/// The size of a volume.
+#[derive(Clone, Copy, Debug)]
+pub struct Space {
+    /// What any user may still write.
+    pub free_bytes: u64,
+    /// What it holds when it is full.
+    pub total_bytes: u64,
+}
+
+impl Space {
+    const UNLIMITED: Self = Self { free_bytes: 1 << 62, total_bytes: 1 << 62 };
 }
 
 /// An open file.
@@ -54,6 +71,9 @@ pub trait File: Send + Sync {
     fn truncate(&mut self, size: u64) -> Result<()>;
     /// Makes its bytes durable. After a failure they may be lost, even if a later sync succeeds.
     fn sync(&self) -> Result<()>;
+
+    /// Makes later reads of what has been synced come from the disk, if it can.
+    fn forget_cached(&self) {}
 
     /// All of its bytes.
     fn read_all(&self) -> Result<Vec<u8>> {

@@ -5,7 +5,7 @@ use std::io::{Result, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt};
 use std::path::{Path, PathBuf};
 
-use super::{Disk, File};
+use super::{Disk, File, Space};
 
 /// The real file system.
 #[derive(Clone, Copy, Debug)]
@@ -60,6 +60,29 @@ impl Disk for OsDisk {
     fn sync_folder(&self, folder: &Path) -> Result<()> {
         fs::File::open(folder)?.sync_all()
     }
+
+    fn space(&self, folder: &Path) -> Result<Space> {
+        let volume = rustix::fs::statvfs(folder)?;
+        let [free_bytes, total_bytes] = [volume.f_bavail, volume.f_blocks].map(|it| it * volume.f_frsize);
+        // A file system without a size of its own reports none.
+        Ok(if total_bytes == 0 { Space::UNLIMITED } else { Space { free_bytes, total_bytes } })
+    }
+
+    #[cfg(target_os = "linux")]
+    fn set_aside(&self, folder: &Path, bytes: u64) -> Result<Box<dyn Send + Sync>> {
+        use rustix::fs::{FallocateFlags, Mode, OFlags};
+        let file =
+            rustix::fs::open(folder, OFlags::TMPFILE | OFlags::WRONLY | OFlags::CLOEXEC, Mode::empty())?;
+        rustix::fs::fallocate(&file, FallocateFlags::empty(), 0, bytes)?;
+        // ZFS agrees, and keeps nothing.
+        let is_kept = rustix::fs::fstat(&file)?.st_blocks as u64 * 512 >= bytes;
+        if is_kept { Ok(Box::new(file)) } else { Err(std::io::ErrorKind::Unsupported.into()) }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn set_aside(&self, _: &Path, _: u64) -> Result<Box<dyn Send + Sync>> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
 }
 
 impl File for fs::File {
@@ -75,6 +98,11 @@ impl File for fs::File {
     fn prefetch(&self, offset: u64, len: u64) {
         // Without it, reads are only slower.
         rustix::fs::fadvise(self, offset, std::num::NonZero::new(len), rustix::fs::Advice::WillNeed).ok();
+    }
+
+    #[cfg(target_os = "linux")]
+    fn forget_cached(&self) {
+        rustix::fs::fadvise(self, 0, None, rustix::fs::Advice::DontNeed).ok();
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {

@@ -7,7 +7,7 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Disk, File};
+use super::{Disk, File, Space};
 
 const SECTOR_BYTES: usize = 512;
 
@@ -30,6 +30,8 @@ struct State {
     locks: BTreeMap<PathBuf, Weak<()>>,
     steps_left: Option<u64>,
     free_bytes: Option<usize>,
+    capacity_bytes: Option<u64>,
+    set_aside: Vec<Weak<u64>>,
     syncs_until_failure: Option<u64>,
 }
 
@@ -53,6 +55,8 @@ impl SimulatedDisk {
             locks: BTreeMap::new(),
             steps_left: None,
             free_bytes: None,
+            capacity_bytes: None,
+            set_aside: Vec::new(),
             syncs_until_failure: None,
         };
         Self { state: Arc::new(Mutex::new(state)), boot: 0 }
@@ -63,7 +67,17 @@ impl SimulatedDisk {
         self.state.lock().steps_left = Some(steps);
     }
 
-    /// Lets only this many more bytes be appended, or any number.
+    /// How many are left of those.
+    pub fn steps_left(&self) -> Option<u64> {
+        self.state.lock().steps_left
+    }
+
+    /// Gives it a size, of which removed files free their part. It may be less than what is taken.
+    pub fn set_capacity(&self, bytes: Option<u64>) {
+        self.state.lock().capacity_bytes = bytes;
+    }
+
+    /// Lets only this many more bytes be appended, or any number. Like a quota, it does not show in [`Disk::space`].
     pub fn set_free_bytes(&self, free_bytes: Option<usize>) {
         self.state.lock().free_bytes = free_bytes;
     }
@@ -77,7 +91,7 @@ impl SimulatedDisk {
     pub fn kill(&self) -> Self {
         let mut state = self.state.lock();
         state.boot += 1;
-        (state.locks, state.steps_left) = Default::default();
+        (state.locks, state.steps_left, state.set_aside) = Default::default();
         Self { state: self.state.clone(), boot: state.boot }
     }
 
@@ -164,6 +178,13 @@ impl State {
         }
     }
 
+    fn space(&self) -> Space {
+        let Some(total_bytes) = self.capacity_bytes else { return Space::UNLIMITED };
+        let files = self.names.values().flatten().map(|content| content.lock().cached.len() as u64);
+        let taken = files.chain(self.set_aside.iter().filter_map(|bytes| Some(*bytes.upgrade()?))).sum();
+        Space { free_bytes: total_bytes.saturating_sub(taken), total_bytes }
+    }
+
     fn try_sync(&mut self) -> Result<()> {
         let fails = self.syncs_until_failure == Some(0);
         self.syncs_until_failure = self.syncs_until_failure.and_then(|syncs| syncs.checked_sub(1));
@@ -247,6 +268,20 @@ impl Disk for SimulatedDisk {
         state.unsynced_names.retain(|path, _| path.parent() != Some(folder));
         Ok(())
     }
+
+    fn space(&self, _: &Path) -> Result<Space> {
+        Ok(self.running()?.space())
+    }
+
+    fn set_aside(&self, _: &Path, bytes: u64) -> Result<Box<dyn Send + Sync>> {
+        let (mut state, held) = (self.running()?, Arc::new(bytes));
+        if bytes > state.space().free_bytes {
+            return Err(ErrorKind::StorageFull.into());
+        }
+        state.set_aside.retain(|bytes| bytes.strong_count() > 0);
+        state.set_aside.push(Arc::downgrade(&held));
+        Ok(Box::new(held))
+    }
 }
 
 struct SimulatedFile {
@@ -266,9 +301,15 @@ impl File for SimulatedFile {
         Ok(())
     }
 
+    fn forget_cached(&self) {
+        let Content { cached, durable } = &mut *self.content.lock();
+        cached[..durable.len()].copy_from_slice(durable);
+    }
+
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
         let mut state = self.disk.step()?;
-        let fitting = bytes.len().min(state.free_bytes.unwrap_or(usize::MAX));
+        let fitting =
+            bytes.len().min(state.free_bytes.unwrap_or(usize::MAX)).min(state.space().free_bytes as usize);
         state.free_bytes = state.free_bytes.map(|free| free - fitting);
         self.content.lock().cached.extend_from_slice(&bytes[..fitting]);
         if fitting == bytes.len() { Ok(()) } else { Err(ErrorKind::StorageFull.into()) }

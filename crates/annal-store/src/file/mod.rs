@@ -24,6 +24,7 @@ pub(crate) use format::{Format, PREAMBLE_BYTES, checksum};
 use crate::disk::{Disk, File};
 use crate::error::{Error, IoContext, Result};
 use crate::ids::FileId;
+use crate::room::Room;
 
 const FOLDER_ENTRIES: usize = 1000;
 const CACHE_SHARDS: usize = 16;
@@ -41,6 +42,7 @@ pub(crate) struct Files {
     pub disk: Arc<dyn Disk>,
     pub root: PathBuf,
     pub packs_root: PathBuf,
+    pub room: Room,
     pub damage_found: AtomicU64,
     pub pack_bytes_written: AtomicU64,
     /// When a write without objects last came, whose sync should not have to wait for theirs.
@@ -98,6 +100,7 @@ impl Files {
             .estimated_items_capacity(cache_bytes / (4 * BLOCK_BYTES))
             .build();
         Arc::new(Self {
+            room: Room::new(&disk, root, &packs_root),
             disk,
             root: root.to_owned(),
             packs_root,

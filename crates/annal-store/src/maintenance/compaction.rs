@@ -33,6 +33,10 @@ impl Shared {
         self.check_open()?;
         let view = self.catalog.view();
         let Some(inputs) = plan::tables(&view.tables, diligence, is_quiet) else { return Ok(false) };
+        let loan = self.borrow_room();
+        if !loan.fits_segment(inputs.iter().map(|table| table.bytes).sum()) {
+            return Ok(false);
+        }
         let merged = Arc::new(merge_tables(inputs, self.catalog.identity, &self.closing)?);
         let replace = |manifest: &mut Manifest| {
             let first = manifest.tables.iter().position(|table| Arc::ptr_eq(table, &inputs[0]));
@@ -46,15 +50,19 @@ impl Shared {
     pub fn compact_once(&self, diligence: Diligence) -> Result<bool> {
         let _compacting = self.maintenance.compactor.lock();
         self.check_open()?;
+        let (loan, is_full) = (self.borrow_room(), self.files.room.is_full());
         let manifest = self.manifest();
+        // What has no room waits, so that it does not hold up the steps that make some.
         if let Some(plan) =
             plan::segments(&manifest.segments, diligence, self.options.tuning.merged_segment_bytes)
+            && loan.fits_segment(plan.inputs.iter().map(|input| input.bytes).sum())
         {
             return self.merge_segments(&plan, &manifest, None).map(|()| true);
         }
         let threshold_bytes = self.options.object_threshold_bytes as u64;
         let is_misplaced = |it: &&Arc<Segment>| {
             diligence.insists_on(it)
+                && !is_full
                 && !it.file.is_damaged()
                 && !it.holdings.suits(threshold_bytes)
                 && !it
@@ -66,13 +74,16 @@ impl Shared {
         let with_deletes: Vec<_> =
             manifest.segments.iter().filter(|segment| segment.meta.deletes > 0).collect();
         for (index, deletes) in with_deletes.iter().enumerate() {
-            let overdue = diligence.insists_on(deletes) || index + MAX_DELETE_SEGMENTS < with_deletes.len();
+            let overdue =
+                is_full || diligence.insists_on(deletes) || index + MAX_DELETE_SEGMENTS < with_deletes.len();
             let reached = reached_by(deletes, &manifest)?;
             if reached.is_empty() && !self.files.any_lingering() {
                 return self.drop_deletes(deletes).map(|()| true);
             }
             let is_due = |(segment, share): &&(&Arc<Segment>, f64)| {
-                !segment.file.is_damaged() && (overdue || *share >= 0.25)
+                !segment.file.is_damaged()
+                    && (overdue || *share >= 0.25)
+                    && loan.fits_segment((segment.bytes as f64 * (1.0 - share)) as u64)
             };
             if let Some(&(segment, _)) = reached.iter().find(is_due) {
                 let plan = Plan { inputs: vec![segment.clone()], effort: Effort::Small };
@@ -85,7 +96,7 @@ impl Shared {
             self.pool.close_all();
             return Ok(true);
         }
-        self.compact_packs_once(diligence)
+        self.compact_packs_once(diligence, &loan)
     }
 
     /// Leaves out what `hidden` hides, as well as what is deleted.

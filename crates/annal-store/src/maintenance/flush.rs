@@ -45,6 +45,7 @@ impl Shared {
     /// `freeze` starts a new head unless the active one is empty, and gives the new one's first log file.
     pub fn flush_with(&self, freeze: impl FnOnce() -> Result<Option<u64>>) -> Result<()> {
         let mut flusher = self.maintenance.flusher.lock();
+        let _loan = self.borrow_room();
         if self.view().heads.len() > 1 {
             self.flush_frozen_head(flusher.next_log)?;
         }

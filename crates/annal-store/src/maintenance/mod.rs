@@ -183,6 +183,9 @@ impl Shared {
             {
                 shared.flush()?;
                 flushed = Instant::now();
+            } else if shared.review_room() {
+                shared.pool.close_all();
+                shared.flush()?;
             } else if aged.elapsed() > ACTIVITY_ROUND {
                 shared.names.age();
                 aged = Instant::now();

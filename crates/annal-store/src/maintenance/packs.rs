@@ -15,6 +15,7 @@ use crate::file::Access;
 use crate::ids::{IdSet, Track};
 use crate::pack::{self, Owned, Pack, Reference};
 use crate::read::{Merger, Sources};
+use crate::room::Loan;
 use crate::segment::Segments;
 use crate::shared::{Shared, View};
 use crate::window;
@@ -63,13 +64,24 @@ impl Shared {
     }
 
     /// Does one step, and returns whether there was one to do. The caller keeps other compactions out.
-    pub(super) fn compact_packs_once(&self, diligence: Diligence) -> Result<bool> {
+    pub(super) fn compact_packs_once(&self, diligence: Diligence, loan: &Loan<'_>) -> Result<bool> {
         let (mut usage, view) = self.pack_usage();
         usage.retain(|it| it.is_settled);
         let mut inputs: Vec<&Usage> = usage.iter().filter(|it| it.live_bytes == 0).collect();
         if inputs.is_empty() {
-            let usable = usage.iter().filter(|it| !it.pack.file.is_damaged());
-            inputs = plan(usable, diligence.is_thorough(), self.options.small_pack_bytes());
+            let usable =
+                usage.iter().filter(|it| !it.pack.file.is_damaged() && loan.fits_pack(it.live_bytes));
+            let is_thorough = diligence.is_thorough();
+            // On a full disk, only the packs with dead objects are worth the room.
+            let is_full = self.files.room.is_full();
+            let usable = usable.filter(|it| !is_full || it.dead_bytes > 0);
+            inputs = plan(usable, is_thorough || is_full, self.options.small_pack_bytes());
+            while inputs.len() > 1 && !loan.fits_pack(inputs.iter().map(|it| it.live_bytes).sum()) {
+                inputs.pop();
+            }
+            if matches!(inputs[..], [only] if only.dead_bytes == 0) {
+                inputs.clear();
+            }
         }
         if inputs.is_empty() { Ok(false) } else { self.replace_packs(&inputs, &view).map(|()| true) }
     }

@@ -65,7 +65,9 @@ impl Appender {
     fn append(&mut self, stored: &StoredFile, bytes: &[u8]) -> Result<()> {
         let end = self.size + bytes.len() as u64;
         if end > self.reserved && self.size > STRETCH_BYTES {
-            self.reserved = end + end.min(MAX_RESERVATION_BYTES);
+            // Many packs may be open, and must not make a small disk seem full.
+            self.reserved =
+                end + end.min(MAX_RESERVATION_BYTES).min(stored.files.room.packs().spare_bytes() / 128);
             self.file.reserve(self.reserved);
         }
         self.size = end;

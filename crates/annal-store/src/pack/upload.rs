@@ -120,6 +120,8 @@ impl Run {
     }
 
     fn leased(&mut self, pool: &Pool, purpose: Use) -> Result<(&mut OpenPack, &mut Buffer)> {
+        let pack_bytes = self.lease.as_ref().map_or(0, |(open, _)| open.appender.size);
+        pool.files.room.admit_to_pack(pack_bytes, self.buffer.bytes().len() as u64)?;
         let lease = match &mut self.lease {
             Some(lease) => lease,
             none => none.insert((pool.lease(self.window, purpose)?, purpose)),

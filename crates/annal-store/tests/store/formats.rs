@@ -86,6 +86,7 @@ fn the_log() {
     let (first_row, next_rows) = ([1, 2, SECONDS[1]], [2, 0, SECONDS[1]]);
     add(2, 1, &[&[3][..], &first_row, &next_rows, &[0, 0], &[0; 24]].concat(), true);
     add(128 + 3, 2, &tombstone(), true);
+    add(3, 2, &tombstone(), true);
     assert_eq!(file(&disk, "log/0000000002.log"), expected);
 }
 

@@ -76,6 +76,8 @@ fn of_store(stats: Stats) -> Vec<Family> {
         single("annal_pack_written_bytes_total", "Written to packs", Bytes(stats.pack_bytes_written)),
         single("annal_catalog_tables", "Catalog tables", Count(stats.catalog_tables)),
         single("annal_catalog_bytes", "Size of the catalog", Bytes(stats.catalog_bytes)),
+        single("annal_disk_spare_bytes", "Room left for writes", Bytes(stats.disk_spare_bytes)),
+        single("annal_disk_full", "Writes refused for lack of room", Count(stats.is_disk_full.into())),
         single("annal_pending_deletes", "Deletes awaiting compaction", Count(stats.pending_deletes)),
         single("annal_damage_found_total", "Damaged files found", Count(stats.damage_found)),
         single(
