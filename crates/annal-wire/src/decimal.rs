@@ -35,7 +35,7 @@ fn digits(mut bytes: &[u8]) -> (u64, &[u8]) {
 
 /// A number of at most 19 digits, with no exponent.
 #[derive(Clone, Copy)]
-pub(crate) struct Decimal {
+pub struct Decimal {
     is_negative: bool,
     /// All its digits, as a whole number.
     digits: u64,

@@ -14,8 +14,9 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod columns;
 pub mod compression;
-mod decimal;
+pub mod decimal;
 pub mod history;
 pub mod in_order;
 pub mod intake;

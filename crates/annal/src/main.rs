@@ -1,6 +1,8 @@
 //! The `annal` command: the server, and the clients that talk to it.
 
 mod access;
+#[expect(dead_code, reason = "no command sends columns yet")]
+mod bulk;
 mod client;
 mod config;
 mod iotdb;

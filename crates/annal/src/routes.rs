@@ -3,6 +3,7 @@
 mod access;
 mod admin;
 mod asked;
+mod columns;
 mod gate;
 mod history;
 mod influx;
@@ -43,6 +44,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .route("/api/v1/admin/compact", post(admin::compact))
         .merge(objects::routes())
         .route("/api/v1/points", post(points::handle))
+        .route(annal_wire::columns::ROUTE, post(columns::handle))
         .merge(influx::routes())
         .merge(prometheus::routes())
         .merge(history::routes())

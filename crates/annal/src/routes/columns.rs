@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use annal_wire::columns::write_columns;
-use axum::extract::{Request, State};
+use axum::Extension;
+use axum::extract::Request;
 use axum::http::StatusCode;
 
 use crate::server::error::{ApiError, Reason};
@@ -12,7 +13,10 @@ use crate::server::{Server, body, intake};
 /// A value's eight bytes become a row of a batch, of its log record, and of the batch that is read back from that.
 const GROWTH: usize = 10;
 
-pub async fn handle(State(server): State<Arc<Server>>, request: Request) -> Result<StatusCode, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    request: Request,
+) -> Result<StatusCode, ApiError> {
     let (head, body) = request.into_parts();
     let encoding = match head.uri.query().unwrap_or_default() {
         "" => intake::text_encoding(&head.headers),

@@ -2,6 +2,7 @@
 
 mod access;
 mod bench;
+mod columns;
 mod command_line;
 mod history;
 mod iotdb;
