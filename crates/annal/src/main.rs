@@ -5,6 +5,7 @@ mod access;
 mod bulk;
 mod client;
 mod config;
+mod demo;
 mod iotdb;
 mod machine;
 mod query;
@@ -34,6 +35,8 @@ struct Arguments {
 enum Command {
     /// Run the server
     Serve(config::Flags),
+    /// Run a server on a scratch store, with a simulated plant to look at
+    Demo(demo::Args),
     /// Ask a server a PromQL query, and print a table
     Query {
         #[command(flatten)]
@@ -83,6 +86,7 @@ enum Command {
 fn run(command: Command) -> anyhow::Result<()> {
     match command {
         Command::Serve(flags) => server::run(flags.load()?),
+        Command::Demo(args) => demo::run(&args),
         Command::Query { query, connection } => query::run(query, &connection),
         Command::Sql { sql, connection } => sql::run(&sql, &connection),
         Command::Put { files, connection } => transfer::put::run(files, &connection),

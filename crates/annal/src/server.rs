@@ -12,6 +12,7 @@ pub mod streaming;
 pub mod text_reply;
 pub mod traffic;
 
+use std::net::SocketAddr;
 use std::ops::Deref;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
@@ -84,6 +85,17 @@ pub struct Common {
 
 /// Serves until SIGTERM or SIGINT.
 pub fn run(config: Config) -> Result<()> {
+    run_with(config, |_, _, open_routes| {
+        open_routes();
+        Ok(())
+    })
+}
+
+/// Like [`run`], but `prepare` gets the server and its address before any client does, and then opens the routes.
+pub fn run_with(
+    config: Config,
+    prepare: impl FnOnce(&Arc<Server>, SocketAddr, &dyn Fn()) -> Result<()>,
+) -> Result<()> {
     let log = tracing_subscriber::fmt().with_max_level(tracing::Level::from(config.log_level));
     // A log on a full disk must not take requests down with it.
     log.with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
@@ -97,7 +109,7 @@ pub fn run(config: Config) -> Result<()> {
         .thread_name("read")
         .on_thread_start(machine::lower_thread_priority)
         .build()?;
-    let server = runtime.block_on(serve(config, readers.handle().clone()));
+    let server = runtime.block_on(serve(config, readers.handle().clone(), prepare));
     readers.shutdown_background();
     runtime.shutdown_background();
     let server = server?;
@@ -108,7 +120,11 @@ pub fn run(config: Config) -> Result<()> {
     Ok(())
 }
 
-async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
+async fn serve(
+    config: Config,
+    readers: Handle,
+    prepare: impl FnOnce(&Arc<Server>, SocketAddr, &dyn Fn()) -> Result<()>,
+) -> Result<Arc<Server>> {
     let (mut terminate, mut interrupt) = (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
     // With a handler, a limit on file size fails the write as a full disk does, instead of ending the process.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
@@ -147,7 +163,7 @@ async fn serve(config: Config, readers: Handle) -> Result<Arc<Server>> {
         info!("IoTDB's sessions are on {}", listener.local_addr()?);
     }
     tokio::spawn(reload::attend(server.clone(), hangups));
-    ready.get_or_init(|| routes::ready(&server));
+    prepare(&server, address, &|| _ = ready.get_or_init(|| routes::ready(&server)))?;
     info!("ready on http://{address}");
     if let Some(listener) = iotdb_listener {
         tokio::spawn(sessions::serve(listener, server.clone(), stopping, GRACE)).await?;

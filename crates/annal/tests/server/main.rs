@@ -4,6 +4,7 @@ mod access;
 mod bench;
 mod columns;
 mod command_line;
+mod demo;
 mod history;
 mod iotdb;
 mod life_cycle;
