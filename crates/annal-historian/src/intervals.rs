@@ -1,5 +1,6 @@
 //! Lays intervals out from a request's start, by elapsed time or by the calendar of a time zone.
 
+use std::ops::Range;
 use std::str::FromStr;
 
 use annal_model::{TimeRange, Timestamp};
@@ -148,7 +149,11 @@ impl Intervals {
     /// One of the pages.
     pub fn page(&self, index: usize) -> Page {
         let first = index as u64 * PAGE_INTERVALS;
-        let past = self.count.min(first + PAGE_INTERVALS);
+        self.some(first..self.count.min(first + PAGE_INTERVALS))
+    }
+
+    /// A page of the intervals with these indexes.
+    pub fn some(&self, Range { start: first, end: past }: Range<u64>) -> Page {
         let (full_end, end) = (self.edge(past), i128::from(self.end.0));
         let last = Timestamp((full_end.min(end) - 1) as i64);
         let mut starts: Vec<_> = (first..past).map(|index| Timestamp(self.edge(index) as i64)).collect();
@@ -191,6 +196,11 @@ impl Page {
     /// Intervals that start at `starts`, which ascend, and end with `last`.
     pub(crate) fn new(starts: Vec<Timestamp>, last: Timestamp) -> Self {
         Self { starts, last, is_cut_short: false }
+    }
+
+    /// When each interval starts.
+    pub fn starts(&self) -> &[Timestamp] {
+        &self.starts
     }
 
     pub(crate) fn range(&self) -> TimeRange {

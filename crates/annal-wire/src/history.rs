@@ -3,21 +3,29 @@
 //! A reply is [`Format::opening`], its series' entries with [`Format::separator`] between them, and
 //! [`Format::closing`]. An entry is opened, given runs of samples with the separator between them, and closed.
 
+mod cell;
 mod csv;
 mod json;
+pub mod parquet;
+mod wide;
 
-use annal_model::{Quality, Samples, TimePrinter, Timestamp};
+use annal_model::{Quality, Samples, Tag, TimePrinter, Timestamp, TreePath};
 use annal_store::{Direction, Point};
+use jiff::tz::TimeZone;
 
+use self::cell::Clock;
 pub use self::json::{put_point, put_settings};
+pub use self::wide::WideWriter;
 
 /// The language of a reply.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// An entry for each series, as `/api/v1/points` takes it.
     Json,
-    /// A row for each sample.
-    Csv,
+    /// A row for each sample, with one column for values of every type.
+    SimpleCsv,
+    /// A row for each sample, with numbers apart from text, and with its series' labels and settings.
+    LongCsv,
 }
 
 impl Format {
@@ -28,7 +36,11 @@ impl Format {
 
     /// What a reply begins with.
     pub fn opening(self) -> &'static str {
-        self.choose(r#"{"series":["#, "path,time,value,quality,flags,type\n")
+        match self {
+            Self::Json => r#"{"series":["#,
+            Self::SimpleCsv => csv::SIMPLE_HEADER,
+            Self::LongCsv => csv::LONG_HEADER,
+        }
     }
 
     /// What stands between two entries, and between two runs of samples.
@@ -66,9 +78,12 @@ pub struct SampleWriter {
     direction: Direction,
     flags_apart: bool,
     times: TimePrinter,
-    /// The last quality that was written, and its text.
-    quality: Option<Quality>,
-    quality_text: Vec<u8>,
+    clock: Clock,
+    /// The last series whose labels and settings were written.
+    described: Option<TreePath>,
+    /// The last type and quality that were written, and their text.
+    tag: Option<Tag>,
+    tag_text: Vec<u8>,
 }
 
 impl SampleWriter {
@@ -79,16 +94,29 @@ impl SampleWriter {
             direction,
             flags_apart,
             times: TimePrinter::default(),
-            quality: None,
-            quality_text: Vec::new(),
+            clock: Clock::new(None),
+            described: None,
+            tag: None,
+            tag_text: Vec::new(),
         }
+    }
+
+    /// Sets the zone of the times in [`Format::LongCsv`].
+    pub fn in_zone(self, zone: Option<TimeZone>) -> Self {
+        Self { clock: Clock::new(zone), ..self }
+    }
+
+    /// Tells it that another writer has written the first samples of this series.
+    pub fn go_on_with(&mut self, point: &Point) {
+        self.described = Some(point.path.clone());
     }
 
     /// Appends at least one sample, in the writer's direction.
     pub fn write(&mut self, point: &Point, samples: &Samples, out: &mut Vec<u8>) {
         match self.format {
             Format::Json => self.write_json(point, samples, out),
-            Format::Csv => self.write_csv(point, samples, out),
+            Format::SimpleCsv => self.write_simple(point, samples, out),
+            Format::LongCsv => self.write_long(point, samples, out),
         }
     }
 
@@ -97,18 +125,18 @@ impl SampleWriter {
         (0..len).map(move |place| if is_forward { place } else { len - 1 - place })
     }
 
-    /// What `spell` makes of a quality and of the flags that go beside it.
+    /// What `spell` makes of a tag, given whether flags go apart.
     #[inline]
-    fn quality_text(&mut self, quality: Quality, spell: fn(Quality, &[&str], &mut Vec<u8>)) -> &[u8] {
-        if self.quality.replace(quality) != Some(quality) {
-            self.quality_text.clear();
-            let flags: Vec<_> = quality.flags().filter(|_| self.flags_apart).collect();
-            spell(
-                if self.flags_apart { quality.without_flags() } else { quality },
-                &flags,
-                &mut self.quality_text,
-            );
+    fn tag_text(&mut self, tag: Tag, spell: impl FnOnce(Tag, bool, &mut Vec<u8>)) -> &[u8] {
+        if self.tag.replace(tag) != Some(tag) {
+            self.tag_text.clear();
+            spell(tag, self.flags_apart, &mut self.tag_text);
         }
-        &self.quality_text
+        &self.tag_text
     }
+}
+
+/// The status to show, and the flags that go beside it.
+fn quality_names(quality: Quality, flags_apart: bool) -> (Quality, Vec<&'static str>) {
+    if flags_apart { (quality.without_flags(), quality.flags().collect()) } else { (quality, Vec::new()) }
 }

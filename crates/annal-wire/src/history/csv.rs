@@ -1,86 +1,102 @@
-//! Samples as rows of CSV.
+//! Samples as CSV, a row each.
 //!
-//! Text that a spreadsheet would run as a formula gets a `'` in front, and so does text that starts with one.
-//! Taking one leading `'` off a value of type `text` so always gives the text back.
+//! The simple layout has every value in one column. The long one keeps that column numeric, since pandas and
+//! DuckDB settle a column's type from some of its rows, and has all that an import needs to restore a series.
 
 use std::io::Write;
 
-use annal_model::{Quality, Sample, Samples, Value};
+use annal_model::{Sample, Samples, Tag, Timestamp, Value};
 use annal_store::Point;
 
-use super::SampleWriter;
-use super::json::write_value_of;
-use crate::native::{has_payload, non_finite_name, write_float};
+use super::cell::{put_as_field, put_field, put_float, put_text, put_value, type_name};
+use super::json::put_entry;
+use super::{SampleWriter, quality_names};
+use crate::native::has_payload;
 
-fn put_field(csv: &csv_core::Writer, field: &[u8], out: &mut Vec<u8>) {
-    if !csv.should_quote(field) {
-        return out.extend_from_slice(field);
-    }
-    out.push(b'"');
-    let start = out.len();
-    out.resize(start + 2 * field.len(), 0);
-    let (_, _, written) = csv_core::quote(field, &mut out[start..], b'"', b'"', true);
-    out.truncate(start + written);
-    out.push(b'"');
+pub(super) const SIMPLE_HEADER: &str = "path,time,value,quality,flags,type\n";
+pub(super) const LONG_HEADER: &str = "path,time,value,text,quality,flags,type,unit,series\n";
+
+const USUAL_ROW_BYTES: usize = 56;
+
+fn beginning(point: &Point, samples: &Samples, out: &mut Vec<u8>) -> Vec<u8> {
+    let mut path = Vec::new();
+    put_field(point.path.as_str().as_bytes(), &mut path);
+    path.push(b',');
+    out.reserve(samples.len() * (path.len() + USUAL_ROW_BYTES));
+    path
 }
 
-fn spell_quality(quality: Quality, flags: &[&str], out: &mut Vec<u8>) {
-    write!(out, ",{quality},{},", flags.join("+")).expect("writing to memory succeeds");
+fn spell_tag(Tag { kind, quality }: Tag, flags_apart: bool, out: &mut Vec<u8>) {
+    let (status, flags) = quality_names(quality, flags_apart);
+    write!(out, ",{status},{},{}", flags.join("+"), type_name(kind)).expect("writing to memory succeeds");
 }
 
-/// Appends the value, unquoted, and returns the name of its type.
-fn spell_value(point: &Point, sample: &Sample, out: &mut Vec<u8>) -> &'static str {
-    let mut put = |text: &str, type_name| {
-        out.extend_from_slice(text.as_bytes());
-        type_name
-    };
-    match &sample.value {
-        Value::Float(value) if has_payload(*value) => put(&format!("{:#018x}", value.to_bits()), "float"),
-        Value::Float(value) if !value.is_finite() => put(non_finite_name(*value), "float"),
+/// Appends the cells `value` and `text`. A whole number has a point, or DuckDB would round the floats below it.
+#[inline]
+fn put_number_and_text(point: &Point, sample: &Sample, out: &mut Vec<u8>) {
+    match sample.value {
         Value::Float(value) => {
-            write_float(*value, out);
-            "float"
-        }
-        Value::Int(value) => put(itoa::Buffer::new().format(*value), "int"),
-        Value::Uint(value) => put(itoa::Buffer::new().format(*value), "uint"),
-        Value::Bool(value) => put(if *value { "true" } else { "false" }, "bool"),
-        Value::Text(text) => {
-            if text.starts_with(['\'', '\t', '\r', '\n'])
-                || text.trim_start().starts_with(['=', '+', '-', '@'])
-            {
-                put("'", "");
+            put_float(value, out);
+            out.push(b',');
+            if has_payload(value) {
+                out.extend_from_slice(b"bits:");
+                put_value(point, sample, out);
             }
-            put(text, "text")
         }
-        Value::Histogram(_) => {
-            write_value_of(point, sample, out);
-            "histogram"
+        Value::Int(_) | Value::Uint(_) => {
+            put_value(point, sample, out);
+            out.extend_from_slice(b".0,");
         }
-        Value::Object(_) => {
-            write_value_of(point, sample, out);
-            "object"
+        Value::Bool(value) => out.extend_from_slice(if value { b"1.0," } else { b"0.0," }),
+        _ => {
+            out.push(b',');
+            put_value(point, sample, out);
         }
-        Value::Absent | Value::Exemplar(_) => "",
     }
+}
+
+/// True of one time in about a thousand. pandas warns of a column that is empty all through one block of rows.
+#[inline]
+fn is_described_again(time: Timestamp) -> bool {
+    (time.0 as u64).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 54 == 512
 }
 
 impl SampleWriter {
-    pub(super) fn write_csv(&mut self, point: &Point, samples: &Samples, out: &mut Vec<u8>) {
-        let (csv, mut path) = (csv_core::Writer::new(), Vec::new());
-        put_field(&csv, point.path.as_str().as_bytes(), &mut path);
-        path.push(b',');
-        for sample in self.rows(samples).map(|row| samples.get(row)) {
+    pub(super) fn write_simple(&mut self, point: &Point, samples: &Samples, out: &mut Vec<u8>) {
+        let path = beginning(point, samples, out);
+        for row in self.rows(samples) {
             out.extend_from_slice(&path);
-            self.times.write(sample.time, out);
+            self.times.write(samples.times()[row], out);
             out.push(b',');
-            let start = out.len();
-            let type_name = spell_value(point, &sample, out);
-            if !sample.value.kind().is_scalar() {
-                put_field(&csv, &out.split_off(start), out);
-            }
-            out.extend_from_slice(self.quality_text(sample.quality, spell_quality));
-            out.extend_from_slice(type_name.as_bytes());
+            put_value(point, &samples.get(row), out);
+            out.extend_from_slice(self.tag_text(samples.tag(row), spell_tag));
             out.push(b'\n');
+        }
+    }
+
+    pub(super) fn write_long(&mut self, point: &Point, samples: &Samples, out: &mut Vec<u8>) {
+        let path = beginning(point, samples, out);
+        let mut is_new = self.described.replace(point.path.clone()).as_ref() != Some(&point.path);
+        // The text that is kept holds the unit, which may be another series'.
+        self.tag = None;
+        let spell_ending = |tag, flags_apart, out: &mut Vec<u8>| {
+            spell_tag(tag, flags_apart, out);
+            out.push(b',');
+            put_text(point.settings.unit.as_deref().unwrap_or_default(), out);
+            out.extend_from_slice(b",\n");
+        };
+        for row in self.rows(samples) {
+            let sample = samples.get(row);
+            out.extend_from_slice(&path);
+            self.clock.write(sample.time, out);
+            out.push(b',');
+            put_number_and_text(point, &sample, out);
+            out.extend_from_slice(self.tag_text(samples.tag(row), spell_ending));
+            if std::mem::take(&mut is_new) || is_described_again(sample.time) {
+                out.pop();
+                put_as_field(out, |out| put_entry(point, out));
+                out.push(b'\n');
+            }
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::io::Write;
 
-use annal_model::{Quality, Sample, Samples, Settings, Timestamp, Value};
+use annal_model::{Sample, Samples, Settings, Tag, Timestamp, Value};
 use annal_store::Point;
 
-use super::SampleWriter;
+use super::{SampleWriter, quality_names};
 use crate::json::{put_labels, put_list, put_text};
 use crate::native::{write_float, write_quality, write_value};
 
@@ -15,6 +15,13 @@ pub(super) fn open_entry(point: &Point, out: &mut Vec<u8>) {
     out.push(b'{');
     put_point(point, out);
     out.extend_from_slice(br#","samples":["#);
+}
+
+/// Appends an entry without samples.
+pub(super) fn put_entry(point: &Point, out: &mut Vec<u8>) {
+    out.push(b'{');
+    put_point(point, out);
+    out.push(b'}');
 }
 
 /// Appends the members of a JSON object that give a series' names and settings.
@@ -58,12 +65,13 @@ pub(super) fn write_value_of(point: &Point, sample: &Sample, out: &mut Vec<u8>) 
     }
 }
 
-fn spell_ending(quality: Quality, flags: &[&str], out: &mut Vec<u8>) {
+fn spell_ending(tag: Tag, flags_apart: bool, out: &mut Vec<u8>) {
+    let (quality, flags) = quality_names(tag.quality, flags_apart);
     out.extend_from_slice(br#","q":"#);
     write_quality(quality, out);
     if !flags.is_empty() {
         out.extend_from_slice(br#","flags":"#);
-        put_list(out, *b"[]", flags, |out, flag| put_text(out, flag));
+        put_list(out, *b"[]", flags, put_text);
     }
     out.extend_from_slice(b"},");
 }
@@ -83,7 +91,7 @@ impl SampleWriter {
             }
             let sample = samples.get(row);
             write_value_of(point, &sample, out);
-            out.extend_from_slice(self.quality_text(sample.quality, spell_ending));
+            out.extend_from_slice(self.tag_text(samples.tag(row), spell_ending));
         }
         out.pop();
     }

@@ -1,6 +1,8 @@
 //! `/api/v1/history`.
 
+mod awkward;
 mod deleting;
+mod exporting;
 mod streaming;
 
 use annal_model::Timestamp;
@@ -203,7 +205,7 @@ fn a_wrong_request_is_refused_with_its_cause() {
         ("limit=-1", "\"limit\""),
         ("after=1", "one path"),
         ("mode=all", "raw, last"),
-        ("format=parquet", "parquet is not supported"),
+        ("format=parquet&layout=wide", "only format=csv"),
         ("mode=plot&start=0&pixels=0", "from 1 to"),
         ("mode=interpolated&start=0", "\"step\" is missing"),
         ("mode=interpolated&start=0&step=1ms", "over 40000000 intervals"),

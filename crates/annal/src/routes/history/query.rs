@@ -4,6 +4,7 @@ use annal_historian::{Aggregate, Direction, Function, Intervals, Raw, Step, Tran
 use annal_model::{AttributeRef, Condition, Samples, TimeRange, Timestamp, Value};
 use annal_store::{Objects, Run, Scope};
 use annal_wire::history::Format;
+use jiff::tz::TimeZone;
 
 use crate::routes::asked::{Asked, missing};
 use crate::routes::prometheus::parameters::{Parameters, invalid};
@@ -15,9 +16,18 @@ const MAX_PIXELS: u64 = 100_000;
 pub struct Query {
     pub scope: Scope,
     pub mode: Mode,
-    pub format: Format,
+    pub shape: Shape,
+    /// Of the times in long and wide CSV.
+    pub zone: Option<TimeZone>,
     pub objects: Option<ObjectView>,
     pub now: Timestamp,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Shape {
+    Text(Format),
+    Wide,
+    Parquet,
 }
 
 pub enum Mode {
@@ -39,6 +49,25 @@ pub enum Mode {
         aggregate: Aggregate,
         intervals: Intervals,
     },
+}
+
+impl Mode {
+    pub fn direction(&self) -> Direction {
+        if let Self::Raw { raw, .. } = self { raw.direction } else { Direction::Forward }
+    }
+
+    pub fn is_computed(&self) -> bool {
+        self.grid_rows().is_some()
+    }
+
+    /// How many results there are, if every series has them for the same times.
+    pub fn grid_rows(&self) -> Option<usize> {
+        match self {
+            Self::AtTimes { times, .. } => Some(times.len()),
+            Self::Aggregate { intervals, .. } => Some(intervals.count() as usize),
+            _ => None,
+        }
+    }
 }
 
 /// Keeps the objects that pass a condition, and shows an attribute in place of each if one is named.
@@ -90,9 +119,7 @@ impl Query {
     pub fn parse(parameters: &Parameters) -> Result<Self, ApiError> {
         let (mut asked, now) = (Asked::new(parameters), Timestamp::now());
         let scope = asked.scope()?;
-        let formats = [("json", Some(Format::Json)), ("csv", Some(Format::Csv)), ("parquet", None)];
-        let format = asked.choice("format", &formats)?;
-        let format = format.ok_or_else(|| invalid("format", "parquet is not supported; take json or csv"))?;
+        let shape = shape(&mut asked)?;
         let modes: [(_, ParseMode); 5] = [
             ("raw", raw),
             ("last", last),
@@ -112,8 +139,39 @@ impl Query {
                 wants_numbers: !matches!(mode, Mode::Raw { .. } | Mode::Last(_)),
             }),
         };
-        asked.finish().map(|()| Self { scope, mode, format, objects, now })
+        if shape == Shape::Wide && !mode.is_computed() {
+            return Err(invalid(
+                "layout",
+                "wide needs a time grid: give a step, and mode=interpolated or aggregate",
+            ));
+        }
+        let zone = match shape {
+            Shape::Wide | Shape::Text(Format::LongCsv) => zone(&mut asked)?,
+            _ if !mode.is_computed() && parameters.all("tz").next().is_some() => {
+                return Err(invalid("tz", "only CSV with layout=long or wide has its times in a zone"));
+            }
+            _ => None,
+        };
+        asked.finish().map(|()| Self { scope, mode, shape, zone, objects, now })
     }
+}
+
+fn shape(asked: &mut Asked) -> Result<Shape, ApiError> {
+    let [json, simple, long] = [Format::Json, Format::SimpleCsv, Format::LongCsv].map(Shape::Text);
+    match asked.choice("format", &[("json", json), ("csv", simple), ("parquet", Shape::Parquet)])? {
+        Shape::Text(Format::SimpleCsv) => {
+            asked.choice("layout", &[("simple", simple), ("long", long), ("wide", Shape::Wide)])
+        }
+        Shape::Parquet if asked.text("layout")? == Some("long") => Ok(Shape::Parquet),
+        _ if asked.text("layout")?.is_some() => {
+            Err(invalid("layout", "only format=csv has a choice of layouts"))
+        }
+        shape => Ok(shape),
+    }
+}
+
+fn zone(asked: &mut Asked) -> Result<Option<TimeZone>, ApiError> {
+    asked.text("tz")?.map(time_zone).transpose().map_err(|cause| invalid("tz", cause))
 }
 
 fn raw(asked: &mut Asked, _: Timestamp) -> Result<Mode, ApiError> {
@@ -163,7 +221,7 @@ fn span(asked: &mut Asked, now: Timestamp) -> Result<[Timestamp; 2], ApiError> {
 /// As in OPC UA, no step or one of 0 makes one interval.
 fn intervals(asked: &mut Asked, now: Timestamp) -> Result<Intervals, ApiError> {
     let [start, end] = span(asked, now)?;
-    let zone = asked.text("tz")?.map(time_zone).transpose().map_err(|cause| invalid("tz", cause))?;
+    let zone = zone(asked)?;
     Ok(match asked.text("step")? {
         None | Some("0") => Intervals::one(start, end)?,
         Some(_) => {

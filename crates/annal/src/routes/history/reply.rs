@@ -6,18 +6,19 @@
 use std::io;
 use std::sync::Arc;
 
-use annal_historian::{Direction, Raw, Reader};
+use annal_historian::Reader;
 use annal_model::Samples;
-use annal_store::{Point, SeriesId, Store};
+use annal_store::{Point, SeriesId};
 use annal_wire::history::{Format, SampleWriter};
-use annal_wire::in_order::{self, Emit};
+use annal_wire::in_order::Emit;
 
-use super::plan::{Part, Portion, Read};
-use super::query::{Mode, Query};
-use crate::machine;
-use crate::routes::prometheus::parameters::invalid;
+use super::plan::{Part, PartSize, Read};
+use super::say_empty;
 use crate::server::error::ApiError;
 use crate::server::text_reply::{Encoding, PIECE_BYTES, Piece, TextReply};
+
+/// Its text fits in what a thread may write ahead of the reply.
+const PART: PartSize = PartSize { samples: 8 << 10, series: 512, pages: 1 };
 
 enum Beginning {
     Entry,
@@ -27,29 +28,20 @@ enum Beginning {
 /// Only the first of a part has a beginning.
 type Fragment = (Option<Beginning>, Piece);
 
-pub fn write(store: &Store, query: &Query, mut reply: TextReply) -> Result<(), ApiError> {
-    let read = Read { store, query, paths: &store.paths(&query.scope)? };
-    if matches!(query.mode, Mode::Raw { raw: Raw { after: Some(_), .. }, .. }) && read.paths.len() > 1 {
-        return Err(invalid("after", "each series has its own next page, so ask for one path"));
-    }
-    let (timeline, client_left, encoding) =
-        (store.timeline(), reply.out.shared_client_left(), reply.encoding);
-    let new_reader = || Reader::new(&timeline).cancelled_by(&client_left).at(query.now);
-    reply.put(query.format.opening());
-    let mut joiner = Joiner { reply, format: query.format, open: None, has_entry: false };
-    read.plan(&mut new_reader(), |parts| {
-        let new_writer = || {
-            let reader = new_reader().with_threads(machine::cores() / parts.len());
-            let mut writer = PartWriter::new(&read, reader, encoding);
-            move |part: &Part, emit: Emit<Fragment>| writer.write(part, emit)
-        };
-        match parts {
-            [only] => new_writer()(only, &mut |fragment| joiner.add(fragment)),
-            _ => in_order::pieces(parts, machine::cores(), new_writer, |fragment| Ok(joiner.add(fragment)?)),
-        }
-    })?;
+pub fn write(read: &Read, format: Format, mut reply: TextReply) -> Result<(), ApiError> {
+    let encoding = reply.encoding;
+    reply.put(format.opening());
+    let mut joiner = Joiner { reply, format, open: None, has_entry: false };
+    let new_writer = |reader| {
+        let mut writer = PartWriter::new(read, reader, format, encoding);
+        move |part: &Part, emit: Emit<Fragment>| writer.write(part, emit)
+    };
+    read.plan(PART, |parts| read.in_order(parts, new_writer, |fragment| joiner.add(fragment)))?;
     joiner.close_entry();
-    joiner.reply.put(query.format.closing());
+    joiner.reply.put(format.closing());
+    if !joiner.has_entry {
+        say_empty(joiner.reply.out);
+    }
     Ok(joiner.reply.finish()?)
 }
 
@@ -92,6 +84,7 @@ impl Joiner<'_> {
 struct PartWriter<'a> {
     read: &'a Read<'a>,
     reader: Reader<'a>,
+    format: Format,
     samples: SampleWriter,
     encoding: Encoding,
     results: Samples,
@@ -99,27 +92,29 @@ struct PartWriter<'a> {
 }
 
 impl<'a> PartWriter<'a> {
-    fn new(read: &'a Read<'a>, reader: Reader<'a>, encoding: Encoding) -> Self {
+    fn new(read: &'a Read<'a>, reader: Reader<'a>, format: Format, encoding: Encoding) -> Self {
         let mode = &read.query.mode;
-        let direction = if let Mode::Raw { raw, .. } = mode { raw.direction } else { Direction::Forward };
-        let is_computed = matches!(mode, Mode::AtTimes { .. } | Mode::Aggregate { .. });
-        let samples = SampleWriter::new(read.query.format, direction, is_computed);
-        Self { read, reader, samples, encoding, results: Samples::default(), text: Vec::new() }
+        let samples =
+            SampleWriter::new(format, mode.direction(), mode.is_computed()).in_zone(read.query.zone.clone());
+        Self { read, reader, format, samples, encoding, results: Samples::default(), text: Vec::new() }
     }
 
     fn write(&mut self, part: &Part, emit: Emit<Fragment>) -> Result<(), ApiError> {
-        let Self { read, reader, samples: writer, encoding, results, text } = self;
-        let (points, portion, beginning) = match part {
-            Part::Series(places) => (&read.points(places.clone())?[..], &Portion::Whole, Beginning::Entry),
-            Part::Portion(point, portion) => {
-                (std::slice::from_ref(&**point), portion, Beginning::SamplesOf(point.clone()))
+        let Self { read, reader, format, samples: writer, encoding, results, text } = self;
+        let beginning = match part {
+            Part::Series(_) => Beginning::Entry,
+            Part::Portion { point, follows_samples, .. } => {
+                if *follows_samples {
+                    writer.go_on_with(point);
+                }
+                Beginning::SamplesOf(point.clone())
             }
         };
-        let (format, has_entries) = (read.query.format, matches!(beginning, Beginning::Entry));
+        let has_entries = matches!(beginning, Beginning::Entry);
         let (mut beginning, mut has_samples) = (Some(beginning), false);
-        for point in points {
+        for point in read.points_of(part)?.iter() {
             let mut is_open = false;
-            let cut_after = read.read(reader, point, portion, results, |samples| {
+            let cut_after = read.read(reader, point, part.portion(), results, |samples| {
                 if std::mem::replace(&mut has_samples, true) {
                     text.extend_from_slice(format.separator().as_bytes());
                 }
