@@ -6,6 +6,7 @@ mod bulk;
 mod client;
 mod config;
 mod demo;
+mod export;
 mod iotdb;
 mod machine;
 mod query;
@@ -51,6 +52,13 @@ enum Command {
         #[command(flatten)]
         connection: client::Connection,
     },
+    /// Save history as CSV or Parquet
+    Export {
+        #[command(flatten)]
+        history: export::Args,
+        #[command(flatten)]
+        connection: client::Connection,
+    },
     /// Store files as objects
     Put {
         #[command(flatten)]
@@ -89,6 +97,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Demo(args) => demo::run(&args),
         Command::Query { query, connection } => query::run(query, &connection),
         Command::Sql { sql, connection } => sql::run(&sql, &connection),
+        Command::Export { history, connection } => export::run(&history, &connection),
         Command::Put { files, connection } => transfer::put::run(files, &connection),
         Command::Get { objects, connection } => transfer::get::run(objects, &connection),
         Command::Erase { objects, connection } => transfer::erase::run(objects, &connection),

@@ -5,7 +5,7 @@ mod admin;
 mod asked;
 mod columns;
 mod gate;
-mod history;
+pub mod history;
 mod influx;
 pub mod iotdb;
 mod live;

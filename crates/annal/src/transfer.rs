@@ -75,7 +75,7 @@ trait Job: Sync {
     fn size_bytes(&self) -> u64;
 }
 
-fn time(text: &str) -> Result<Timestamp, String> {
+pub fn time(text: &str) -> Result<Timestamp, String> {
     let relative = || Timestamp::from_millis(millis(text)?).ok_or("the years go from 1678 to 2261".into());
     text.parse().or_else(|_| relative())
 }
