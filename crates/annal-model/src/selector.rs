@@ -1,5 +1,7 @@
 //! Choosing series by their labels, as Prometheus does.
 
+use std::fmt::{self, Display};
+
 use crate::pattern::Pattern;
 use crate::{InvalidRegex, Labels};
 
@@ -20,7 +22,8 @@ pub enum MatchOp {
 #[derive(Clone, Debug)]
 pub struct Matcher {
     name: String,
-    negated: bool,
+    op: MatchOp,
+    value: String,
     pattern: Pattern,
 }
 
@@ -31,21 +34,17 @@ impl Matcher {
             MatchOp::Equal | MatchOp::NotEqual => Pattern::OneOf(vec![value.to_owned()]),
             MatchOp::Regex | MatchOp::NotRegex => Pattern::compile(value)?,
         };
-        Ok(Self {
-            name: name.to_owned(),
-            negated: matches!(op, MatchOp::NotEqual | MatchOp::NotRegex),
-            pattern,
-        })
+        Ok(Self { name: name.to_owned(), op, value: value.to_owned(), pattern })
     }
 
     /// Passes the series whose label `name` is `value`.
     pub fn equal(name: &str, value: &str) -> Self {
-        Self { name: name.to_owned(), negated: false, pattern: Pattern::OneOf(vec![value.to_owned()]) }
+        Self::new(name, MatchOp::Equal, value).expect("only a regular expression can be invalid")
     }
 
     /// Passes the series that have the label `name`.
     pub fn present(name: &str) -> Self {
-        Self { name: name.to_owned(), negated: false, pattern: Pattern::NotEmpty }
+        Self { name: name.to_owned(), op: MatchOp::Regex, value: ".+".to_owned(), pattern: Pattern::NotEmpty }
     }
 
     /// The label that it tests.
@@ -53,9 +52,19 @@ impl Matcher {
         &self.name
     }
 
+    /// How it compares.
+    pub fn op(&self) -> MatchOp {
+        self.op
+    }
+
+    /// The value or regular expression that it compares with.
+    pub fn value(&self) -> &str {
+        &self.value
+    }
+
     /// Whether a label with this value passes.
     pub fn matches(&self, value: &str) -> bool {
-        self.negated != self.pattern.matches(value)
+        matches!(self.op, MatchOp::NotEqual | MatchOp::NotRegex) != self.pattern.matches(value)
     }
 
     /// If they are known, all the values whose result differs from that of a missing label.
@@ -79,12 +88,30 @@ impl Matcher {
 
     /// About how much memory it takes.
     pub fn memory_bytes(&self) -> usize {
-        match &self.pattern {
-            Pattern::OneOf(values) => values.iter().map(|value| size_of::<String>() + value.len()).sum(),
-            Pattern::NotEmpty => 0,
-            Pattern::StartsWith(text) | Pattern::EndsWith(text) | Pattern::Contains(text) => text.len(),
-            Pattern::Regex { regex, .. } => regex.memory_bytes(),
-        }
+        self.value.len()
+            + match &self.pattern {
+                Pattern::OneOf(values) => values.iter().map(|value| size_of::<String>() + value.len()).sum(),
+                Pattern::NotEmpty => 0,
+                Pattern::StartsWith(text) | Pattern::EndsWith(text) | Pattern::Contains(text) => text.len(),
+                Pattern::Regex { regex, .. } => regex.memory_bytes(),
+            }
+    }
+}
+
+impl PartialEq for Matcher {
+    fn eq(&self, other: &Self) -> bool {
+        (&self.name, self.op, &self.value) == (&other.name, other.op, &other.value)
+    }
+}
+
+impl Display for MatchOp {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Equal => "=",
+            Self::NotEqual => "!=",
+            Self::Regex => "=~",
+            Self::NotRegex => "!~",
+        })
     }
 }
 
@@ -110,5 +137,17 @@ impl Selector {
                 Labels::decode(labels).find(|label| label.0 == matcher.name).map_or("", |label| label.1),
             )
         })
+    }
+}
+
+/// For people. It is valid PromQL unless a value has unusual control characters.
+impl Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let spell = |Matcher { name, op, value, .. }: &Matcher| {
+            let is_plain = name.chars().all(|it| it.is_ascii_alphanumeric() || it == '_')
+                && !name.starts_with(char::is_numeric);
+            if is_plain { format!("{name}{op}{value:?}") } else { format!("{name:?}{op}{value:?}") }
+        };
+        write!(f, "{{{}}}", self.0.iter().map(spell).collect::<Vec<_>>().join(", "))
     }
 }

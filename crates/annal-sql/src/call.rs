@@ -12,7 +12,7 @@ use crate::insert::{Insert, Written};
 use crate::rows::Rows;
 use crate::select::{self, TimeFilter};
 use crate::syntax::{self, Expr, Item, Op, Select};
-use crate::{databases, schema, show};
+use crate::{databases, schema, show, ttl};
 
 /// One request's store and limits.
 #[derive(Clone, Copy)]
@@ -71,7 +71,8 @@ impl<'a> Statement<'a> {
         use syntax::Statement::*;
         match self.tree {
             Select(_) | Show(_) => Effect::Read,
-            Insert(_) | CreateDatabase(_) | CreateSeries(_) => Effect::Write,
+            Insert(_) | CreateDatabase(_, None) | CreateSeries(_) => Effect::Write,
+            CreateDatabase(_, Some(_)) | SetTtl(..) => Effect::Administer,
             Delete { .. } | DropDatabases(_) | DropSeries(_) => Effect::Delete,
             Flush => Effect::Upkeep,
         }
@@ -112,7 +113,11 @@ impl<'a> Call<'a> {
             Delete { patterns, filter } => {
                 self.delete(patterns, TimeFilter::only(filter.as_ref(), "DELETE")?.range())?;
             }
-            CreateDatabase(path) => self.create_database(&path)?,
+            CreateDatabase(path, keep) => {
+                self.create_database(&path)?;
+                keep.map_or(Ok(()), |keep| ttl::set(self.store, &(&path).into(), Some(keep)))?;
+            }
+            SetTtl(pattern, keep) => ttl::set(self.store, &pattern, keep)?,
             DropDatabases(patterns) => self.drop_databases(&patterns)?,
             CreateSeries(definitions) => self.create_series(&definitions)?,
             DropSeries(patterns) => self.drop_series(patterns)?,

@@ -8,6 +8,7 @@ use annal_store::Store;
 
 use crate::error::{Code, Result};
 use crate::schema::{self, DECLARING};
+use crate::ttl;
 
 const PROPERTY: &str = "iotdb/database/";
 const MAX_PATH_BYTES: usize = 1024;
@@ -99,6 +100,7 @@ pub(crate) fn drop(store: &Store, patterns: &[PathPattern]) -> Result<()> {
         let itself = PathPattern::from(&path);
         let under = itself.steps().iter().cloned().chain([Step::Many]).collect();
         store.drop_series(&schema::changeable(store, vec![itself, under])?)?;
+        ttl::unset_under(store, &path)?;
         store.set_property(&format!("{PROPERTY}{path}"), None)?;
     }
     Ok(())

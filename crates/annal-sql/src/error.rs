@@ -37,6 +37,8 @@ pub enum Code {
     IllegalPath,
     Overloaded,
     Unavailable,
+    /// The rest of the write was stored.
+    Expired,
     Syntax,
     Semantic,
     OverLimit,
@@ -62,6 +64,7 @@ impl Code {
             Self::NoSuchPath => 508,
             Self::IllegalPath => 509,
             Self::Overloaded | Self::Unavailable => 606,
+            Self::Expired => 607,
             Self::Syntax => 700,
             Self::Semantic => 701,
             Self::OverLimit | Self::TimedOut => 708,

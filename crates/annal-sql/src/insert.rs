@@ -7,6 +7,7 @@ use std::fmt::Display;
 
 use annal_model::{Quality, Samples, Settings, TimeRange, Timestamp, TreePath, Value};
 use annal_store::{Batch, Direction, Name, NameHash, Naming, OnConflict, SeriesId, Store, Unnamed};
+use annal_wire::intake::{EXPIRED, Outcome};
 use annal_wire::refusals::{Refusals, abridged};
 use indexmap::IndexSet;
 
@@ -57,8 +58,12 @@ impl Written {
         if self.refusals.is_empty() {
             return Ok(());
         }
-        let is_path = self.refusals.counts().all(|(reason, _)| reason == "illegal_path");
-        Err(if is_path { Code::IllegalPath } else { Code::PartlyRefused }.because(&self.refusals))
+        let code = match self.refusals.counts().collect::<Vec<_>>()[..] {
+            [("illegal_path", _)] => Code::IllegalPath,
+            [(EXPIRED, _)] => Code::Expired,
+            _ => Code::PartlyRefused,
+        };
+        Err(code.because(&self.refusals))
     }
 }
 
@@ -187,8 +192,10 @@ impl<'a> Insert<'a> {
                 }
             }
         }
-        store.write_with(&batch, store.upload(), OnConflict::Overwrite)?;
-        Ok(Written { samples: batch.len() as u64, refusals: self.refusals })
+        let mut outcome =
+            Outcome { samples: batch.len() as u64, refusals: self.refusals, ..Outcome::default() };
+        outcome.settle(store.write_with(&batch, store.upload(), OnConflict::Overwrite))?;
+        Ok(Written { samples: outcome.samples, refusals: outcome.refusals })
     }
 
     fn targets(&self, store: &Store) -> Result<Vec<Target>> {

@@ -31,6 +31,7 @@ mod select;
 mod series;
 mod show;
 mod syntax;
+mod ttl;
 mod types;
 
 pub use block::{Block, Column};

@@ -13,6 +13,7 @@ use crate::error::Result;
 use crate::rows::{Heading, Plan, Rows, Shape};
 use crate::series::{self, Origin, Series};
 use crate::syntax::{Search, Show, Slice, Subject};
+use crate::ttl;
 use crate::types::DataType::{self, Int32, Int64, Text};
 
 /// The release of IoTDB whose statements and replies these follow. Clients choose their behaviour by it.
@@ -63,6 +64,13 @@ pub(crate) fn list(call: &Call<'_>, show: &Show) -> Result<Rows> {
             Subject::Devices { with_database } => devices(cx, show, pattern, with_database)?,
             Subject::ChildPaths | Subject::ChildNodes => children(cx, show)?,
             Subject::Databases => databases(cx, show, pattern)?,
+            Subject::Ttl => {
+                let mut table = Table::of_texts(["Device", "TTL(ms)"]);
+                for (pattern, keep) in show.rows.of(ttl::rules(call.store, show.pattern.as_ref())) {
+                    table.push(cx, &[text(pattern), text(ttl::spell(keep))])?;
+                }
+                table
+            }
             Subject::Version => {
                 let mut table = Table::of_texts(["Version", "BuildInfo"]);
                 table
@@ -163,7 +171,7 @@ fn devices(cx: &mut Context<'_>, show: &Show, pattern: &PathPattern, with_databa
     for device in show.rows.of(devices) {
         let mut row = vec![text(device.as_str())];
         row.extend(with_database.then(|| databases.of(&device).map_or(NULL, |path| text(path.as_str()))));
-        row.extend([text("false"), NULL, text("INF")]);
+        row.extend([text("false"), NULL, text(ttl::spell(ttl::of_device(cx.call.store, &device)))]);
         table.push(cx, &row)?;
     }
     Ok(table)

@@ -14,14 +14,14 @@ use std::time::Instant;
 
 use annal_codec::Malformed;
 use annal_codec::raw::Reader;
-use annal_model::Timestamp;
+use annal_model::{TimeRange, Timestamp};
 use parking_lot::Mutex;
 
 use crate::batch::Batch;
 use crate::error::{Error, Result};
 use crate::follow::Feed;
 use crate::head::Head;
-use crate::ids::Sequence;
+use crate::ids::{IdSet, Sequence};
 use crate::log::{LogWriter, Record, RecordKind};
 use crate::pack::{Fill, Packs};
 use crate::shared::Shared;
@@ -116,6 +116,14 @@ impl Shared {
         self.commit_if(record, || true).map(drop)
     }
 
+    pub fn commit_delete(&self, tombstone: &Tombstone) -> Result<()> {
+        self.commit(Some((RecordKind::Delete, tombstone.encode())))
+    }
+
+    pub fn delete_range(&self, tracks: IdSet, range: TimeRange) -> Result<()> {
+        self.commit_delete(&Tombstone::of_range(Sequence(0), range, tracks))
+    }
+
     /// Like [`Self::commit`], if `is_wanted` holds at the moment when the record takes its place among the others.
     pub fn commit_if(
         &self,
@@ -190,6 +198,7 @@ impl Shared {
             }
             head.log_bytes += log_bytes;
             self.files.room.data.unflushed_bytes.fetch_add((head.bytes() - bytes_before) as u64, Relaxed);
+            self.maintenance.retired.watch(&head);
             self.note_head_size(&head);
         }
         drop(head);

@@ -54,6 +54,14 @@ pub enum Error {
     Invalid(String),
     #[error("{0} is outside of what this token is confined to")]
     Forbidden(String),
+    #[error("{0}")]
+    Expired(crate::Expired),
+    #[error("retention removed an empty series while it was being written to; send the write again")]
+    Retired,
+    #[error(
+        "the store takes {used_bytes} bytes, and this write would pass its quota of {quota_bytes}; delete data, shorten a retention or raise the quota"
+    )]
+    QuotaFull { used_bytes: u64, quota_bytes: u64 },
     #[error("writes come faster than the disk takes them; retry shortly")]
     Overloaded,
     #[error(
@@ -84,13 +92,17 @@ impl Error {
     /// What the caller should do.
     pub fn remedy(&self) -> Remedy {
         match self {
-            Self::Invalid(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
-            Self::Forbidden(_) => Remedy::Forbidden,
+            Self::Invalid(_) | Self::Expired(_) | Self::StorageGroups { .. } => Remedy::FixRequest,
             Self::Taken(_) | Self::Conflict { .. } => Remedy::Conflict,
-            Self::DiskFull { .. } => Remedy::Retry,
-            Self::InUse | Self::Io { .. } | Self::Locked { .. } | Self::Overloaded | Self::Closed => {
-                Remedy::Retry
-            }
+            Self::InUse
+            | Self::Retired
+            | Self::DiskFull { .. }
+            | Self::QuotaFull { .. }
+            | Self::Io { .. }
+            | Self::Locked { .. }
+            | Self::Overloaded
+            | Self::Closed => Remedy::Retry,
+            Self::Forbidden(_) => Remedy::Forbidden,
             Self::Damaged { .. }
             | Self::UnknownVersion { .. }
             | Self::ManifestLost { .. }

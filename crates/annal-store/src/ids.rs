@@ -10,6 +10,8 @@ use annal_codec::raw::{Reader, put_varint};
 pub(crate) type IdSet = roaring::RoaringTreemap;
 
 pub(crate) const SERIES_ID_BITS: u32 = 48;
+/// The bit that marks a track of exemplars, in the upper half of its number.
+const EXEMPLARS_HIGH: u32 = 1 << (SERIES_ID_BITS - 32);
 const MAX_LISTED_IDS: usize = 64;
 
 /// Names one series in one store. Never reused.
@@ -39,6 +41,19 @@ impl Track {
 
     pub fn exemplars(series: SeriesId) -> Self {
         Self(series.0 | 1 << SERIES_ID_BITS)
+    }
+
+    /// Both tracks of each of these series.
+    pub fn all_of(series: &IdSet) -> IdSet {
+        series | IdSet::from_bitmaps(series.bitmaps().map(|(high, low)| (high | EXEMPLARS_HIGH, low.clone())))
+    }
+
+    /// The series that these tracks belong to.
+    pub fn series_of(tracks: &IdSet) -> IdSet {
+        let of_one = |(high, low): (u32, &roaring::RoaringBitmap)| {
+            IdSet::from_bitmaps([(high & !EXEMPLARS_HIGH, low.clone())])
+        };
+        tracks.bitmaps().map(of_one).fold(IdSet::new(), |all, part| all | part)
     }
 
     pub fn series(self) -> SeriesId {

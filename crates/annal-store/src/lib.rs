@@ -44,6 +44,7 @@ mod pack;
 mod read;
 mod recovery;
 mod resolve;
+mod retention;
 mod room;
 mod search;
 mod segment;
@@ -66,6 +67,9 @@ pub use options::{Options, Tuning};
 pub use pack::{MAX_OBJECT_BYTES, Upload};
 pub use read::{Listing, Objects, Reader, Run, Selection, Timeline, TimelineReader, Totals};
 pub use resolve::{Name, Naming, Unnamed};
+pub use retention::{
+    Admission, Clock, Expired, Keep, Loss, Preview, Quota, Retention, Rule, SystemClock, Target,
+};
 pub use search::Matches;
 pub use segment::{Direction, Summary};
 pub use stats::Stats;

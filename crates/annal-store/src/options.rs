@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::disk::{Disk, OsDisk};
+use crate::retention::{Clock, Retention, SystemClock};
 
 const MIB: usize = 1 << 20;
 /// Well inside what the head can address.
@@ -28,6 +29,10 @@ pub struct Options {
     /// Whether threads flush and compact by themselves. If not, a write that finds the head full
     /// flushes it, and the caller calls [`Store::maintain`](crate::Store::maintain).
     pub background: bool,
+    /// What is kept. [`Store::set_retention`](crate::Store::set_retention) changes it.
+    pub retention: Retention,
+    /// Tells retention the time.
+    pub clock: Arc<dyn Clock>,
     /// Where files are.
     pub disk: Arc<dyn Disk>,
     /// Keys the hashes of series names.
@@ -45,6 +50,8 @@ impl Default for Options {
             object_threshold_bytes: 100_000,
             objects_folder: None,
             background: true,
+            retention: Retention::default(),
+            clock: Arc::new(SystemClock),
             disk: Arc::new(OsDisk),
             seed: std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), ()),
             tuning: Tuning::default(),
@@ -98,10 +105,6 @@ impl Options {
     /// How many samples a follower may fall behind. Each takes 16 bytes.
     pub(crate) fn feed_rows(&self) -> usize {
         (self.memory_bytes / 512).min(2 << 20)
-    }
-
-    pub(crate) fn small_pack_bytes(&self) -> u64 {
-        self.tuning.pack_bytes / 64
     }
 
     pub(crate) fn cache_bytes(&self) -> usize {

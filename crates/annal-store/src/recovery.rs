@@ -18,6 +18,7 @@ use crate::names::NameHasher;
 use crate::object::ObjectSeries;
 use crate::options::Options;
 use crate::pack::{Packs, Pool, volume};
+use crate::retention::Keeper;
 use crate::segment::Segments;
 use crate::shared::{Manifests, Shared, View};
 
@@ -83,6 +84,7 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
         object_series: ObjectSeries::new(&manifest.object_series),
         claims: Default::default(),
         maintenance: Default::default(),
+        retention: Keeper::new(&options, created),
         meters: Default::default(),
         closing: false.into(),
         view: RwLock::new(Arc::new(view)),

@@ -21,6 +21,7 @@ use crate::names::{NameHasher, Names};
 use crate::object::{Claims, ObjectSeries};
 use crate::options::Options;
 use crate::pack::{Packs, Pool};
+use crate::retention::Keeper;
 use crate::segment::Segments;
 use crate::stats::Meters;
 use crate::tombstone::Tombstone;
@@ -36,6 +37,7 @@ pub(crate) struct Shared {
     pub object_series: ObjectSeries,
     pub claims: Claims,
     pub maintenance: Maintenance,
+    pub retention: Keeper,
     pub meters: Meters,
     pub feed: Arc<Mutex<Feed>>,
     pub closing: AtomicBool,

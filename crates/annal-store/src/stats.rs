@@ -1,7 +1,7 @@
 //! What the store can say about itself.
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use annal_histogram::{Histogram, Snapshot};
 
@@ -10,7 +10,7 @@ use crate::shared::Shared;
 /// The store's figures at one moment. Counts of events and timings are since it was opened.
 #[derive(Clone, Debug)]
 pub struct Stats {
-    /// Series ever created.
+    /// Series in the catalog.
     pub series: u64,
     /// Series written lately.
     pub active_series: u64,
@@ -52,6 +52,14 @@ pub struct Stats {
     pub is_disk_full: bool,
     /// Deletes that compaction has yet to carry out.
     pub pending_deletes: u64,
+    /// The quota, if there is one.
+    pub quota_bytes: Option<u64>,
+    /// By how much the system's clock is ahead of the one that retention goes by. See [`Clock`](crate::Clock).
+    pub clock_doubt: Duration,
+    /// Samples that retention has taken off the disk.
+    pub samples_expired: u64,
+    /// Samples that were taken off it to stay under the quota.
+    pub samples_evicted: u64,
     /// Damaged or missing files found. Each is named in the process's log.
     pub damage_found: u64,
     /// Flushes and merges that failed in the background, to be tried again.
@@ -64,10 +72,19 @@ pub struct Stats {
     pub compaction: Snapshot,
 }
 
+impl Stats {
+    /// The size of its files, as the quota counts it.
+    pub fn stored_bytes(&self) -> u64 {
+        self.log_bytes + self.catalog_bytes + self.segment_bytes + self.pack_bytes
+    }
+}
+
 #[derive(Default)]
 pub(crate) struct Meters {
     pub samples_written: AtomicU64,
     pub objects_written: AtomicU64,
+    pub samples_expired: AtomicU64,
+    pub samples_evicted: AtomicU64,
     pub background_failures: AtomicU64,
     pub fsync: Histogram,
     pub flush: Histogram,
@@ -84,7 +101,7 @@ impl Shared {
         let of_heads =
             |figure: fn(&crate::head::Head) -> u64| view.heads.iter().map(|head| figure(&head.read())).sum();
         Stats {
-            series: catalog.series_count(),
+            series: catalog.live_series_count().unwrap_or(catalog.series_count()),
             active_series: self.names.len() as u64,
             max_active_series: self.options.active_series_limit() as u64,
             samples_written: self.meters.samples_written.load(Relaxed),
@@ -105,6 +122,10 @@ impl Shared {
             disk_spare_bytes: self.files.room.data.spare_bytes(),
             is_disk_full: self.files.room.is_full(),
             pending_deletes: view.tombstones.len() as u64 + of_heads(|head| head.tombstones.len() as u64),
+            quota_bytes: self.retention.policy().given.quota.map(|quota| quota.bytes),
+            clock_doubt: self.retention.clock.doubt(),
+            samples_expired: self.meters.samples_expired.load(Relaxed),
+            samples_evicted: self.meters.samples_evicted.load(Relaxed),
             damage_found: self.files.damage_found.load(Relaxed),
             background_failures: self.meters.background_failures.load(Relaxed),
             fsync: self.meters.fsync.snapshot(),

@@ -12,8 +12,7 @@ use crate::batch::Batch;
 use crate::confine::Confined;
 use crate::error::{Error, Result};
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
-use crate::log::RecordKind;
-use crate::maintenance::{Diligence, Erased};
+use crate::maintenance::{Diligence, Erased, Urgency};
 use crate::names::{NameHash, NameHasher};
 use crate::object::{OnConflict, Placed};
 use crate::options::Options;
@@ -55,6 +54,7 @@ impl Store {
         let life =
             Life { shared: shared.clone(), threads: Mutex::default(), folder_lock: Mutex::new(Some(lock)) };
         let store = Self { shared, confined: None, life: Arc::new(life) };
+        store.shared.start_retention()?;
         if store.shared.options.background {
             store.shared.start_background(&mut store.life.threads.lock())?;
         }
@@ -105,6 +105,7 @@ impl Store {
 
     /// Returns once the whole batch is durable and readable. After an error, a restart may show
     /// all of the batch or none of it. It [refuses](OnConflict::Refuse) to replace an object.
+    /// After [`Error::Expired`], all rows but those too old for their retention are stored.
     pub fn write(&self, batch: &Batch) -> Result<()> {
         self.write_with(batch, self.upload(), OnConflict::Refuse).map(drop)
     }
@@ -125,10 +126,9 @@ impl Store {
         if series.is_empty() || range.is_empty() {
             return Ok(());
         }
-        let tracks = [Track::samples, Track::exemplars]
-            .into_iter()
-            .flat_map(|track| series.iter().map(move |&id| track(id).0));
-        self.commit_delete(&Tombstone::of_range(Sequence(0), range, tracks.collect()))
+        let tracks = Track::all_of(&series.iter().map(|id| id.0).collect());
+        self.shared.delete_before_spared(&tracks, range)?;
+        self.shared.delete_range(tracks, range)
     }
 
     /// Durably removes single samples, given in any order, in one commit.
@@ -142,12 +142,8 @@ impl Store {
         if samples.is_empty() {
             Ok(())
         } else {
-            self.commit_delete(&Tombstone::of_samples(Sequence(0), samples))
+            self.shared.commit_delete(&Tombstone::of_samples(Sequence(0), samples))
         }
-    }
-
-    fn commit_delete(&self, tombstone: &Tombstone) -> Result<()> {
-        self.shared.commit(Some((RecordKind::Delete, tombstone.encode())))
     }
 
     /// Removes from every file whatever these or any dropped series had in `range` that has been deleted or replaced,
@@ -159,8 +155,7 @@ impl Store {
         let deleted =
             self.timeline().sources.tombstones.iter().fold(IdSet::new(), |all, it| all | &it.tracks);
         let dropped = &deleted - self.shared.catalog.view().roster(&deleted)?.defined;
-        let tracks = series.iter().flat_map(|&id| [Track::samples(id).0, Track::exemplars(id).0]);
-        self.shared.erase(&(tracks.collect::<IdSet>() | dropped), range)
+        self.shared.erase(&(Track::all_of(&series.iter().map(|id| id.0).collect()) | dropped), range)
     }
 
     /// Finds the series that pass any of the selectors, to read their samples in `range`.
@@ -207,7 +202,7 @@ impl Store {
         self.shared.flush()
     }
 
-    /// Flushes, carries out deletes, and merges files until they are as few and as small as is reasonable.
+    /// Flushes, carries out deletes and retention, and merges files until they are as few and as small as is reasonable.
     /// Replaced files are removed, unless a [`Selection`] still holds them.
     pub fn compact(&self) -> Result<()> {
         self.flush()?;
@@ -217,14 +212,16 @@ impl Store {
         manifest.files().for_each(|file| file.forgive());
         // It would hold the files that are about to be replaced.
         drop(manifest);
+        self.shared.expire(Urgency::Thorough)?;
         let thorough = Diligence::Thorough { sequence, changes };
         self.shared.compact(thorough)?;
         self.shared.drop_hidden_samples(&self.shared.object_series.all(), TimeRange::ALL, false)?;
         self.shared.compact(thorough)
     }
 
-    /// Does the merges that the background threads would.
+    /// Does the merges and the retention that the background threads would.
     pub fn maintain(&self) -> Result<()> {
+        self.shared.retain()?;
         self.shared.compact(Diligence::Routine)
     }
 
@@ -240,7 +237,12 @@ impl Store {
         self.life.stop_background();
         self.shared.wait_for_merges();
         self.shared.pool.close_all();
-        folder_lock.take().map_or(Ok(()), |_held| self.shared.flush())
+        folder_lock.take().map_or(Ok(()), |_held| {
+            self.shared.note_clock(true);
+            self.shared.flush()?;
+            // A flush with nothing in the log leaves the catalog's changes.
+            self.shared.seal_catalog()
+        })
     }
 }
 

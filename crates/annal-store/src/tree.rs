@@ -228,6 +228,7 @@ impl Store {
         if !is_dry_run {
             writer.rename(renames.iter().map(|(id, labels)| (*id, labels.encoded())).collect())?;
             self.shared.names.forget(&ids);
+            self.shared.retention.forget_groups();
             drop(writer);
             self.write(&Batch::default())?;
         }

@@ -2,7 +2,10 @@
 
 use annal_store::{Batch, NameHash, SeriesId, Unnamed};
 
-use crate::refusals::Refusals;
+use crate::refusals::{Refusals, abridged};
+
+/// The reason for refusing what is older than its retention.
+pub const EXPIRED: &str = "expired";
 
 /// A long request is committed in parts of about this many bytes, so that memory stays in proportion to its size.
 pub(crate) const COMMIT_BYTES: usize = 4 << 20;
@@ -29,6 +32,18 @@ pub struct Outcome {
     pub exemplars: u64,
     /// What was not stored.
     pub refusals: Refusals,
+}
+
+impl Outcome {
+    /// Takes the result of writing rows that have been counted, and counts those that had expired as refused instead.
+    pub fn settle<T>(&mut self, written: annal_store::Result<T>) -> annal_store::Result<()> {
+        let Err(annal_store::Error::Expired(expired)) = written else { return written.map(drop) };
+        self.samples -= expired.rows - expired.histograms - expired.exemplars;
+        self.histograms -= expired.histograms;
+        self.exemplars -= expired.exemplars;
+        self.refusals.add(EXPIRED, expired.rows, || abridged(expired.example));
+        Ok(())
+    }
 }
 
 /// What the labels of a series or an exemplar may not exceed.

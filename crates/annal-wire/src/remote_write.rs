@@ -139,7 +139,7 @@ impl Receiver {
                 }
             }
         }
-        store.write(&self.batch)?;
+        intake.outcome.settle(store.write(&self.batch))?;
         self.batch.clear();
         Ok(intake.outcome)
     }
@@ -232,7 +232,7 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
     #[inline(always)]
     fn commit_if_large(&mut self, batch: &mut Batch, store: &Store) -> Result<(), Error> {
         if self.uncommitted_bytes >= COMMIT_BYTES {
-            store.write(batch)?;
+            self.outcome.settle(store.write(batch))?;
             batch.clear();
             self.uncommitted_bytes = 0;
         }

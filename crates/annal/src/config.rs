@@ -16,6 +16,7 @@ use serde::Deserialize;
 
 use crate::access::entries;
 use crate::machine;
+use crate::retention::settings::{self, Length, WhenFull};
 use crate::token::Token;
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(32);
@@ -51,6 +52,22 @@ pub struct Config {
     /// The least severe messages to print [default: info]
     #[arg(long, value_name = "LEVEL")]
     pub log_level: LogLevel,
+
+    /// How long samples and objects are kept where no rule says otherwise, such as 90d or 10y [default: forever]
+    #[arg(long, value_name = "LENGTH", help_heading = "Retention")]
+    retention: Length,
+    #[arg(skip)]
+    retention_rules: Vec<settings::Table>,
+    /// The most that the store's files may take [default: no limit]
+    #[arg(long, value_name = "SIZE", help_heading = "Retention")]
+    quota: Option<ByteSize>,
+    /// What happens at the quota [default: refuse]
+    #[arg(long, value_name = "ACTION", help_heading = "Retention")]
+    when_full: Option<WhenFull>,
+    /// The four settings above, checked.
+    #[arg(skip)]
+    #[serde(skip)]
+    pub kept: annal_store::Retention,
 
     /// The folder of packs, which may be on another volume [default: packs, in the data folder]
     #[arg(long, value_name = "DIR", help_heading = "Objects")]
@@ -182,6 +199,11 @@ impl Default for Config {
             storage_groups: None,
             lookback_seconds: NonZeroU32::new(300).expect("it is not zero"),
             log_level: LogLevel::Info,
+            retention: Length::default(),
+            retention_rules: Vec::new(),
+            quota: None,
+            when_full: None,
+            kept: Default::default(),
             objects_dir: None,
             object_threshold: ByteSize(store.object_threshold_bytes as u64),
             pack_size: ByteSize(store.tuning.pack_bytes),
@@ -272,6 +294,7 @@ impl Config {
             memory_bytes: bytes(self.memory) / 8 * 7,
             max_active_series: self.max_active_series,
             storage_groups: self.storage_groups.map(u32::from),
+            retention: self.kept.clone(),
             objects_folder: self.objects_dir.clone(),
             object_threshold_bytes: bytes(self.object_threshold),
             tuning: annal_store::Tuning { pack_bytes: self.pack_size.as_u64(), ..Default::default() },
@@ -382,6 +405,8 @@ impl Flags {
             bail!("{key} is 0, which would refuse everything; for no practical limit, give a large number");
         }
         config.lines = config.line_options()?;
+        config.kept =
+            settings::gather(config.retention, &config.retention_rules, config.quota, config.when_full)?;
         config.flags = self.0;
         Ok(config)
     }

@@ -10,6 +10,7 @@ mod export;
 mod iotdb;
 mod machine;
 mod query;
+mod retention;
 mod routes;
 mod server;
 mod sql;
@@ -80,6 +81,8 @@ enum Command {
         #[command(flatten)]
         connection: client::Connection,
     },
+    /// Show, try and change how long a server keeps data
+    Retention(retention::command::Args),
     /// Show a running server's figures and timings
     Stats(client::Connection),
     /// Send a made-up load to a server, then read it back and compare every bit
@@ -101,6 +104,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Put { files, connection } => transfer::put::run(files, &connection),
         Command::Get { objects, connection } => transfer::get::run(objects, &connection),
         Command::Erase { objects, connection } => transfer::erase::run(objects, &connection),
+        Command::Retention(args) => retention::command::run(args),
         Command::Stats(connection) => Ok(io::stdout().write_all(connection.get(routes::STATS)?.as_bytes())?),
         Command::Bench { connection, load } => {
             annal_load::run(&load, &connection.url, connection.authorization()?.as_deref())

@@ -16,6 +16,7 @@ mod points;
 pub mod prometheus;
 mod remote_read;
 mod remote_write;
+pub mod retention;
 mod stats;
 mod tree;
 
@@ -49,6 +50,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .merge(prometheus::routes())
         .merge(history::routes())
         .merge(tree::routes())
+        .merge(retention::routes())
         .route("/api/v1/live", get(live::handle))
         .merge(iotdb::routes())
         .merge(access::routes())

@@ -36,7 +36,7 @@ use crate::access::audit::Audit;
 use crate::access::{Caller, Tokens, reload};
 use crate::config::Config;
 use crate::iotdb::sessions;
-use crate::{machine, routes};
+use crate::{machine, retention, routes};
 
 /// How long requests in progress get to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
@@ -162,6 +162,7 @@ async fn serve(
     if let Some(listener) = &iotdb_listener {
         info!("IoTDB's sessions are on {}", listener.local_addr()?);
     }
+    retention::record_at_start(&server);
     tokio::spawn(reload::attend(server.clone(), hangups));
     prepare(&server, address, &|| _ = ready.get_or_init(|| routes::ready(&server)))?;
     info!("ready on http://{address}");

@@ -4,6 +4,7 @@ use std::cmp::Ordering;
 use std::sync::Arc;
 
 use annal_model::{PathPattern, Step, TreePath};
+use annal_store::Keep;
 use regex::Regex;
 
 use super::Span;
@@ -15,8 +16,13 @@ pub(crate) enum Statement<'a> {
     Select(Box<Select>),
     Show(Show),
     Insert(Values<'a>),
-    Delete { patterns: Vec<PathPattern>, filter: Option<Expr> },
-    CreateDatabase(TreePath),
+    Delete {
+        patterns: Vec<PathPattern>,
+        filter: Option<Expr>,
+    },
+    CreateDatabase(TreePath, Option<Keep>),
+    /// Without a length, it is `UNSET TTL`.
+    SetTtl(PathPattern, Option<Keep>),
     DropDatabases(Vec<PathPattern>),
     CreateSeries(Vec<Definition>),
     DropSeries(Vec<PathPattern>),
@@ -117,6 +123,7 @@ pub(crate) enum Subject {
     ChildPaths,
     ChildNodes,
     Databases,
+    Ttl,
     Version,
 }
 

@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use annal_model::{PathPattern, TreePath};
+use annal_store::Keep;
 
 use super::ast::*;
 use super::state::State;
@@ -16,7 +17,7 @@ use crate::types::DataType;
 peg::parser! {
     pub(super) grammar sql(state: &State<'_>) for str {
         pub rule statement() -> Statement<'input>
-            = _ statement:(select() / show() / insert() / delete() / create() / flush() / other())
+            = _ statement:(select() / show() / insert() / delete() / create() / set_ttl() / flush() / other())
               t(";")? end() { statement }
 
         pub rule is_insert() = _ k("INSERT") [_]*
@@ -260,6 +261,8 @@ peg::parser! {
               { (Subject::Databases, pattern, None) }
             / when(!is_count) k("CHILD") subject:(k("PATHS") { Subject::ChildPaths } / k("NODES") { Subject::ChildNodes })
               pattern:pattern()? { (subject, pattern, None) }
+            / when(!is_count) pattern:(k("ALL") k("TTL") { None } / k("TTL") k("ON") it:pattern() { Some(it) })
+              { (Subject::Ttl, pattern, None) }
             / when(!is_count) k("VERSION") { (Subject::Version, None, None) }
         rule when(holds: bool) = quiet!{ {? if holds { Ok(()) } else { Err("") } } }
         rule storage_group() = quiet!{ k("STORAGE") } k("GROUP")
@@ -285,7 +288,8 @@ peg::parser! {
         rule drop() = k("DELETE") / k("DROP")
         rule create() -> Statement<'input>
             = (k("CREATE") database() / quiet!{ k("SET") } storage_group() k("TO")) path:path()
-              lacks(<k("WITH")>, "a property of a database, such as TTL,") { Statement::CreateDatabase(path) }
+              keep:(k("WITH") k("TTL") t("=") it:ttl() { it })?
+              lacks(<k("WITH") / t(",")>, "a property of a database other than TTL") { Statement::CreateDatabase(path, keep) }
             / k("CREATE") k("TIMESERIES") lacks(<k("OF") / k("USING")>, "a template") path:spelled_path() definition:definition()
               { Statement::CreateSeries(vec![Definition { path: path.to_owned(), ..definition }]) }
             / k("CREATE") k("ALIGNED") k("TIMESERIES") device:spelled_path()
@@ -302,18 +306,21 @@ peg::parser! {
         rule pairs(kind: &'static str) -> BTreeMap<String, String>
             = pairs:(k(kind) it:bracketed(<key:label() t("=") value:label() { (key, value) }>) { it })?
               { pairs.into_iter().flatten().collect() }
+        rule set_ttl() -> Statement<'input>
+            = quiet!{ k("SET") } k("TTL") k("TO") pattern:pattern() keep:ttl() { Statement::SetTtl(pattern, Some(keep)) }
+            / quiet!{ k("UNSET") } k("TTL") (k("FROM") / k("TO")) pattern:pattern() { Statement::SetTtl(pattern, None) }
+        rule ttl() -> Keep = k("INF") { Keep::Forever } / millis:count() { crate::ttl::of_millis(millis as u64) }
         rule flush() -> Statement<'input>
             = k("FLUSH") quiet!{ pattern() ** t(",") (k("true") / k("false"))? (k("ON") word())? } { Statement::Flush }
 
         /// IoTDB's other statements. Those above that went wrong further on keep their own error.
         rule other() -> Statement<'input> = at:at() words:quiet!{ $(
-            (k("SET") / k("UNSET") / k("SHOW") k("ALL")?) k("TTL")
-            / (k("SHOW") / k("COUNT") / k("CREATE") / drop() / k("SET")) !known_object() word()
-            / (k("ALTER") / k("UNSET") / k("LIST") / k("START") / k("STOP") / k("KILL") / k("CLEAR")) word()?
+            (k("SHOW") / k("COUNT") / k("CREATE") / drop() / k("SET")) !known_object() word()
+            / (k("ALTER") / k("UNSET") !k("TTL") / k("LIST") / k("START") / k("STOP") / k("KILL") / k("CLEAR")) word()?
             / k("GRANT") / k("REVOKE") / k("LOAD") / k("UNLOAD") / k("REMOVE") / k("EXPLAIN") / k("MERGE") / k("USE")
             / k("SETTLE") / k("CALL") / k("UPDATE") / k("MIGRATE") / k("DEACTIVATE") / k("TRACING") / k("DESCRIBE")
         ) } {? state.unsupported(at, words.split_whitespace().collect::<Vec<_>>().join(" ").to_uppercase()) }
         rule known_object() = k("TIMESERIES") / k("DEVICES") / k("DATABASES") / k("DATABASE") / k("STORAGE")
-            / k("CHILD") / k("FROM") / k("ALIGNED")
+            / k("TTL") / k("CHILD") / k("FROM") / k("ALIGNED")
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use annal_codec::Malformed;
-use annal_model::{Labels, Matcher, MetricMetadata, PathPattern, Selector, Settings};
+use annal_model::{Labels, Matcher, MetricMetadata, PathPattern, Selector, Settings, TreePath};
 use parking_lot::RwLock;
 
 use super::filter::Filter;
@@ -59,6 +59,16 @@ impl CatalogView {
     /// How many ids have been given out.
     pub fn series_count(&self) -> u64 {
         self.growing().read().meta.series.end - SeriesId::FIRST.0
+    }
+
+    /// How many series there are, which leaves out those that were dropped.
+    pub fn live_series_count(&self) -> Result<u64> {
+        let mut count = 0;
+        self.each_part(|_, roster, voided| {
+            count += roster.defined.difference_len(voided);
+            Ok(())
+        })?;
+        Ok(count)
     }
 
     /// Visits each part, newest first, with its roster and the series that newer parts have voided.
@@ -127,6 +137,16 @@ impl CatalogView {
             Ok(())
         })?;
         Ok(self.shown(ids))
+    }
+
+    /// What a message calls the series: a point's path, or else its labels.
+    pub fn name(&self, series: SeriesId) -> Result<String> {
+        let name =
+            self.label_reader(Access::Cached).read(series, |labels| match TreePath::of_point(labels) {
+                Some(path) => path.to_string(),
+                None => Labels::from_encoded(labels).to_string(),
+            })?;
+        Ok(name.unwrap_or_else(|| format!("series {}", series.0)))
     }
 
     /// The id of the series with these labels.

@@ -18,6 +18,7 @@ use crate::ids::{IdSet, Track};
 use crate::manifest::Manifest;
 use crate::pack::Upload;
 use crate::read::Sources;
+use crate::retention::{Expiry, Keep};
 use crate::segment::{Segment, SegmentMeta, Segments};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
@@ -25,6 +26,17 @@ use crate::tombstone::Tombstone;
 
 /// Deletes are held in memory, so beyond this many flushes with some, the oldest are carried out.
 const MAX_DELETE_SEGMENTS: usize = 8;
+
+/// What a rewrite does beside carrying out deletes.
+#[derive(Default)]
+pub(super) struct Changes {
+    /// Samples to leave out.
+    pub hidden: Option<Tombstone>,
+    /// With an upload, values move to their side of the threshold.
+    pub upload: Option<Upload>,
+    /// What has expired, and by retention group the tracks that have anything else.
+    pub expired: Option<(Arc<Expiry>, Vec<(u32, IdSet)>)>,
+}
 
 impl Shared {
     /// Does one merge of catalog tables, and returns whether there was one to do.
@@ -52,9 +64,10 @@ impl Shared {
         self.check_open()?;
         let (loan, is_full) = (self.borrow_room(), self.files.room.is_full());
         let manifest = self.manifest();
+        let (merged_bytes, limit_bytes) =
+            (self.options.tuning.merged_segment_bytes, self.retention.policy().file_limit_bytes());
         // What has no room waits, so that it does not hold up the steps that make some.
-        if let Some(plan) =
-            plan::segments(&manifest.segments, diligence, self.options.tuning.merged_segment_bytes)
+        if let Some(plan) = plan::segments(&manifest.segments, diligence, merged_bytes, limit_bytes)
             && loan.fits_segment(plan.inputs.iter().map(|input| input.bytes).sum())
         {
             return self.merge_segments(&plan, &manifest, None).map(|()| true);
@@ -92,7 +105,11 @@ impl Shared {
         }
         if let Some(segment) = manifest.segments.iter().find(is_misplaced) {
             let plan = Plan { inputs: vec![segment.clone()], effort: Effort::Small };
-            self.rewrite_segments(&plan, &manifest, None, Some(Upload::new(self.pool.clone())))?;
+            self.rewrite_segments(
+                &plan,
+                &manifest,
+                Changes { upload: Some(Upload::new(self.pool.clone())), ..Changes::default() },
+            )?;
             self.pool.close_all();
             return Ok(true);
         }
@@ -106,17 +123,16 @@ impl Shared {
         manifest: &Manifest,
         hidden: Option<Tombstone>,
     ) -> Result<()> {
-        self.rewrite_segments(plan, manifest, hidden, None)
+        self.rewrite_segments(plan, manifest, Changes { hidden, ..Changes::default() }).map(drop)
     }
 
-    /// With an upload, values move to their side of the threshold.
-    fn rewrite_segments(
+    /// Gives the segments that take the inputs' place.
+    pub(super) fn rewrite_segments(
         &self,
         Plan { inputs, effort }: &Plan,
         manifest: &Manifest,
-        hidden: Option<Tombstone>,
-        upload: Option<Upload>,
-    ) -> Result<()> {
+        Changes { hidden, mut upload, expired }: Changes,
+    ) -> Result<Vec<Arc<Segment>>> {
         let started = Instant::now();
         let (mut sources, mut tracks) =
             (Sources { segments: Segments::new(inputs.clone()), ..Sources::default() }, IdSet::new());
@@ -131,10 +147,13 @@ impl Shared {
         sources.tombstones.retain(|tombstone| inputs.iter().any(|input| input.is_reached_by(tombstone)));
         sources.tombstones.extend(hidden.map(Arc::new));
         sources.packs = self.view().packs.clone();
+        let (expiry, groups) = expired.unzip();
+        sources.expiry = expiry;
+        upload.iter_mut().for_each(|upload| upload.keep(Keep::of_group(meta.retention_group)));
         let rewrite = Rewrite {
             files: &self.files,
             sources,
-            tracks,
+            groups: groups.unwrap_or_else(|| vec![(meta.retention_group, tracks)]),
             cuts: Vec::new(),
             meta,
             replaces: inputs.iter().map(|input| input.file.id).collect(),
@@ -150,12 +169,12 @@ impl Shared {
         let bytes: u64 = outputs.iter().map(|output| output.bytes).sum();
         let replace = |manifest: &mut Manifest| {
             manifest.segments.retain(|segment| !rewrite.replaces.contains(&segment.file.id));
-            manifest.segments.extend(outputs);
+            manifest.segments.extend_from_slice(&outputs);
         };
         self.commit_manifest(replace, |_| {})?;
         self.meters.compaction.add(nanos_since(started));
         tracing::debug!(inputs = inputs.len(), bytes, elapsed = ?started.elapsed(), "compacted");
-        Ok(())
+        Ok(outputs)
     }
 
     fn drop_deletes(&self, deletes: &Arc<Segment>) -> Result<()> {

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use annal_codec::Effort;
 use annal_model::{Samples, TimeRange, Timestamp, Value};
 
+use super::expire::Urgency;
 use super::plan::Plan;
 use crate::error::{Error, IoContext, Result};
 use crate::file::{Access, DAMAGED, LOG};
@@ -37,6 +38,7 @@ impl Shared {
         loop {
             self.pool.close_all();
             self.flush()?;
+            self.expire(Urgency::Thorough)?;
             self.drop_hidden_samples(tracks, range, true)?;
             let compacting = self.maintenance.compactor.lock();
             let (mut usage, view) = self.pack_usage();

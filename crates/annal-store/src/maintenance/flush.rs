@@ -109,12 +109,11 @@ impl Shared {
         let rewrite = Rewrite {
             files: &self.files,
             sources: Sources {
-                segments: Arc::default(),
-                packs: Arc::default(),
                 heads: vec![frozen.clone()],
                 tombstones: head.tombstones.clone(),
+                ..Sources::default()
             },
-            tracks: (*head.tracks).clone(),
+            groups: self.retention_groups(&head.tracks),
             cuts: head.census.cuts(self.options.tuning.sparse_samples),
             meta,
             replaces: Vec::new(),

@@ -1,24 +1,30 @@
-//! Decides when to flush, seal and compact, and makes writers wait while that falls behind.
+//! Decides when to flush, seal, compact and expire, and makes writers wait while that falls behind.
 
 mod compaction;
 mod erase;
+mod expire;
 mod flush;
 mod packs;
 mod placement;
 mod plan;
+mod quota;
+mod retire;
 mod rewrite;
 
 use std::collections::HashSet;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use parking_lot::{Condvar, Mutex};
 
 pub use self::erase::Erased;
+use self::expire::Expirer;
+pub(crate) use self::expire::Urgency;
 use self::flush::Flusher;
 pub(crate) use self::plan::Diligence;
+use self::retire::Retired;
 use crate::error::{Error, IoContext, Result};
 use crate::head::Head;
 use crate::shared::Shared;
@@ -31,6 +37,8 @@ const LOG_FILES_A_HEAD: u64 = 128;
 /// Bounds the entries of the log's folder, whose files may be short after restarts and failures.
 const MAX_LOG_FILES: u64 = 800;
 const MAX_HEAD_AGE: Duration = Duration::from_secs(2 * 3600);
+/// Under a short retention, heads and packs are closed sooner, but no sooner than this.
+const MIN_FILE_AGE: Duration = Duration::from_secs(5);
 /// A series is active until it has gone unwritten for two of these.
 const ACTIVITY_ROUND: Duration = Duration::from_secs(20 * 60);
 /// Selections scan the series that are in no table. More than so many are indexed after so long.
@@ -49,7 +57,15 @@ pub(crate) struct Maintenance {
     sealer: Mutex<()>,
     table_merger: Mutex<()>,
     compactor: Mutex<()>,
+    /// Taken before the compactor.
+    expirer: Mutex<Expirer>,
+    pub retired: Retired,
     head_fullness: AtomicUsize,
+    /// The first two add up to the size of the store's files, as the quota counts it.
+    base_bytes: AtomicU64,
+    added_bytes: AtomicU64,
+    /// The largest write that waits for room under the quota.
+    wanted_bytes: AtomicU64,
     /// Raised when the head or the catalog's recent part has started anew.
     room: Signal,
     /// Raised when a background task may have something to do.
@@ -142,6 +158,20 @@ impl Shared {
         Ok(())
     }
 
+    fn file_age_limit(&self, usual: Duration) -> Duration {
+        self.retention.policy().shortest_file_span().clamp(MIN_FILE_AGE, usual)
+    }
+
+    /// Carries out retention and the quota.
+    pub fn retain(&self) -> Result<()> {
+        // Neither may hold up the other, since either may be what frees a full disk.
+        let (expired, made_room) = (self.expire(Urgency::Routine), self.make_room());
+        if self.note_clock(false) {
+            self.commit(None)?;
+        }
+        expired.and(made_room)
+    }
+
     fn log_is_crowded(&self) -> bool {
         let next_number = self.committer.log.lock().next_number;
         next_number - self.manifests.lock().current.first_log > MAX_LOG_FILES
@@ -178,7 +208,7 @@ impl Shared {
                 shared.flush_full_head()?;
                 (flushed, aged) = (Instant::now(), Instant::now());
             } else if shared.view().heads.len() > 1
-                || flushed.elapsed() > MAX_HEAD_AGE
+                || flushed.elapsed() > shared.file_age_limit(MAX_HEAD_AGE)
                 || shared.log_is_crowded()
             {
                 shared.flush()?;
@@ -215,10 +245,11 @@ impl Shared {
             }
             shared.merge_tables_once(Diligence::Routine, last_table.1.elapsed() > QUIET_CATALOG)
         })?);
+        threads.push(self.spawn("retention", MAX_MERGE_PAUSE, |shared| shared.retain().map(|()| false))?);
         // Planning looks at every segment, so it waits for them to change.
         let mut planned = std::sync::Weak::new();
         threads.push(self.spawn("compact", MAX_MERGE_PAUSE, move |shared| {
-            shared.pool.close_idle(MAX_PACK_PAUSE);
+            shared.pool.close_idle(shared.file_age_limit(MAX_PACK_PAUSE));
             let view = Arc::downgrade(&shared.view());
             let worked = !view.ptr_eq(&planned) && shared.compact_once(Diligence::Routine)?;
             planned = view;

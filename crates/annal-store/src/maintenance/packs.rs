@@ -15,6 +15,7 @@ use crate::file::Access;
 use crate::ids::{IdSet, Track};
 use crate::pack::{self, Owned, Pack, Reference};
 use crate::read::{Merger, Sources};
+use crate::retention::{Keep, file_span_nanos};
 use crate::room::Loan;
 use crate::segment::Segments;
 use crate::shared::{Shared, View};
@@ -75,7 +76,8 @@ impl Shared {
             // On a full disk, only the packs with dead objects are worth the room.
             let is_full = self.files.room.is_full();
             let usable = usable.filter(|it| !is_full || it.dead_bytes > 0);
-            inputs = plan(usable, is_thorough || is_full, self.options.small_pack_bytes());
+            let usable = usable.filter(|it| is_thorough || is_full || !self.is_about_to_expire(&it.pack));
+            inputs = plan(usable, is_thorough || is_full, self.pool.small_pack_bytes());
             while inputs.len() > 1 && !loan.fits_pack(inputs.iter().map(|it| it.live_bytes).sum()) {
                 inputs.pop();
             }
@@ -84,6 +86,15 @@ impl Shared {
             }
         }
         if inputs.is_empty() { Ok(false) } else { self.replace_packs(&inputs, &view).map(|()| true) }
+    }
+
+    /// A pack that will soon go whole is not worth a rewrite.
+    fn is_about_to_expire(&self, pack: &Pack) -> bool {
+        let policy = self.retention.policy();
+        let length = policy.lengths.iter().find(|&&length| Keep::For(length).group() == pack.retention_group);
+        length.is_some_and(|&length| {
+            pack.fill().span.last < self.retention.clock.read(None).cutoff(length / 4 * 3)
+        })
     }
 
     /// Puts the live objects of settled packs into one, or none.
@@ -145,12 +156,13 @@ fn plan<'a>(
     let is_small = |usage: &&Usage| usage.live_bytes < small_bytes;
     let mut windows = BTreeMap::<_, Vec<&Usage>>::new();
     for usage in usage.clone().filter(is_small) {
-        let first = usage.pack.fill().span.first;
+        let (first, group) = (usage.pack.fill().span.first, usage.pack.retention_group);
         let window = window::containing(TimeRange { first, last: first }, MERGE_LEVEL);
-        windows.entry((usage.pack.retention_group, window)).or_default().push(usage);
+        let part = if group == 0 { 0 } else { first.0.div_euclid(file_span_nanos(group)) };
+        windows.entry((group, window, part)).or_default().push(usage);
     }
     let newest = windows.keys().map(|key| key.1).max();
-    for ((_, window), mut members) in windows {
+    for ((_, window, _), mut members) in windows {
         let (least, ratio) = match is_thorough {
             true => (2, 32),
             false if Some(window) == newest => (FAN_IN, 1),

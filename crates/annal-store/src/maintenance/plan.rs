@@ -13,6 +13,7 @@ use annal_model::TimeRange;
 
 use crate::catalog::Table;
 use crate::ids::Sequence;
+use crate::retention::file_span_nanos;
 use crate::segment::Segment;
 use crate::window::{self, BASE_NANOS, TOP_LEVEL};
 
@@ -20,7 +21,7 @@ use crate::window::{self, BASE_NANOS, TOP_LEVEL};
 pub(super) const FAN_IN: usize = 8;
 pub(super) const MAX_INPUTS: usize = 32;
 /// Merging no more than this costs too little to weigh.
-const TINY_BYTES: u64 = 1 << 20;
+pub(super) const TINY_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Diligence {
@@ -70,8 +71,13 @@ pub(super) fn tables(all: &[Arc<Table>], diligence: Diligence, is_quiet: bool) -
         .find(|run| run.len() >= least && is_balanced(run.iter().map(|table| table.weight_bytes()), ratio))
 }
 
-/// `all` is by last sequence number.
-pub(super) fn segments(all: &[Arc<Segment>], diligence: Diligence, merged_bytes: u64) -> Option<Plan> {
+/// `all` is by last sequence number. No merge is heavier than `limit_bytes`, objects included.
+pub(super) fn segments(
+    all: &[Arc<Segment>],
+    diligence: Diligence,
+    merged_bytes: u64,
+    limit_bytes: u64,
+) -> Option<Plan> {
     let thorough = diligence.is_thorough();
     let mut flushes = all.chunk_by(|a, b| a.meta.last_sequence == b.meta.last_sequence);
     let second_newest = flushes.nth_back(1).map(|flush| flush[0].meta.last_sequence);
@@ -110,6 +116,7 @@ pub(super) fn segments(all: &[Arc<Segment>], diligence: Diligence, merged_bytes:
                 let total: u64 = sizes.clone().sum();
                 total <= most_bytes
                     && is_balanced(sizes, ratio)
+                    && can_go_whole(run, limit_bytes)
                     && (total <= TINY_BYTES || is_dense(run))
                     && keeps_order(run, all)
             });
@@ -141,6 +148,15 @@ fn merge_limit_bytes(members: &[&Arc<Segment>], level: u32, cold: bool, merged_b
     (fits || already_merged).then_some(if cold { 2 * merged_bytes } else { merged_bytes / 8 })
 }
 
+/// Whether the merged file would be short and light enough for retention and the quota to remove it in one piece.
+fn can_go_whole(run: &[&Arc<Segment>], limit_bytes: u64) -> bool {
+    let group = run[0].meta.retention_group;
+    let span = || run.iter().fold(TimeRange::EMPTY, |all, segment| all.hull(segment.meta.span));
+    (group == 0 || span().length_nanos() <= file_span_nanos(group) as u64)
+        && (limit_bytes == u64::MAX
+            || run.iter().map(|segment| segment.weight_bytes()).sum::<u64>() <= limit_bytes)
+}
+
 /// Whether the merged file would have samples over a fair part of its span.
 fn is_dense(run: &[&Arc<Segment>]) -> bool {
     let length = |span: TimeRange| u128::from(span.length_nanos()).max(BASE_NANOS as u128);
@@ -157,7 +173,15 @@ fn keeps_order(run: &[&Arc<Segment>], all: &[Arc<Segment>]) -> bool {
     let mut others = all[between].iter().filter(|other| !run.iter().any(|input| Arc::ptr_eq(input, other)));
     !others.any(|other| {
         run.iter().any(|input| {
-            input.meta.last_sequence < other.meta.last_sequence && input.meta.span.overlaps(other.meta.span)
+            input.meta.last_sequence < other.meta.last_sequence
+                && input.meta.span.overlaps(other.meta.span)
+                && may_share_tracks(input, other)
         })
     })
+}
+
+/// Segments of different groups share tracks only after a change of the rules.
+fn may_share_tracks(a: &Segment, b: &Segment) -> bool {
+    let are_apart = || Some(a.header().ok()?.tracks.is_disjoint(&b.header().ok()?.tracks));
+    a.meta.retention_group == b.meta.retention_group || are_apart() != Some(true)
 }

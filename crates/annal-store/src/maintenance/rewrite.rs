@@ -31,7 +31,8 @@ const MAX_WORKERS: usize = 8;
 pub(super) struct Rewrite<'a> {
     pub files: &'a Arc<Files>,
     pub sources: Sources,
-    pub tracks: IdSet,
+    /// The tracks of each retention group, which gets outputs of its own.
+    pub groups: Vec<(u32, IdSet)>,
     /// Where each output after the first starts.
     pub cuts: Vec<Timestamp>,
     pub meta: SegmentMeta,
@@ -63,7 +64,15 @@ struct Packed {
 
 impl Rewrite<'_> {
     pub fn run(&self) -> Result<Vec<Arc<Segment>>> {
-        let tracks: Vec<u64> = self.tracks.iter().collect();
+        let mut outputs = Vec::new();
+        for (group, tracks) in &self.groups {
+            outputs.extend(self.run_group(SegmentMeta { retention_group: *group, ..self.meta }, tracks)?);
+        }
+        Ok(outputs)
+    }
+
+    fn run_group(&self, meta: SegmentMeta, tracks: &IdSet) -> Result<Vec<Arc<Segment>>> {
+        let tracks: Vec<u64> = tracks.iter().collect();
         let cores = std::thread::available_parallelism()
             .map_or(1, usize::from)
             .min(if self.upload.is_some() { 1 } else { MAX_WORKERS });
@@ -82,7 +91,7 @@ impl Rewrite<'_> {
             for receiver in receivers.iter().cycle().take(turns.len()) {
                 loop {
                     let parcel = receiver.recv().expect("a worker ends each turn or sends an error")?;
-                    self.write(&parcel, &mut writers)?;
+                    self.write(&parcel, meta, &mut writers)?;
                     if parcel.ends_turn {
                         break;
                     }
@@ -93,7 +102,7 @@ impl Rewrite<'_> {
         writers.into_iter().flatten().map(|writer| writer.finish().map(Arc::new)).collect()
     }
 
-    fn write(&self, parcel: &Parcel, writers: &mut [Option<SegmentWriter>]) -> Result<()> {
+    fn write(&self, parcel: &Parcel, meta: SegmentMeta, writers: &mut [Option<SegmentWriter>]) -> Result<()> {
         if self.cancelled.load(Relaxed) {
             return Err(Error::Closed);
         }
@@ -103,7 +112,7 @@ impl Rewrite<'_> {
                 .map(|length| bytes.split_off(..length as usize).expect("the parcel holds its slices"));
             let writer = match &mut writers[self.cuts.partition_point(|&cut| cut <= span.first)] {
                 Some(writer) => writer,
-                none => none.insert(SegmentWriter::create(self.files, self.meta, &self.replaces, self.seed)?),
+                none => none.insert(SegmentWriter::create(self.files, meta, &self.replaces, self.seed)?),
             };
             holdings.iter().for_each(|holdings| writer.holdings.add_all(holdings));
             writer.add(&EncodedSlice { track, span, count, times, values, summary })?;

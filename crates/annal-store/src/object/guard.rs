@@ -5,13 +5,13 @@
 
 use std::ops::ControlFlow::Break;
 
-use annal_model::{Labels, Object, ObjectBody, Sample, Samples, TimeRange, Timestamp};
+use annal_model::{Object, ObjectBody, Sample, Samples, TimeRange, Timestamp};
 use parking_lot::{Condvar, Mutex};
 
 use super::{ObjectSeries, as_object, hash};
 use crate::batch::Batch;
 use crate::error::{Error, Result};
-use crate::file::Access;
+
 use crate::ids::Track;
 use crate::read::{Timeline, TimelineReader};
 use crate::segment::Direction;
@@ -193,7 +193,12 @@ impl Shared {
                     }
                     match key.1.0.checked_add(1).filter(|_| moves) {
                         Some(next) if found.is_some() => rows[row].time = Timestamp(next),
-                        _ if old.is_some() && !has_same_bytes => return Err(self.conflict(key)?),
+                        _ if old.is_some() && !has_same_bytes => {
+                            return Err(Error::Conflict {
+                                series: self.catalog.view().name(track.series())?,
+                                time: key.1,
+                            });
+                        }
                         _ => break,
                     }
                 }
@@ -203,15 +208,6 @@ impl Shared {
             }
         }
         Ok(Some(keys))
-    }
-
-    fn conflict(&self, (track, time): Key) -> Result<Error> {
-        let name = |labels: &str| match annal_model::TreePath::of_point(labels) {
-            Some(path) => path.to_string(),
-            None => Labels::from_encoded(labels).to_string(),
-        };
-        let series = self.catalog.view().label_reader(Access::Cached).read(track.series(), name)?;
-        Ok(Error::Conflict { series: series.unwrap_or_else(|| format!("series {}", track.0)), time })
     }
 }
 

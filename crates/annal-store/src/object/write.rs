@@ -13,6 +13,7 @@ use crate::error::{Error, Result};
 use crate::ids::IdSet;
 use crate::log::RecordKind;
 use crate::pack::{Reference, Upload};
+use crate::retention::Keep;
 use crate::shared::Shared;
 
 /// Sends the bytes of text or an inline object to the upload if they are over the threshold, and gives the value to store.
@@ -36,8 +37,26 @@ pub(crate) fn pack_if_large(upload: &mut Upload, time: Timestamp, value: Value) 
     })
 }
 
+/// About how much of the disk the batch will take.
+fn stored_bytes(batch: &Batch) -> u64 {
+    let bytes = batch.samples.compounds().iter().map(|value| match value {
+        Value::Text(text) => text.len() as u64,
+        Value::Object(object) => object.body.size_bytes(),
+        _ => 0,
+    });
+    bytes.sum::<u64>() + 16 * batch.len() as u64
+}
+
 impl Shared {
     pub fn write(&self, batch: &Batch, upload: Upload, on_conflict: OnConflict) -> Result<Vec<Placed>> {
+        let sifted = self.without_expired(batch)?;
+        let batch = sifted.as_ref().map_or(batch, |(rest, _)| rest);
+        let placed = self.write_unexpired(batch, upload, on_conflict)?;
+        self.refuse_strays(batch)?;
+        sifted.map_or(Ok(placed), |(_, expired)| Err(expired))
+    }
+
+    fn write_unexpired(&self, batch: &Batch, upload: Upload, on_conflict: OnConflict) -> Result<Vec<Placed>> {
         self.wait_for_room_in_head()?;
         let is_special = |value: &Value| match value {
             Value::Text(text) => text.len() > self.options.object_threshold_bytes,
@@ -46,12 +65,11 @@ impl Shared {
         let (series, known) = (&self.object_series, self.object_series.count());
         if !batch.samples.compounds().iter().any(is_special) && !series.contains_any(&batch.tracks) {
             *self.files.last_plain_write.lock() = Some(Instant::now());
+            let record = (!batch.is_empty()).then(|| (RecordKind::Batch, batch.encode(Vec::new())));
+            record.iter().try_for_each(|(_, payload)| self.charge_quota(payload.len() as u64))?;
             // One of the series may get its first object before this commit takes its place in line.
             let is_still_plain = || series.count() == known || !series.contains_any(&batch.tracks);
-            if self.commit_if(
-                (!batch.is_empty()).then(|| (RecordKind::Batch, batch.encode(Vec::new()))),
-                is_still_plain,
-            )? {
+            if self.commit_if(record, is_still_plain)? {
                 self.meters.samples_written.fetch_add(batch.len() as u64, Relaxed);
                 return Ok(Vec::new());
             }
@@ -66,11 +84,14 @@ impl Shared {
         on_conflict: OnConflict,
     ) -> Result<Vec<Placed>> {
         self.check_open()?;
+        self.charge_quota(stored_bytes(batch))?;
         let (mut sent, mut with_objects) = (Batch::default(), IdSet::new());
+        let groups = self.retention.policy().groups(&self.catalog.view());
         for (track, Sample { time, value, quality }) in batch.tracks.iter().zip(batch.samples.iter()) {
             if long_text(&value).is_some() {
                 return Err(Error::Invalid("an object's content type cannot be a zero byte".to_owned()));
             }
+            upload.keep(groups.as_ref().map_or(Keep::Forever, |groups| groups.keep(track.series())));
             let value = pack_if_large(&mut upload, time, value)?;
             if let Value::Object(object) = &value {
                 with_objects.insert(track.0);

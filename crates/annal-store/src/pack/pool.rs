@@ -2,10 +2,13 @@
 //! is one truncation, and a stalled upload holds up no other.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{
+    AtomicU64,
+    Ordering::{Relaxed, SeqCst},
+};
 use std::time::{Duration, Instant};
 
-use annal_model::TimeRange;
+use annal_model::{TimeRange, Timestamp};
 use parking_lot::{Condvar, Mutex};
 
 use super::appender::{Appender, Buffer};
@@ -13,11 +16,26 @@ use super::{Fill, Pack, format};
 use crate::error::{Error, Result};
 use crate::file::Files;
 use crate::options::Options;
+use crate::retention::{Keep, file_span_nanos};
 
 const MAX_IDLE_PACKS: usize = 32;
 /// With packs open for this many days, an object of yet another day may join the nearest.
 const MAX_WINDOWS: usize = 8;
 const KEPT_BUFFERS: usize = 8;
+const DAY_NANOS: i64 = 86_400_000_000_000;
+
+/// The objects that belong in one pack: those of one retention group and one UTC day, or less if they are not kept long.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Shelf {
+    group: u32,
+    window: i64,
+}
+
+impl Shelf {
+    pub fn of(keep: Keep, time: Timestamp) -> Self {
+        Self { group: keep.group(), window: time.0.div_euclid(file_span_nanos(keep.group()).min(DAY_NANOS)) }
+    }
+}
 
 /// Why a pack is taken. Each reason has its own limit, so that slow clients cannot keep out quick ones.
 #[derive(Clone, Copy)]
@@ -32,6 +50,8 @@ pub(crate) struct Pool {
     pub(super) files: Arc<Files>,
     pub(super) store_id: u64,
     pub(super) options: Options,
+    /// A pack takes no more writes at this size.
+    pack_bytes: AtomicU64,
     state: Mutex<State>,
     returned: Condvar,
     buffers: Mutex<Vec<Buffer>>,
@@ -51,7 +71,7 @@ pub(super) struct OpenPack {
     pub appender: Appender,
     /// Whether a durable manifest names it.
     pub is_listed: bool,
-    window: i64,
+    shelf: Shelf,
     generation: u64,
     used: Instant,
 }
@@ -67,7 +87,17 @@ impl OpenPack {
 impl Pool {
     pub fn new(files: Arc<Files>, store_id: u64, options: Options) -> Arc<Self> {
         let (state, returned, buffers) = Default::default();
-        Arc::new(Self { files, store_id, options, state, returned, buffers })
+        let pack_bytes = options.tuning.pack_bytes.into();
+        Arc::new(Self { files, store_id, options, pack_bytes, state, returned, buffers })
+    }
+
+    pub fn limit_pack_bytes(&self, limit_bytes: u64) {
+        self.pack_bytes.store(self.options.tuning.pack_bytes.min(limit_bytes), Relaxed);
+    }
+
+    /// Smaller packs are worth merging.
+    pub fn small_pack_bytes(&self) -> u64 {
+        self.pack_bytes.load(Relaxed) / 64
     }
 
     pub(super) fn buffer(&self) -> Buffer {
@@ -82,8 +112,8 @@ impl Pool {
         }
     }
 
-    /// Gives a pack for objects of this window, which must be [given back](Self::give_back).
-    pub(super) fn lease(&self, window: i64, purpose: Use) -> Result<OpenPack> {
+    /// Gives a pack for objects of this shelf, which must be [given back](Self::give_back).
+    pub(super) fn lease(&self, shelf: Shelf, purpose: Use) -> Result<OpenPack> {
         let (mut state, purpose) = (self.state.lock(), purpose as usize);
         let is_busy = |state: &mut State| state.leases[purpose] == MAX_LEASES[purpose];
         if self.returned.wait_while_for(&mut state, is_busy, self.options.tuning.stall).timed_out() {
@@ -91,18 +121,19 @@ impl Pool {
         }
         state.leases[purpose] += 1;
         let (idle, generation) = (&state.idle, state.generation);
+        let alike = || (0..idle.len()).filter(|&it| idle[it].shelf.group == shelf.group);
         // The fullest, so that a burst leaves few packs that are worth merging.
         let nearest =
-            (0..idle.len()).min_by_key(|&it| (idle[it].window.abs_diff(window), !idle[it].appender.size));
+            alike().min_by_key(|&it| (idle[it].shelf.window.abs_diff(shelf.window), !idle[it].appender.size));
         let mut finished = None;
         if let Some(nearest) = nearest {
             let is_crowded =
-                || idle.iter().map(|it| it.window).collect::<foldhash::HashSet<_>>().len() >= MAX_WINDOWS;
-            if idle[nearest].window == window {
+                || alike().map(|it| idle[it].shelf).collect::<foldhash::HashSet<_>>().len() >= MAX_WINDOWS;
+            if idle[nearest].shelf == shelf {
                 return Ok(state.idle.remove(nearest));
             } else if is_crowded() {
                 // Objects scattered over years would otherwise start a pack each.
-                match idle.iter().position(|it| it.appender.size >= self.options.small_pack_bytes()) {
+                match alike().find(|&it| idle[it].appender.size >= self.small_pack_bytes()) {
                     Some(large) => finished = Some(state.idle.remove(large)),
                     None => return Ok(state.idle.remove(nearest)),
                 }
@@ -110,14 +141,14 @@ impl Pool {
         }
         drop(state);
         finished.into_iter().for_each(OpenPack::close);
-        self.create(window, generation).inspect_err(|_| {
+        self.create(shelf, generation).inspect_err(|_| {
             self.state.lock().leases[purpose] -= 1;
             self.returned.notify_all();
         })
     }
 
-    fn create(&self, window: i64, generation: u64) -> Result<OpenPack> {
-        let (file, retention_group) = (self.files.new_pack()?, 0);
+    fn create(&self, shelf: Shelf, generation: u64) -> Result<OpenPack> {
+        let (file, retention_group) = (self.files.new_pack()?, shelf.group);
         let appender = Appender::create(&file, &format::header(self.store_id, file.id, retention_group))?;
         let pack = Pack::new(
             file,
@@ -129,7 +160,7 @@ impl Pool {
             pack: Arc::new(pack),
             appender,
             is_listed: false,
-            window,
+            shelf,
             generation,
             used: Instant::now(),
         })
@@ -140,7 +171,7 @@ impl Pool {
         let committed = open.pack.fill().bytes;
         let is_usable = open.is_listed
             && !open.appender.has_failed
-            && committed < self.options.tuning.pack_bytes
+            && committed < self.pack_bytes.load(Relaxed)
             && (open.appender.size == committed
                 || open.appender.cut_back(&open.pack.file, committed).is_ok());
         let mut state = self.state.lock();

@@ -8,19 +8,18 @@ use twox_hash::XxHash3_128;
 
 use super::appender::Buffer;
 use super::format::{self, Directory, PIECE_BYTES, STRETCH_BYTES};
-use super::pool::{OpenPack, Pool, Use};
+use super::pool::{OpenPack, Pool, Shelf, Use};
 use super::{Fill, Owned, Pack, Reference};
 use crate::error::{Error, Result};
 use crate::ids::SeriesId;
+use crate::retention::Keep;
 use crate::shared::Shared;
-use crate::window;
 
 /// The size of the largest object.
 pub const MAX_OBJECT_BYTES: u64 = 16 << 30;
-/// Objects of further days share the last pack.
+/// Objects of further shelves share the last pack.
 const MAX_RUNS: usize = 8;
-/// A pack is for one UTC day.
-const WINDOW_LEVEL: u32 = 1;
+
 /// The pack id in a body that only its upload can find.
 const UNPLACED: u64 = 0;
 
@@ -30,13 +29,14 @@ pub struct Upload {
     pool: Arc<Pool>,
     runs: Vec<Run>,
     objects: Vec<Streamed>,
+    keep: Keep,
     current: Current,
     failure: Option<Error>,
 }
 
 /// What goes into one pack.
 struct Run {
-    window: i64,
+    shelf: Shelf,
     buffer: Buffer,
     lease: Option<(OpenPack, Use)>,
     /// Including what is in the buffer.
@@ -58,6 +58,7 @@ struct Streamed {
 #[derive(Default)]
 struct Current {
     time: Timestamp,
+    keep: Keep,
     is_known_large: bool,
     /// The bytes so far, while they may still fit a slice.
     small: Vec<u8>,
@@ -124,7 +125,7 @@ impl Run {
         pool.files.room.admit_to_pack(pack_bytes, self.buffer.bytes().len() as u64)?;
         let lease = match &mut self.lease {
             Some(lease) => lease,
-            none => none.insert((pool.lease(self.window, purpose)?, purpose)),
+            none => none.insert((pool.lease(self.shelf, purpose)?, purpose)),
         };
         Ok((&mut lease.0, &mut self.buffer))
     }
@@ -165,14 +166,26 @@ fn instant(time: Timestamp) -> TimeRange {
 
 impl Upload {
     pub(crate) fn new(pool: Arc<Pool>) -> Self {
-        Self { pool, runs: Vec::new(), objects: Vec::new(), current: Current::default(), failure: None }
+        Self {
+            pool,
+            runs: Vec::new(),
+            objects: Vec::new(),
+            keep: Keep::Forever,
+            current: Current::default(),
+            failure: None,
+        }
+    }
+
+    /// Says how long the objects that [begin](Self::begin) from now on are kept, so that they share packs with their like.
+    pub fn keep(&mut self, keep: Keep) {
+        self.keep = keep;
     }
 
     /// Starts the next object. Knowing its size saves a copy of its start.
     pub fn begin(&mut self, time: Timestamp, size_hint: Option<u64>) {
         self.end();
         let is_known_large = size_hint.is_some_and(|size| size > self.threshold_bytes() as u64);
-        self.current = Current { time, is_known_large, ..Current::default() };
+        self.current = Current { time, keep: self.keep, is_known_large, ..Current::default() };
     }
 
     /// How many more bytes [`Self::write`] takes without waiting for the disk.
@@ -229,21 +242,21 @@ impl Upload {
         self.pool.options.object_threshold_bytes
     }
 
-    fn window(&self) -> i64 {
-        window::containing(instant(self.current.time), WINDOW_LEVEL).expect("a window holds every instant")
+    fn shelf(&self) -> Shelf {
+        Shelf::of(self.current.keep, self.current.time)
     }
 
     fn run_index(&self) -> usize {
-        let window = self.window();
-        self.runs.iter().position(|run| run.window == window).unwrap_or(self.runs.len().min(MAX_RUNS - 1))
+        let shelf = self.shelf();
+        self.runs.iter().position(|run| run.shelf == shelf).unwrap_or(self.runs.len().min(MAX_RUNS - 1))
     }
 
     fn stream(&mut self, bytes: &[u8]) -> Result<()> {
-        let (run, window) = (self.run_index(), self.window());
+        let (run, shelf) = (self.run_index(), self.shelf());
         if run == self.runs.len() {
             let (buffer, span) = (self.pool.buffer(), TimeRange::EMPTY);
             self.runs.push(Run {
-                window,
+                shelf,
                 buffer,
                 lease: None,
                 bytes: 0,

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use std::sync::Arc;
 
-use annal_model::{Labels, TimeRange};
+use annal_model::{Labels, TimeRange, Timestamp};
 
 use super::{Reader, Selection};
 use crate::catalog::Holders;
@@ -56,17 +56,26 @@ impl Selection {
         let mut deleted_from = IdSet::new();
         self.sources.tombstones.iter().for_each(|tombstone| deleted_from |= &tombstone.tracks);
         let inside = self.presences.iter().filter(|presence| self.range.covers(presence.span));
+        let sure = inside.map(|presence| self.alive_at(presence.tracks.clone(), presence.span.first));
         Ok(Listing {
             selection: self,
             reader: self.reader(),
             segments,
             directory: SliceReader::new(Access::Cached),
-            sure: inside.map(|presence| presence.tracks.clone()).collect(),
+            sure: sure.collect::<Result<_>>()?,
             has_steady_tracks: false,
             deleted_from,
             counted: IdSet::new(),
             rejected: IdSet::new(),
         })
+    }
+
+    /// Those of `tracks` whose samples at `time` have not expired.
+    fn alive_at(&self, tracks: Arc<IdSet>, time: Timestamp) -> Result<Arc<IdSet>> {
+        match &self.sources.expiry {
+            Some(expiry) => expiry.alive_at(tracks, time),
+            None => Ok(tracks),
+        }
     }
 }
 
@@ -198,7 +207,10 @@ impl Listing<'_> {
         if !std::mem::replace(&mut self.has_steady_tracks, true) {
             let range = self.selection.range;
             for (segment, header) in self.segments.iter().filter(|it| !range.covers(it.0.meta.span)) {
-                self.sure.extend(segment.steady_tracks(header, range)?);
+                if let Some(steady) = segment.steady_tracks(header, range)? {
+                    self.sure
+                        .push(self.selection.alive_at(steady, range.first.max(segment.meta.span.first))?);
+                }
             }
         }
         Ok(())
@@ -268,7 +280,12 @@ impl Listing<'_> {
 
     fn is_shown_by_directories(&mut self, series: SeriesId) -> Result<bool> {
         let (selection, track) = (self.selection, Track::samples(series));
-        let (range, mut shown) = (selection.range, false);
+        let unexpired =
+            selection.sources.expiry.as_ref().map(|expiry| expiry.unexpired(series, selection.range));
+        let (range, mut shown) = (unexpired.unwrap_or(Ok(selection.range))?, false);
+        if range.is_empty() {
+            return Ok(false);
+        }
         for head in &selection.sources.heads {
             if let Some(([first, last], count)) = head.read().open_chunk_ends(track) {
                 shown |= reaches_into(TimeRange { first, last }, count.into(), range);

@@ -1,5 +1,5 @@
-//! Joins a track's slices and chunks into one timeline. Last-write-wins and deletes happen here, and
-//! only here: queries, flushes and compactions all read through it.
+//! Joins a track's slices and chunks into one timeline. Last-write-wins, deletes and expiry happen here,
+//! and only here: queries, flushes and compactions all read through it.
 
 use std::sync::Arc;
 
@@ -13,6 +13,7 @@ use crate::file::Access;
 use crate::head::{ClosedChunk, Head};
 use crate::ids::{Sequence, Track};
 use crate::pack::Packs;
+use crate::retention::{Expiry, Floors};
 use crate::segment::{Direction, Entry, Header, Segment, Segments, SliceReader};
 use crate::tombstone::Tombstone;
 
@@ -20,12 +21,14 @@ use crate::tombstone::Tombstone;
 const MAX_SLICE_READERS: usize = 32;
 
 /// Everything that a read draws on. Segments and heads are oldest first, so a later one wins.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Sources {
     pub segments: Arc<Segments>,
     pub packs: Arc<Packs>,
     pub heads: Vec<Arc<RwLock<Head>>>,
     pub tombstones: Vec<Arc<Tombstone>>,
+    /// Without it, nothing has expired.
+    pub expiry: Option<Arc<Expiry>>,
 }
 
 struct Piece {
@@ -71,6 +74,7 @@ pub(crate) struct Merger<'a> {
     loader: Loader<'a>,
     /// Whether a slice that nothing overlaps is given out undecoded even if some rows must be left out.
     pub(super) gives_whole_slices: bool,
+    floors: Option<Floors<'a>>,
     track: Track,
     pieces: Vec<Piece>,
     tombstones: Vec<&'a Tombstone>,
@@ -105,6 +109,7 @@ impl<'a> Merger<'a> {
         Self {
             loader: Loader { sources, slice_readers, decoder: Decoder::default() },
             gives_whole_slices: false,
+            floors: sources.expiry.as_deref().map(Floors::new),
             track: Track(0),
             pieces: Vec::new(),
             tombstones: Vec::new(),
@@ -113,6 +118,11 @@ impl<'a> Merger<'a> {
             spare: Vec::new(),
             merged: Samples::default(),
         }
+    }
+
+    #[inline]
+    fn unexpired(&mut self, track: Track, range: TimeRange) -> Result<TimeRange> {
+        self.floors.as_mut().map_or(Ok(range), |floors| floors.clamp(track, range))
     }
 
     fn collect(&mut self, track: Track, range: TimeRange) -> Result<()> {
@@ -180,6 +190,8 @@ impl<'a> Merger<'a> {
         kept: TimeRange,
         visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
+        let unexpired = self.unexpired(track, range)?;
+        let (range, kept) = (unexpired, if unexpired == range { kept } else { unexpired });
         self.collect(track, range)?;
         self.give_out(kept, visit)
     }
@@ -191,6 +203,7 @@ impl<'a> Merger<'a> {
         range: TimeRange,
         mut visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
+        let range = self.unexpired(track, range)?;
         self.collect(track, range)?;
         if self.pieces.len() <= 1 {
             return self.give_out(range, visit);
@@ -209,6 +222,17 @@ impl<'a> Merger<'a> {
         slices: usize,
     ) -> Result<Option<TimeRange>> {
         let (sources, mut stretch) = (self.loader.sources, None::<TimeRange>);
+        // Going backward, the floor is not worth finding until it may have been reached.
+        let is_clear =
+            |expiry: &Expiry| direction == Direction::Backward && range.last >= expiry.latest_cutoff;
+        let range = if sources.expiry.as_deref().is_none_or(is_clear) {
+            range
+        } else {
+            self.unexpired(track, range)?
+        };
+        if range.is_empty() {
+            return Ok(None);
+        }
         let up_to = |stretch: Option<TimeRange>, piece: TimeRange| {
             let rest = TimeRange { first: Timestamp::MIN, last: direction.orient(piece).last };
             Some(stretch.unwrap_or(range).intersection(direction.orient(rest)))

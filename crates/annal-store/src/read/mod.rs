@@ -58,7 +58,7 @@ impl Shared {
             in_heads.push(Presence { tracks, span, clean_through: head.last_sequence, is_head: true });
         });
         let (all, mut sources, mut presences) = (&timeline.sources, Sources::default(), Vec::new());
-        sources.packs = all.packs.clone();
+        (sources.packs, sources.expiry) = (all.packs.clone(), all.expiry.clone());
         let relevant =
             all.tombstones.iter().filter(|it| it.range.overlaps(range) && !it.tracks.is_disjoint(&matching));
         sources.tombstones.extend(relevant.cloned());

@@ -1,6 +1,7 @@
 //! Reads single series from any time on, in either direction, at a cost that follows what is visited.
 
 use std::ops::ControlFlow::{self, Break, Continue};
+use std::sync::Arc;
 
 use annal_model::{Sample, Samples, TimeRange, Timestamp};
 
@@ -10,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::head::Head;
 use crate::ids::{SeriesId, Track};
+use crate::retention::{Expiry, Policy, Reading};
 use crate::segment::Direction;
 use crate::shared::Shared;
 
@@ -42,20 +44,34 @@ impl<E: From<Error>> From<Error> for Stop<E> {
 
 impl Shared {
     /// `visit` sees each head at the very moment at which its deletes are taken.
-    pub fn timeline(&self, mut visit: impl FnMut(&Head)) -> Timeline {
+    pub fn timeline(&self, visit: impl FnMut(&Head)) -> Timeline {
+        let mut sources = self.sources(visit);
+        let policy = self.retention.policy();
+        if !policy.lengths.is_empty() {
+            let (reading, catalog) = (self.retention.clock.read(None), self.catalog.view());
+            sources.expiry =
+                Some(Arc::new(Expiry::new(policy, reading, Timestamp::MIN, catalog, sources.clone())));
+        }
+        Timeline { sources }
+    }
+
+    pub fn expiry(&self, policy: Arc<Policy>, reading: Reading, horizon: Timestamp) -> Expiry {
+        Expiry::new(policy, reading, horizon, self.catalog.view(), self.sources(|_| {}))
+    }
+
+    fn sources(&self, mut visit: impl FnMut(&Head)) -> Sources {
         let view = self.view();
         let mut tombstones = view.tombstones.clone();
         for head in view.heads.iter().map(|head| head.read()) {
             tombstones.extend_from_slice(&head.tombstones);
             visit(&head);
         }
-        Timeline {
-            sources: Sources {
-                segments: view.segments.clone(),
-                packs: view.packs.clone(),
-                heads: view.heads.clone(),
-                tombstones,
-            },
+        Sources {
+            segments: view.segments.clone(),
+            packs: view.packs.clone(),
+            heads: view.heads.clone(),
+            tombstones,
+            expiry: None,
         }
     }
 }
@@ -63,11 +79,15 @@ impl Shared {
 impl Timeline {
     /// Makes a reader. Each thread needs its own.
     pub fn reader(&self) -> TimelineReader<'_> {
-        TimelineReader { merger: Merger::new(&self.sources, Access::Cached), samples: Samples::default() }
+        TimelineReader::new(&self.sources)
     }
 }
 
 impl<'a> TimelineReader<'a> {
+    pub(crate) fn new(sources: &'a Sources) -> Self {
+        Self { merger: Merger::new(sources, Access::Cached), samples: Samples::default() }
+    }
+
     /// Visits a series' samples in `range` a run at a time, until `visit` breaks. The runs come in the
     /// given direction; the samples inside a run always ascend.
     pub fn scan<E: From<Error>>(
@@ -75,9 +95,19 @@ impl<'a> TimelineReader<'a> {
         series: SeriesId,
         range: TimeRange,
         direction: Direction,
+        visit: impl FnMut(Run<'_, 'a>) -> Result<ControlFlow<()>, E>,
+    ) -> Result<(), E> {
+        self.scan_track(Track::samples(series), range, direction, visit)
+    }
+
+    pub(crate) fn scan_track<E: From<Error>>(
+        &mut self,
+        track: Track,
+        range: TimeRange,
+        direction: Direction,
         mut visit: impl FnMut(Run<'_, 'a>) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
-        let (track, mut rest, mut slices) = (Track::samples(series), direction.orient(range), 1);
+        let (mut rest, mut slices) = (direction.orient(range), 1);
         let mut visit = |run: Run<'_, 'a>| match visit(run) {
             Ok(Continue(())) => Ok(()),
             Ok(Break(())) => Err(Stop::Wanted),

@@ -86,12 +86,12 @@ pub fn write_columns(store: &Store, body: &[u8], limits: &Limits) -> Result<Outc
     }
     let histograms =
         samples.compounds().iter().filter(|value| value.kind() == Kind::Histogram).count() as u64;
-    let outcome = Outcome { samples: samples.len() as u64 - histograms, histograms, ..names.outcome };
+    let mut outcome = Outcome { samples: samples.len() as u64 - histograms, histograms, ..names.outcome };
     let runs = named().scan(0, |end, (id, rows)| {
         *end += rows.len();
         Some((id, *end))
     });
-    store.write(&Batch::from_runs(runs, samples))?;
+    outcome.settle(store.write(&Batch::from_runs(runs, samples)))?;
     Ok(outcome)
 }
 

@@ -185,6 +185,28 @@ impl<'a> Chunk<'a> {
                 Err(fault) => self.refuse(line, fault),
             }
         }
+        self.refuse_expired(ids)
+    }
+
+    /// The store would refuse these fields too, but could not name their lines.
+    fn refuse_expired(&mut self, ids: &mut [Option<SeriesId>]) -> Result<()> {
+        let earliest = || self.lines.iter().map(|line| line.time).min().unwrap_or(Timestamp::MAX);
+        let (Some(admission), mut first) = (self.store.admission(earliest), 0) else { return Ok(()) };
+        for line in 0..self.lines.len() {
+            let Line { time, fields_end, lacks_value, .. } = self.lines[line];
+            let mut subjects: Vec<_> = if lacks_value {
+                self.subjects(line)?.iter().copied().map(Some).collect()
+            } else {
+                Vec::new()
+            };
+            for id in ids[first..fields_end].iter_mut().chain(&mut subjects) {
+                if let Some(keep) = id.map_or(Ok(None), |id| admission.refuses(id, time))? {
+                    *id = None;
+                    self.refuse(line, Fault::Expired(time, keep));
+                }
+            }
+            first = fields_end;
+        }
         Ok(())
     }
 
@@ -227,8 +249,10 @@ impl<'a> Chunk<'a> {
     }
 
     fn commit(&mut self, batch: &mut Batch) -> Result<()> {
-        self.store.write(batch)?;
-        self.samples += batch.len() as u64;
+        // What expires here has been named already, or was still in time when it came.
+        let mut outcome = Outcome { samples: batch.len() as u64, ..Outcome::default() };
+        outcome.settle(self.store.write(batch))?;
+        self.samples += outcome.samples;
         self.uncommitted_text_bytes = 0;
         batch.clear();
         Ok(())

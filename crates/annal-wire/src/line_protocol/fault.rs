@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::intake::{LabelFault, MAX_ITEM_BYTES};
+use crate::intake::{EXPIRED, LabelFault, MAX_ITEM_BYTES};
 use crate::refusals::{Refusals, abridged};
 
 /// The most lines that one reply names. All are counted.
@@ -36,6 +36,8 @@ pub(super) enum Fault {
     Time,
     #[error("its time is outside the years 1678 to 2261; check the request's precision")]
     TimeRange,
+    #[error("its time, {0}, is older than the retention of {1}")]
+    Expired(annal_model::Timestamp, annal_store::Keep),
     #[error("a text is over the limit of {MAX_ITEM_BYTES} bytes")]
     LongText,
     #[error("its measurement and tags are over the limit of {MAX_KEY_BYTES} bytes")]
@@ -58,6 +60,7 @@ impl Fault {
     fn reason(&self) -> &'static str {
         match self {
             Self::TimeRange => "time_out_of_range",
+            Self::Expired(..) => EXPIRED,
             Self::LongText | Self::LongKey | Self::TooManyFields => "size_limit",
             Self::Quality(_) => "invalid_quality",
             Self::Path(_) => "invalid_labels",

@@ -113,9 +113,10 @@ pub fn write_points_with(
 
     let histograms =
         samples.compounds().iter().filter(|value| value.kind() == Kind::Histogram).count() as u64;
-    let outcome = Outcome { samples: samples.len() as u64 - histograms, histograms, ..Outcome::default() };
+    let mut outcome =
+        Outcome { samples: samples.len() as u64 - histograms, histograms, ..Outcome::default() };
     let runs = entries.iter().enumerate().map(|(index, entry)| (id(index), entry.samples_end));
-    store.write_with(&Batch::from_runs(runs, samples), store.upload(), rules.on_conflict)?;
+    outcome.settle(store.write_with(&Batch::from_runs(runs, samples), store.upload(), rules.on_conflict))?;
     Ok(outcome)
 }
 

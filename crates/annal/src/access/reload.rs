@@ -10,6 +10,7 @@ use tokio::task::spawn_blocking;
 use tokio::time::timeout;
 use tracing::{error, info};
 
+use crate::retention;
 use crate::server::Server;
 
 const AUDIT_RETRY: Duration = Duration::from_secs(5);
@@ -21,8 +22,9 @@ pub fn reload(server: &Server) -> Result<String> {
     let apply = || {
         // This checks everything, so that what follows does not fail halfway.
         let config = server.config.load_again()?;
+        let retention = retention::apply(&server.store, config.kept)?;
         let changes = server.tokens.replace(config.token_entries)?;
-        Ok(changes)
+        Ok([changes].into_iter().chain(retention).collect::<Vec<_>>().join("; "))
     };
     apply()
         .inspect(|changes| info!("reloaded the settings; {changes}"))

@@ -24,11 +24,13 @@ pub async fn handle(
     let ((on_conflict, encoding), body) = body::unless_refused(asked, body)?;
     let rules = ObjectRules { max_bytes: server.config.max_object.as_u64(), on_conflict };
     intake::write(server, body, encoding, GROWTH, move |server, _, json| {
-        intake::count(
-            server,
-            &native::write_points_with(&server.store, json, &server.config.write_limits(), rules)?,
-        );
-        Ok(StatusCode::NO_CONTENT)
+        let outcome = native::write_points_with(&server.store, json, &server.config.write_limits(), rules)?;
+        intake::count(server, &outcome);
+        if outcome.refusals.is_empty() {
+            Ok(StatusCode::NO_CONTENT)
+        } else {
+            Err(ApiError::new(Reason::PartlyRefused, outcome.refusals))
+        }
     })
     .await
 }

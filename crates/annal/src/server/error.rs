@@ -114,6 +114,7 @@ impl IntoResponse for ApiError {
 impl From<annal_store::Error> for ApiError {
     fn from(error: annal_store::Error) -> Self {
         let reason = match error.remedy() {
+            Remedy::FixRequest if matches!(error, annal_store::Error::Expired(_)) => Reason::PartlyRefused,
             Remedy::FixRequest => Reason::Malformed,
             Remedy::Forbidden => Reason::Forbidden,
             Remedy::Conflict => {

@@ -8,6 +8,7 @@ use std::sync::Arc;
 
 use annal_model::{Quality, Timestamp, TreePath, Value};
 use annal_store::{Batch, OnConflict, Placed, Upload};
+use annal_wire::intake::EXPIRED;
 use annal_wire::objects::Description;
 use bytes::Bytes;
 
@@ -56,8 +57,15 @@ impl Intake {
         self.rows.len()
     }
 
-    pub fn begin(&mut self, time: Timestamp, announced_bytes: Option<u64>) -> Result<(), ApiError> {
+    pub fn begin(
+        &mut self,
+        series: &TreePath,
+        time: Timestamp,
+        announced_bytes: Option<u64>,
+    ) -> Result<(), ApiError> {
         self.check_size(announced_bytes.unwrap_or(0))?;
+        let keep = self.server.store.retention_at(series);
+        self.upload().keep(keep);
         self.upload().begin(time, announced_bytes);
         Ok(())
     }
@@ -110,7 +118,12 @@ impl Intake {
                 let id = store.series_at(&rows[0].series)?;
                 rows.iter().for_each(|row| batch.push(id, row.time, row.value.clone(), row.quality));
             }
-            let placed = store.write_with(&batch, upload, on_conflict)?;
+            let placed = store.write_with(&batch, upload, on_conflict).inspect_err(|error| {
+                if let annal_store::Error::Expired(expired) = error {
+                    self.server.traffic.written.add([("object", rows.len() as u64 - expired.rows)]);
+                    self.server.traffic.refused.add([(EXPIRED, expired.rows)]);
+                }
+            })?;
             self.server.traffic.written.add([("object", rows.len() as u64)]);
             let stored = |(Row { series, size_bytes, .. }, placed)| Stored { series, size_bytes, placed };
             Ok(rows.into_iter().zip(placed).map(stored).collect())

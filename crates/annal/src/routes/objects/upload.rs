@@ -40,7 +40,7 @@ pub async fn one(Extension(server): Extension<Arc<Server>>, request: Request) ->
     }
     let description = describe(&head.headers, placement.attributes)?;
     let (time, mut intake) = (placement.time.unwrap_or_else(Timestamp::now), Intake::new(server)?);
-    intake.begin(time, announced_bytes)?;
+    intake.begin(&series, time, announced_bytes)?;
     while let Some(chunk) = body.next().await? {
         intake.write(chunk).await?;
     }
@@ -86,7 +86,7 @@ pub async fn many(Extension(server): Extension<Arc<Server>>, request: Request) -
             let description = describe(part.headers(), placement.attributes)?;
             last_arrival = Timestamp::now().max(Timestamp(last_arrival.0 + 1));
             let time = placement.time.unwrap_or(last_arrival);
-            intake.begin(time, None)?;
+            intake.begin(&series, time, None)?;
             while let Some(chunk) = part.chunk().await? {
                 unparsed_bytes.store(0, Relaxed);
                 intake.write(chunk).await?;
