@@ -289,7 +289,7 @@ peg::parser! {
         rule create() -> Statement<'input>
             = (k("CREATE") database() / quiet!{ k("SET") } storage_group() k("TO")) path:path()
               keep:(k("WITH") k("TTL") t("=") it:ttl() { it })?
-              lacks(<k("WITH") / t(",")>, "a property of a database other than TTL") { Statement::CreateDatabase(path, keep) }
+              lacks(<k("WITH") {} / t(",") {}>, "a property of a database other than TTL") { Statement::CreateDatabase(path, keep) }
             / k("CREATE") k("TIMESERIES") lacks(<k("OF") / k("USING")>, "a template") path:spelled_path() definition:definition()
               { Statement::CreateSeries(vec![Definition { path: path.to_owned(), ..definition }]) }
             / k("CREATE") k("ALIGNED") k("TIMESERIES") device:spelled_path()

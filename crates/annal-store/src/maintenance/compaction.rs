@@ -18,7 +18,7 @@ use crate::ids::{IdSet, Track};
 use crate::manifest::Manifest;
 use crate::pack::Upload;
 use crate::read::Sources;
-use crate::retention::{Expiry, Keep};
+use crate::retention::{Expiry, Grouped, Keep};
 use crate::segment::{Segment, SegmentMeta, Segments};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
@@ -35,7 +35,7 @@ pub(super) struct Changes {
     /// With an upload, values move to their side of the threshold.
     pub upload: Option<Upload>,
     /// What has expired, and by retention group the tracks that have anything else.
-    pub expired: Option<(Arc<Expiry>, Vec<(u32, IdSet)>)>,
+    pub expired: Option<(Arc<Expiry>, Grouped)>,
 }
 
 impl Shared {

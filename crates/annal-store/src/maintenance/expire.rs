@@ -15,7 +15,7 @@ use super::plan::{Plan, TINY_BYTES};
 use crate::error::{Error, Result};
 use crate::ids::{FileId, IdSet, Track};
 use crate::read::{Sources, TimelineReader};
-use crate::retention::{Expiry, Floors, Keep, Policy, SPARED_GROUP};
+use crate::retention::{Expiry, Floors, Grouped, Keep, Policy, SPARED_GROUP};
 use crate::segment::{Direction, Segment, Segments};
 use crate::shared::Shared;
 
@@ -42,7 +42,7 @@ enum Fate {
     Stays,
     Goes,
     /// By retention group, the tracks that have anything left.
-    Shrinks(Vec<(u32, IdSet)>),
+    Shrinks(Grouped),
 }
 
 impl Expirer {

@@ -17,6 +17,7 @@ use crate::ids::{FileId, IdSet, Track};
 use crate::object::{ObjectSeries, long_text};
 use crate::pack::{Holdings, Upload};
 use crate::read::{Merger, Run, Sources};
+use crate::retention::Grouped;
 use crate::segment::{EncodedSlice, Segment, SegmentMeta, SegmentWriter, Summary};
 
 /// A slice of text, histograms or objects ends once they take about this much.
@@ -32,7 +33,7 @@ pub(super) struct Rewrite<'a> {
     pub files: &'a Arc<Files>,
     pub sources: Sources,
     /// The tracks of each retention group, which gets outputs of its own.
-    pub groups: Vec<(u32, IdSet)>,
+    pub groups: Grouped,
     /// Where each output after the first starts.
     pub cuts: Vec<Timestamp>,
     pub meta: SegmentMeta,

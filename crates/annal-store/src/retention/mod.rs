@@ -44,6 +44,9 @@ const MAX_RULES: usize = 1000;
 /// Each length has files of its own.
 const MAX_LENGTHS: usize = 64;
 
+/// Tracks by retention group.
+pub(crate) type Grouped = Vec<(u32, IdSet)>;
+
 /// What a store keeps. By default, everything.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Retention {
@@ -159,8 +162,8 @@ impl Shared {
         checked(policy.with(policy.given.clone(), stored))
     }
 
-    /// The tracks by retention group. Files are worth writing even if the catalog cannot tell.
-    pub fn retention_groups(&self, tracks: &IdSet) -> Vec<(u32, IdSet)> {
+    /// Files are worth writing even if the catalog cannot tell the groups.
+    pub fn retention_groups(&self, tracks: &IdSet) -> Grouped {
         match self.retention.policy().groups(&self.catalog.view()) {
             Ok(groups) => groups.split(tracks).map(|(keep, tracks)| (keep.group(), tracks)).collect(),
             Err(_) => vec![(Keep::Forever.group(), tracks.clone())],

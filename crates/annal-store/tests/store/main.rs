@@ -1,6 +1,7 @@
 //! The store through its public calls, mostly on the simulated disk.
 
 mod frames;
+mod retention;
 mod support;
 
 mod catalog;

@@ -17,6 +17,7 @@ mod plant_writing;
 mod querying;
 mod real_readers;
 mod real_senders;
+mod retention;
 mod scrape_target;
 mod writing;
 

@@ -201,7 +201,7 @@ def schema(client):
     )
     client.delete_storage_group("root.ln")
     assert table(client, "select * from root.ln.d").empty
-    refused(300, "line 1, column 1: SET TTL", client.execute_non_query_statement, "set ttl to root.** 1")
+    refused(300, "line 1, column 1: SHOW CLUSTER", client.execute_query_statement, "show cluster")
     refused(300, "not supported", client.drop_schema_template, "any")
 
 
