@@ -13,6 +13,8 @@ use crate::shared::Shared;
 /// Dropping starts at the first and ends at the second, in hundredths of the quota, so that writes need not wait.
 const DROP_FROM: u64 = 90;
 const DROP_TO: u64 = 85;
+/// The most that padding adds to a write.
+const PADDING_BYTES: u64 = 8 << 10;
 
 impl Shared {
     /// Counts the bytes of the files in use. Between counts, writers add theirs.
@@ -23,7 +25,6 @@ impl Shared {
         let packs = view.packs.all.iter().map(|pack| pack.fill().bytes);
         let used = tables + segments.chain(packs).sum::<u64>() + self.log_bytes();
         self.maintenance.base_bytes.store(used.wrapping_sub(added), Relaxed);
-        self.maintenance.room.notify();
         used
     }
 
@@ -41,7 +42,9 @@ impl Shared {
         if bytes > quota.bytes / 2 {
             return Err(Error::Invalid(format!("one write of {bytes} bytes is over half of the quota")));
         }
-        let is_full = || self.used_bytes() + bytes > quota.bytes;
+        let bytes = bytes + PADDING_BYTES;
+        let is_full =
+            || self.used_bytes() + bytes > quota.bytes && self.measure_usage() + bytes > quota.bytes;
         if self.used_bytes() + bytes > quota.bytes / 100 * DROP_FROM {
             self.maintenance.wanted_bytes.fetch_max(bytes, Relaxed);
             if !self.options.background {
@@ -60,9 +63,13 @@ impl Shared {
 
     /// Frees what the quota asks for.
     pub fn make_room(&self) -> Result<()> {
-        let Some(Quota { bytes: quota_bytes, drops_oldest }) = self.retention.policy().given.quota else {
-            return Ok(());
-        };
+        let Some(quota) = self.retention.policy().given.quota else { return Ok(()) };
+        let made = self.make_room_under(quota);
+        self.maintenance.room.notify();
+        made
+    }
+
+    fn make_room_under(&self, Quota { bytes: quota_bytes, drops_oldest }: Quota) -> Result<()> {
         let wanted_bytes = self.maintenance.wanted_bytes.swap(0, Relaxed);
         let excess =
             |hundredths| (self.measure_usage() + wanted_bytes).saturating_sub(quota_bytes / 100 * hundredths);
@@ -79,6 +86,7 @@ impl Shared {
         let mut horizon = Timestamp::MIN;
         while let excess_bytes @ 1.. = excess(DROP_TO) {
             if self.free_dead_objects(excess_bytes)? {
+                self.maintenance.room.notify();
                 continue;
             }
             let segments: Vec<_> =

@@ -102,7 +102,7 @@ fn a_narrower_rule_wins_and_otherwise_the_longest() {
         (at("root.plant.lab.scale*.mass"), 5),
         (at("root.**.alarm"), 300),
         (labels(&[("__name__", "flow")]), 50),
-        (labels(&[("__name__", "flow"), ("path", "root.yard.flow")]), 2),
+        (labels(&[("__name__", "flow"), ("path", "root.yard")]), 2),
     ];
     let (site, rules) = (Site::new(0), rules.map(|(target, count)| Rule { target, keep: days(count) }));
     let store = site.open(Retention { rules: rules[..3].to_vec(), ..by_default(days(30)) });
@@ -135,10 +135,10 @@ fn whole_files_go_unread_and_nothing_is_rewritten() {
     let rules = vec![Rule { target: at("root.road.**"), keep: days(8) }];
     let store = site.open(Retention { rules, ..by_default(days(16)) });
     let mut sizes = Vec::new();
-    for _ in 0..60 * 4 {
+    for step in 0..60 * 4 {
         let now = site.clock.true_time();
         write(&store, &named("up"), (0..50).map(|step| float(now + step * SECOND, step as f64))).unwrap();
-        write(&store, &point("root.road.cam.frame"), [frame(now, 40_000)]).unwrap();
+        write(&store, &point("root.road.cam.frame"), (step % 4 == 0).then(|| frame(now, 160_000))).unwrap();
         store.flush().unwrap();
         site.clock.pass(6 * HOUR);
         store.maintain().unwrap();
@@ -151,7 +151,7 @@ fn whole_files_go_unread_and_nothing_is_rewritten() {
         stats.pack_bytes_written
     );
     assert!(sizes[100..].iter().all(|&size| size < 41 * 50_000), "{sizes:?}");
-    assert_eq!((times(&store, "frame").len(), times(&store, "up").len()), (32, 64 * 50));
+    assert_eq!((times(&store, "frame").len(), times(&store, "up").len()), (8, 64 * 50));
 
     // No pack can be read now, but none needs to be.
     for path in files_in(&site.disk, "packs") {

@@ -38,7 +38,7 @@ pub fn routes() -> Router {
 
 type Answer = fn(&Store, Asked<'_>, &mut TextReply) -> Result<(), ApiError>;
 
-fn json(method: MethodFilter, answer: Answer) -> MethodRouter {
+pub(super) fn json(method: MethodFilter, answer: Answer) -> MethodRouter {
     on(method, move |Extension(server): Extension<Arc<Server>>, request: Request| async move {
         let encoding = Encoding::accepted(request.headers());
         let parameters = Parameters::receive(&server, request).await?;
