@@ -313,8 +313,15 @@ fn a_quota_drops_the_oldest_whatever_order_it_came_in() {
         for turn in 0..300 {
             let (series, hour) = if is_backfill { (turn / 100, turn % 100) } else { (turn % 3, turn / 3) };
             let noise = (0..2000).map(|second| float(hour * HOUR + second * SECOND, random.f64()));
-            write(&store, &named(&format!("m{series}")), noise).unwrap();
-            write(&store, &point(&format!("root.cam.f{series}")), [frame(hour * HOUR, 16_000)]).unwrap();
+            let frames = vec![frame(hour * HOUR, 16_000)];
+            for (labels, samples) in [
+                (named(&format!("m{series}")), noise.collect()),
+                (point(&format!("root.cam.f{series}")), frames),
+            ] {
+                // Making room may empty the very series that is being written.
+                let send = || write(&store, &labels, samples.clone());
+                send().or_else(|error| if let Error::Retired = error { send() } else { Err(error) }).unwrap();
+            }
             assert!(site.stored_bytes() <= QUOTA_BYTES, "{} at {turn}", site.stored_bytes());
         }
         assert!(site.stored_bytes() > QUOTA_BYTES / 10 * 7 && store.stats().samples_evicted > 0);
