@@ -1,4 +1,4 @@
-//! The one list of what the server says about itself, for `/metrics` and `annal stats` alike.
+//! The one list of what the server says about itself, for `/metrics`, `annal stats` and the web page alike.
 
 use std::collections::BTreeMap;
 use std::sync::atomic::Ordering::Relaxed;
@@ -97,6 +97,7 @@ fn of_store(stats: Stats) -> Vec<Family> {
 
 fn of_traffic(server: &Server) -> Vec<Family> {
     let (traffic, delayed) = (&server.traffic, server.audit.delayed.load(Relaxed));
+    let failures = traffic.failures().into_iter().map(|(reason, failures)| (reason, failures.count));
     let (mut counts, mut durations) = (Vec::new(), Vec::new());
     for (route, nanos, by_status) in traffic.requests() {
         for (status, count) in by_status {
@@ -107,7 +108,7 @@ fn of_traffic(server: &Server) -> Vec<Family> {
     vec![
         by("kind", "annal_written_total", "Written", traffic.written.counts()),
         by("reason", "annal_refused_total", "Refused", traffic.refused.counts()),
-        by("reason", "annal_failed_requests_total", "Failed requests", traffic.failures()),
+        by("reason", "annal_failed_requests_total", "Failed requests", failures.collect()),
         single("annal_audit_delayed_total", "Audit entries that the disk refused", Count(delayed)),
         by("method", "annal_iotdb_calls_total", "IoTDB calls", traffic.iotdb_calls.counts()),
         single(

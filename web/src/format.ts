@@ -1,0 +1,56 @@
+// Numbers, values and names as text.
+
+import { isObject, isPoint, type Sample, type Scalar, type Series } from "./api/series";
+
+export function scalarText(value: Scalar): string {
+  return Object.is(value, -0) ? "-0" : String(value);
+}
+
+/** With every digit that is stored. */
+export function valueText(sample: Sample): string {
+  if (isObject(sample)) return `${sample.v.content_type}, ${bytesText(sample.v.size)}`;
+  if (sample.v === null) return "";
+  if (typeof sample.v !== "object") return scalarText(sample.v);
+  return "count" in sample.v ? `count ${scalarText(sample.v.count)}, sum ${scalarText(sample.v.sum)}` : "";
+}
+
+/** To `digits` significant digits, but with all that stand before the point. */
+export function numberText(value: number, digits = 5): string {
+  const isLarge = Math.abs(value) >= 10 ** digits && Math.abs(value) < 1e15;
+  return String(isLarge ? Math.round(value) : Number(value.toPrecision(digits)));
+}
+
+export function countText(count: number): string {
+  return Math.round(count).toLocaleString("en");
+}
+
+export function counted(count: number, one: string, many = `${one}s`): string {
+  return `${countText(count)} ${count === 1 ? one : many}`;
+}
+
+function scaled(value: number, base: number, units: string[]): string {
+  const power = Math.max(0, Math.min(Math.floor(Math.log(value) / Math.log(base)), units.length - 1));
+  return `${numberText(value / base ** power, 3)} ${units[power] ?? ""}`;
+}
+
+export function bytesText(bytes: number): string {
+  return scaled(bytes, 1000, ["B", "kB", "MB", "GB", "TB", "PB"]);
+}
+
+export function secondsText(seconds: number): string {
+  return scaled(seconds * 1e6, 1000, ["µs", "ms", "s"]);
+}
+
+/** As a PromQL selector. */
+export function labelsText({ __name__: name = "", ...labels }: Record<string, string>): string {
+  const pairs = Object.entries(labels).map(([label, value]) => `${label}=${JSON.stringify(value)}`);
+  return name + (pairs.length || !name ? `{${pairs.join(", ")}}` : "");
+}
+
+export function pathText(path: string): string {
+  return path.replace(/^root\./, "");
+}
+
+export function seriesName(series: Series): string {
+  return isPoint(series) ? pathText(series.path) : labelsText(series.labels);
+}

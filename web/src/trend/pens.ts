@@ -1,0 +1,45 @@
+// The series that a view names, each with its colour.
+
+import { useEffect, useMemo } from "preact/hooks";
+import { search, type Series } from "../api/series";
+import { penColour } from "../chart/colours";
+import { pathText, seriesName } from "../format";
+import { useLoad } from "../hooks";
+import { MAX_PATHS, type ViewProps } from "../view";
+
+export interface Pen {
+  path: string;
+  name: string;
+  colour: string;
+  isHidden: boolean;
+  /** Missing if there is no such series. */
+  series: Series | undefined;
+}
+
+/** A pattern in the URL is replaced with the paths that it matches, and only then is anything read. */
+export function usePens({ view, change }: ViewProps): {
+  pens: Pen[];
+  known: string[];
+  error: string | undefined;
+} {
+  const { data, error, isStale } = useLoad([view.paths], async (signal) =>
+    view.paths.length ? (await search({ path: view.paths, limit: MAX_PATHS }, signal)).series : [],
+  );
+  useEffect(() => {
+    const added = isStale
+      ? []
+      : (data ?? []).map(({ path }) => path).filter((path) => !view.paths.includes(path));
+    const kept = view.paths.filter((path) => data?.some((series) => series.path === path));
+    if (added.length) change({ paths: [...kept, ...added] }, "minor");
+  }, [data, isStale, view.paths, change]);
+  const key = JSON.stringify([view.paths, view.hidden]);
+  return useMemo(() => {
+    const [paths, hidden] = JSON.parse(key) as [string[], string[]];
+    const pens = paths.map((path, index) => {
+      const series = data?.find((series) => series.path === path);
+      const name = series ? seriesName(series) : pathText(path);
+      return { path, name, series, colour: penColour(index), isHidden: hidden.includes(path) };
+    });
+    return { pens, known: pens.filter((pen) => pen.series).map((pen) => pen.path), error };
+  }, [key, data, error]);
+}
