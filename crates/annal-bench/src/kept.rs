@@ -1,7 +1,9 @@
 //! Starts a server on a data folder that outlives it.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
+use std::time::Instant;
 
 use annal_testkit::peers::{INFLUXDB_READY, influxdb_command};
 use annal_testkit::{ANY_PORT, Process, folder_bytes, peer_binary, wait_for};
@@ -9,6 +11,28 @@ use anyhow::{Result, ensure};
 
 use crate::Options;
 use crate::server::{Product, merge_victoria_metrics};
+
+/// Starts the product on the folder `name` under `root`, which is loaded first unless an earlier run has.
+pub fn serve_loaded(
+    product: Product,
+    root: &Path,
+    name: &str,
+    options: &Options,
+    load: impl FnOnce(&Process) -> Result<()>,
+) -> Result<Process> {
+    let (folder, marker) = (root.join(name), root.join(format!("{name}-loaded")));
+    if !(marker.exists() && folder.exists()) {
+        eprintln!("loading {name}");
+        fs::create_dir_all(root)?;
+        folder.exists().then(|| fs::remove_dir_all(&folder)).transpose()?;
+        let (began, server) = (Instant::now(), start(product, &folder, options)?);
+        load(&server)?;
+        settle(product, server, &folder);
+        fs::write(marker, "")?;
+        eprintln!("  in {:.1?}", began.elapsed());
+    }
+    start(product, &folder, options)
+}
 
 /// The peers have no result cache, and no limit that a query here would reach.
 pub fn start(product: Product, data: &Path, options: &Options) -> Result<Process> {

@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use suites::{endurance, histogram, history, ingest, iotdb, objects, query, size};
+use suites::{endurance, histogram, history, ingest, iotdb, objects, page, query, size};
 
 /// Measures annal against its peers. Without a command, it runs every suite but `endurance`.
 #[derive(Parser)]
@@ -46,6 +46,8 @@ enum Suite {
     Size,
     /// Objects, against ReductStore, MinIO and the bare disk
     Objects(objects::Args),
+    /// The web page's zoom, first screen and search, in Chromium
+    Page(page::Args),
     /// The rate of the histogram's `add`
     Histogram,
     /// Long runs, little memory, decades of files, and recovery against Prometheus
@@ -90,6 +92,7 @@ fn main() -> Result<()> {
             Suite::Iotdb(iotdb::Args::default()),
             Suite::Size,
             Suite::Objects(objects::Args::default()),
+            Suite::Page(page::Args::default()),
             Suite::Histogram,
         ]
     };
@@ -103,6 +106,7 @@ fn main() -> Result<()> {
             Suite::Endurance(trial) => endurance::run(&trial, &options)?,
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Objects(args) => objects::run(&args, &options)?,
+            Suite::Page(args) => page::run(&args, &options)?,
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };
         println!("{table}");

@@ -6,6 +6,7 @@ pub mod history;
 pub mod ingest;
 pub mod iotdb;
 pub mod objects;
+pub mod page;
 pub mod plant;
 pub mod query;
 pub mod size;

@@ -4,6 +4,7 @@ mod access;
 mod admin;
 mod asked;
 mod columns;
+mod figures;
 mod gate;
 pub mod history;
 mod influx;
@@ -12,6 +13,7 @@ mod live;
 mod metrics;
 mod needs;
 pub mod objects;
+mod page;
 mod points;
 pub mod prometheus;
 mod remote_read;
@@ -55,6 +57,8 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .merge(iotdb::routes())
         .merge(access::routes())
         .route(STATS, get(stats::handle))
+        .route(figures::ROUTE, get(figures::handle))
+        .merge(page::routes())
         .route("/metrics", get(metrics::handle))
         .route(HEALTHY, get(healthy))
         .route(READY, get(async || "annal is ready.\n"))

@@ -3,7 +3,7 @@
 //! The servers take turns, and every answer is checked against the generator.
 
 mod cases;
-mod data;
+pub mod data;
 
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};

@@ -13,6 +13,7 @@ mod managing;
 mod mock;
 mod objects;
 mod observing;
+mod page;
 mod plant_writing;
 mod querying;
 mod real_readers;

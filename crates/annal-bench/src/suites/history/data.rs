@@ -1,10 +1,9 @@
 //! The points that are read, and their loading as line protocol.
 
-use std::fs;
 use std::io::Write;
 use std::ops::Range;
 use std::path::Path;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use annal_load::in_parallel;
 use annal_testkit::Process;
@@ -52,20 +51,9 @@ impl Data {
         }
     }
 
-    /// Starts the product on its folder under `root`, which is loaded first unless an earlier run has.
     pub fn serve(self, product: Product, root: &Path, options: &Options) -> Result<Process> {
         let name = format!("{}-{self:?}", product.name()).to_lowercase();
-        let (folder, marker) = (root.join(&name), root.join(format!("{name}-loaded")));
-        if !(marker.exists() && folder.exists()) {
-            eprintln!("loading {name}");
-            folder.exists().then(|| fs::remove_dir_all(&folder)).transpose()?;
-            let (began, server) = (Instant::now(), kept::start(product, &folder, options)?);
-            self.send(product, &server)?;
-            kept::settle(product, server, &folder);
-            fs::write(marker, "")?;
-            eprintln!("  in {:.1?}", began.elapsed());
-        }
-        kept::start(product, &folder, options)
+        kept::serve_loaded(product, root, &name, options, |server| self.send(product, server))
     }
 
     fn send(self, product: Product, server: &Process) -> Result<()> {
