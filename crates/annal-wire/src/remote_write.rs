@@ -5,6 +5,7 @@
 
 mod dialect;
 mod fields;
+mod pairs;
 
 use std::sync::Arc;
 
@@ -15,8 +16,10 @@ use annal_model::{
 use annal_store::{Batch, Name, NameHash, Naming, SeriesId, Store, Unnamed};
 use prost::Message;
 
-use self::dialect::{Content, Dialect, Pairs, SAMPLES, V1, V2};
+use self::dialect::{Content, Dialect, LabelList, SAMPLES, V1, V2};
 use self::fields::{Field, Fields, value_and_time};
+use self::pairs::{MAX_CLUSTERS, Sieve, Verdict};
+pub use self::pairs::{Pairs, Sifted};
 use crate::intake::{BYTES_A_SAMPLE, COMMIT_BYTES, LabelFault, Limits, MAX_ITEM_BYTES, Outcome, Receiver};
 use crate::prompb;
 use crate::refusals::abridged;
@@ -67,6 +70,8 @@ enum Fault {
     LargeItem,
     #[error("its name, help and unit are over the limit of {MAX_METADATA_BYTES} bytes")]
     LongMetadata,
+    #[error("its cluster is new, and {MAX_CLUSTERS} others are sending")]
+    Clusters,
 }
 
 impl Fault {
@@ -75,6 +80,7 @@ impl Fault {
             Self::Malformed(_) | Self::NoSuchSymbol(_) => "malformed_series",
             Self::NotUtf8 => "invalid_labels",
             Self::Labels(fault) => fault.reason(),
+            Self::Clusters => "cluster_limit",
             Self::Time(_) => "time_out_of_range",
             Self::Histogram(_) => "invalid_histogram",
             Self::LargeItem | Self::LongMetadata => "size_limit",
@@ -97,9 +103,23 @@ impl Receiver {
         request: &[u8],
         limits: &Limits,
     ) -> Result<Outcome, Error> {
+        Ok(self.write_sifting(store, version, request, limits, None)?.0)
+    }
+
+    /// Like [`Self::write`], but of a series that has the replica label of `pairs`, it stores only what the followed
+    /// replica sends, and without that label. All writes to one open store must name the same label.
+    pub fn write_sifting(
+        &mut self,
+        store: &Store,
+        version: Version,
+        request: &[u8],
+        limits: &Limits,
+        pairs: Option<&Pairs>,
+    ) -> Result<(Outcome, Sifted), Error> {
+        let (hasher, sieve) = (store.hasher(), pairs.map(|pairs| Sieve::new(pairs, store)));
         match version {
-            Version::V1 => self.receive(store, V1::new(store.hasher()), request, limits),
-            Version::V2 => self.receive(store, V2::new(store.hasher(), request, limits)?, request, limits),
+            Version::V1 => self.receive(store, V1::new(hasher), request, limits, sieve),
+            Version::V2 => self.receive(store, V2::new(hasher, request, limits)?, request, limits, sieve),
         }
     }
 
@@ -109,13 +129,15 @@ impl Receiver {
         dialect: D,
         request: &'a [u8],
         limits: &Limits,
-    ) -> Result<Outcome, Error> {
+        sieve: Option<Sieve<'a, '_>>,
+    ) -> Result<(Outcome, Sifted), Error> {
         let series = Vec::with_capacity((request.len() / 32).min(SERIES_AT_ONCE));
         let mut intake = Intake {
             dialect,
             limits,
             series,
             labels: Vec::new(),
+            sieve,
             outcome: Outcome::default(),
             uncommitted_bytes: 0,
         };
@@ -141,7 +163,7 @@ impl Receiver {
         }
         intake.outcome.settle(store.write(&self.batch))?;
         self.batch.clear();
-        Ok(intake.outcome)
+        Ok((intake.outcome, intake.sieve.map(|sieve| sieve.sifted).unwrap_or_default()))
     }
 }
 
@@ -151,7 +173,8 @@ struct Intake<'a, 'l, D> {
     limits: &'l Limits,
     series: Vec<Series<'a>>,
     /// Scratch for the labels of a new series.
-    labels: Pairs<'a>,
+    labels: LabelList<'a>,
+    sieve: Option<Sieve<'a, 'l>>,
     outcome: Outcome,
     uncommitted_bytes: usize,
 }
@@ -164,7 +187,7 @@ struct Series<'a> {
 
 impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
     /// Replaces the series at hand, and `hashes`, with the request's next ones.
-    fn outline(&mut self, fields: &mut Fields<'a>, hashes: &mut Vec<NameHash>) -> Result<(), Malformed> {
+    fn outline(&mut self, fields: &mut Fields<'a>, hashes: &mut Vec<NameHash>) -> Result<(), Error> {
         self.series.clear();
         hashes.clear();
         for _ in 0..SERIES_AT_ONCE {
@@ -175,6 +198,16 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
                 }
                 continue;
             };
+            if let Some(sieve) = &mut self.sieve {
+                match sieve.judge(&self.dialect, message)? {
+                    Verdict::Store => {}
+                    Verdict::Discard => continue,
+                    Verdict::TooManyClusters => {
+                        self.refuse(message, 1, &Fault::Clusters);
+                        continue;
+                    }
+                }
+            }
             let outline = self.dialect.guess_outline(message).or_else(|| self.outline_exactly(message));
             if let Some((hash, content)) = outline {
                 hashes.push(hash);
@@ -305,6 +338,9 @@ impl<'a, D: Dialect<'a>> Naming for Intake<'a, '_, D> {
         let labels = &mut self.labels;
         labels.clear();
         let checked = self.dialect.labels(series.message, self.limits, labels).and_then(|()| {
+            if let Some(sieve) = &self.sieve {
+                labels.retain(|label| label.0 != sieve.pairs.replica_label);
+            }
             name.extend(labels.iter().copied());
             let named = labels.iter().any(|&(name, value)| name == METRIC_NAME && !value.is_empty());
             if named { Ok(()) } else { Err(LabelFault::NoMetricName.into()) }

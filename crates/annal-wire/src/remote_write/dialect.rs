@@ -19,7 +19,7 @@ const V1_LABELS: u8 = 1;
 const V1_INTERLEAVED: u8 = 2;
 const V2_SYMBOLS: u8 = 3;
 
-pub(super) type Pairs<'a> = Vec<(&'a str, &'a str)>;
+pub(super) type LabelList<'a> = Vec<(&'a str, &'a str)>;
 
 /// What a series has apart from its labels.
 #[derive(Clone, Copy)]
@@ -75,6 +75,17 @@ pub(super) trait Dialect<'a> {
         visit: impl FnMut(&'a [u8], &'a [u8]) -> Result<(), Fault>,
     ) -> Result<(), Fault>;
 
+    /// The values of two of a series' labels, empty where it lacks one. Nothing if it is malformed.
+    #[inline(always)]
+    fn values_of(&self, series: &'a [u8], names: [&[u8]; 2]) -> Option<[&'a [u8]; 2]> {
+        let mut values = [&[][..]; 2];
+        let note = |name: &[u8], value| {
+            values.iter_mut().zip(names).filter(|it| it.1 == name).for_each(|it| *it.0 = value);
+            Ok(())
+        };
+        self.each_label(series, note).ok().map(|()| values)
+    }
+
     /// Reads a field of the request that is no series.
     fn other_field(&mut self, _number: u64, _field: Field<'a>) -> Result<(), Fault> {
         Ok(())
@@ -84,7 +95,7 @@ pub(super) trait Dialect<'a> {
     fn descriptions(&mut self) -> &mut Vec<MetricMetadata<&'a str>>;
 
     /// Appends the labels of a series or an exemplar, if they are within the limits.
-    fn labels(&self, message: &'a [u8], limits: &Limits, out: &mut Pairs<'a>) -> Result<(), Fault> {
+    fn labels(&self, message: &'a [u8], limits: &Limits, out: &mut LabelList<'a>) -> Result<(), Fault> {
         self.each_label(message, |name, value| {
             let (name, value) = (text(name)?, text(value)?);
             limits.check(out.len(), name, value)?;

@@ -11,6 +11,7 @@ use axum::extract::Request;
 use axum::http::{HeaderMap, HeaderName, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use mime::Mime;
+use tracing::info;
 
 use crate::server::error::{ApiError, Reason};
 use crate::server::{Server, body, intake};
@@ -30,11 +31,15 @@ pub async fn handle(Extension(server): Extension<Arc<Server>>, request: Request)
         return "1".into_response();
     }
     let (written, mut response) = match write(server, &head.headers, body).await {
-        Ok(outcome) if outcome.refusals.is_empty() => {
-            (written(&outcome), StatusCode::NO_CONTENT.into_response())
-        }
-        Ok(outcome) => {
-            (written(&outcome), ApiError::new(Reason::PartlyRefused, outcome.refusals).into_response())
+        Ok((outcome, discarded)) => {
+            // A sender of 2.0 reports as lost whatever is not confirmed.
+            let stored = [outcome.samples, outcome.histograms, outcome.exemplars];
+            let confirmed = std::array::from_fn(|kind| stored[kind] + discarded[kind]);
+            let status = if discarded == [0; 3] { StatusCode::NO_CONTENT } else { StatusCode::ACCEPTED };
+            match outcome.refusals.is_empty() {
+                true => (confirmed, status.into_response()),
+                false => (confirmed, ApiError::new(Reason::PartlyRefused, outcome.refusals).into_response()),
+            }
         }
         Err(error) => ([0; 3], error.into_response()),
     };
@@ -42,16 +47,28 @@ pub async fn handle(Extension(server): Extension<Arc<Server>>, request: Request)
     response
 }
 
-fn written(outcome: &Outcome) -> [u64; 3] {
-    [outcome.samples, outcome.histograms, outcome.exemplars]
-}
-
-async fn write(server: Arc<Server>, headers: &HeaderMap, body: Body) -> Result<Outcome, ApiError> {
+/// Also gives what was discarded of a pair's other replica.
+async fn write(
+    server: Arc<Server>,
+    headers: &HeaderMap,
+    body: Body,
+) -> Result<(Outcome, [u64; 3]), ApiError> {
     let (version, body) = body::unless_refused(negotiate(headers), body)?;
     intake::write(server, body, Encoding::SnappyOrZstd, GROWTH, move |server, receiver, message| {
-        let outcome = receiver.write(&server.store, version, message, &server.config.write_limits())?;
+        let (limits, pairs) = (server.config.write_limits(), server.pairs.as_ref());
+        let (outcome, sifted) = receiver.write_sifting(&server.store, version, message, &limits, pairs)?;
         intake::count(server, &outcome);
-        Ok(outcome)
+        if pairs.is_some() {
+            server
+                .traffic
+                .discarded
+                .add(["sample", "histogram", "exemplar"].into_iter().zip(sifted.discarded));
+            sifted
+                .elected
+                .iter()
+                .for_each(|(cluster, replica)| info!(?cluster, ?replica, "following a replica"));
+        }
+        Ok((outcome, sifted.discarded))
     })
     .await
 }
