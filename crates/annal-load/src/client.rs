@@ -10,6 +10,7 @@ use annal_wire::prompb::{Query, ReadRequest, ReadResponse, TimeSeries};
 use anyhow::{Context, Result, anyhow, ensure};
 use prost::Message;
 use ureq::http::Response;
+use ureq::tls::TlsConfig;
 use ureq::{Agent, Body};
 
 use crate::{Protocol, Request};
@@ -45,13 +46,23 @@ impl Client {
     /// A client of the server at `url`, which sends `authorization` as that header and retries a request
     /// for as long as `patience`.
     pub fn new(url: &str, authorization: Option<&str>, patience: Duration) -> Self {
+        Self::with_tls(url, authorization, patience, TlsConfig::default())
+    }
+
+    /// Like [`Self::new`], for a `url` that may be https.
+    pub fn with_tls(url: &str, authorization: Option<&str>, patience: Duration, tls: TlsConfig) -> Self {
         // A proxy or a redirect would put another server into the measurement.
         let config = Agent::config_builder().proxy(None).max_redirects(0).http_status_as_error(false);
         // Each phase has its own limit, since one on the whole would cost a thread a request to resolve the host.
         let limit = Some(TIMEOUT);
         let config = config.timeout_connect(limit).timeout_send_request(limit).timeout_send_body(limit);
         Self {
-            agent: config.timeout_recv_response(limit).timeout_recv_body(limit).build().into(),
+            agent: config
+                .timeout_recv_response(limit)
+                .timeout_recv_body(limit)
+                .tls_config(tls)
+                .build()
+                .into(),
             url: url.trim_end_matches('/').to_owned(),
             authorization: authorization.map(str::to_owned),
             patience,

@@ -8,6 +8,7 @@ use std::time::{Duration, Instant};
 use annal_histogram::Snapshot;
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
+use ureq::tls::TlsConfig;
 
 use crate::{
     Client, Position, Protocol, Requests, Synthetic, Workload, WriteStatistics, in_parallel, verify,
@@ -102,9 +103,9 @@ impl Args {
 /// # Errors
 ///
 /// If the server refuses a request, stays away, or returns anything but what was sent.
-pub fn run(args: &Args, url: &str, authorization: Option<&str>) -> Result<()> {
+pub fn run(args: &Args, url: &str, authorization: Option<&str>, tls: &TlsConfig) -> Result<()> {
     let source = args.source()?;
-    let connect = || Client::new(url, authorization, args.retry_for);
+    let connect = || Client::with_tls(url, authorization, args.retry_for, tls.clone());
     connect().check_reachable()?;
     println!("Writing {} series as {} to {url}", source.series, source.selector());
     let workload = Workload {

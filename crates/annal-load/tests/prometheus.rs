@@ -23,7 +23,8 @@ fn the_command_verifies_both_protocols() {
     for flags in ["--series 3 --protocol 1.0", "--series 950 --protocol 2.0 --rate 9500 --churn 6000"] {
         let line = format!("bench --duration 500ms --batch-size 70 {flags}");
         let before = server.metric("prometheus_tsdb_head_samples_appended_total");
-        annal_load::run(&Command::parse_from(line.split(' ')).args, server.url(), None).unwrap();
+        annal_load::run(&Command::parse_from(line.split(' ')).args, server.url(), None, &Default::default())
+            .unwrap();
         assert!(server.metric("prometheus_tsdb_head_samples_appended_total") > before);
     }
 }

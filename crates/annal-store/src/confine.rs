@@ -7,6 +7,7 @@
 //!   checked when they went in, and a hit costs no more than for any other handle.
 
 use std::collections::BTreeSet;
+use std::fmt;
 use std::ops::ControlFlow::Continue;
 use std::sync::Arc;
 
@@ -36,6 +37,14 @@ pub struct Confinement {
     pub branches: Vec<TreePath>,
     /// Each after the text that it was read from.
     pub selectors: Vec<(String, Selector)>,
+}
+
+/// The same for two that were read from the same texts, and only for those.
+impl fmt::Display for Confinement {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let branches = self.branches.iter().map(TreePath::as_str);
+        out.debug_list().entries(branches.chain(self.selectors.iter().map(|it| &*it.0))).finish()
+    }
 }
 
 pub(crate) struct Confined {
@@ -122,8 +131,7 @@ impl Store {
     pub fn confined(&self, to: Confinement) -> Self {
         assert!(self.confined.is_none(), "a confined handle cannot make another");
         // Equal confinements share their names in the cache.
-        let spelled = format!("{:?}", (&to.branches, Vec::from_iter(to.selectors.iter().map(|it| &it.0))));
-        let hasher = NameHasher::new(xxh3_64_with_seed(spelled.as_bytes(), self.shared.options.seed));
+        let hasher = NameHasher::new(xxh3_64_with_seed(to.to_string().as_bytes(), self.shared.options.seed));
         let mut handle = self.clone();
         handle.confined = Some(Arc::new(Confined { to, hasher, members: Mutex::default() }));
         handle

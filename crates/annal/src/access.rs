@@ -10,7 +10,6 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 
 use annal_store::{Confinement, Store};
-use anyhow::{Result, ensure};
 use parking_lot::RwLock;
 use tokio::sync::watch;
 
@@ -112,7 +111,7 @@ pub struct Tokens {
 }
 
 impl Tokens {
-    pub fn new(entries: Vec<Entry>, whole: Store) -> Result<Self> {
+    pub fn new(entries: Vec<Entry>, whole: Store) -> Self {
         let stranger = Entry { confinement: Some(Confinement::default()), ..Entry::default() };
         let tokens = Self {
             grants: RwLock::default(),
@@ -122,7 +121,12 @@ impl Tokens {
             own: Grant::new(Entry::admin(entries::OWN, None), &whole),
             whole,
         };
-        tokens.replace(entries).map(|_| tokens)
+        tokens.replace(entries);
+        tokens
+    }
+
+    fn is_empty(&self) -> bool {
+        self.grants.read().is_empty()
     }
 
     /// The grant of the first of these that is a token. With no tokens set, all are admitted.
@@ -138,12 +142,8 @@ impl Tokens {
     }
 
     /// Puts these in force, and revokes all others. Says in words which names changed.
-    fn replace(&self, entries: Vec<Entry>) -> Result<String> {
+    fn replace(&self, entries: Vec<Entry>) -> String {
         let mut grants = self.grants.write();
-        ensure!(
-            grants.is_empty() || !entries.is_empty(),
-            "no token would be left, which would open the server to all; that takes a restart"
-        );
         let (mut earlier, mut added) = (std::mem::take(&mut *grants), Vec::new());
         for entry in entries {
             let key = self.hasher.hash_one(entry.token.as_ref().map_or(&[][..], Token::as_bytes));
@@ -160,6 +160,6 @@ impl Tokens {
         }
         let mut revoked: Vec<_> = earlier.values().map(|grant| &grant.entry.name).collect();
         revoked.sort();
-        Ok(format!("tokens in force: {}; granted: {added:?}; revoked: {revoked:?}", grants.len()))
+        format!("tokens in force: {}; granted: {added:?}; revoked: {revoked:?}", grants.len())
     }
 }

@@ -6,8 +6,10 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use ureq::http::request::Builder;
 use ureq::http::{Request, Response, StatusCode};
+use ureq::tls::TlsConfig;
 use ureq::{Agent, AsSendBody, Body};
 
+use crate::tls;
 use crate::token::Token;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,6 +23,9 @@ pub struct Connection {
     /// A file that holds the server's token [default: the variable ANNAL_TOKEN]
     #[arg(long, value_name = "FILE")]
     token_file: Option<PathBuf>,
+    /// For https, the certificates to trust, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE")]
+    ca_file: Option<PathBuf>,
 }
 
 fn with_scheme(url: &str) -> Result<String, String> {
@@ -37,8 +42,12 @@ impl Connection {
         Ok(Token::find(self.token_file.as_deref())?.as_ref().map(Token::authorization))
     }
 
+    pub fn tls(&self) -> Result<TlsConfig> {
+        tls::for_client(self.ca_file.as_deref())
+    }
+
     pub fn open(&self) -> Result<Session> {
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None);
+        let config = Agent::config_builder().http_status_as_error(false).proxy(None).tls_config(self.tls()?);
         let config = config.timeout_connect(Some(CONNECT_TIMEOUT));
         let config =
             config.max_idle_connections(KEPT_CONNECTIONS).max_idle_connections_per_host(KEPT_CONNECTIONS);
@@ -89,7 +98,7 @@ impl Session {
     /// A reply that is neither a success nor "not modified" is [`Refused`].
     pub fn run(&self, request: Builder, body: impl AsSendBody) -> Result<Response<Body>> {
         let reply = request.body(body).map_err(ureq::Error::from).and_then(|request| self.agent.run(request));
-        let reply = reply.with_context(|| format!("cannot reach {}", self.url))?;
+        let reply = reply.map_err(tls::advised).with_context(|| format!("cannot reach {}", self.url))?;
         let status = reply.status();
         if status.is_success() || status == StatusCode::NOT_MODIFIED {
             return Ok(reply);

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use parking_lot::Mutex;
 use tokio::signal::unix::Signal;
 use tokio::task::spawn_blocking;
@@ -20,10 +20,19 @@ pub fn reload(server: &Server) -> Result<String> {
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
     let _turn = ONE_AT_A_TIME.lock();
     let apply = || {
-        // This checks everything, so that what follows does not fail halfway.
         let config = server.config.load_again()?;
+        ensure!(
+            config.tls_identity.is_some() == server.front.tls.is_on(),
+            "turning TLS on or off takes a restart"
+        );
+        ensure!(
+            server.tokens.is_empty() || !config.token_entries.is_empty(),
+            "no token would be left, which would open the server to all; that takes a restart"
+        );
+        // The last step that can fail.
         let retention = retention::apply(&server.store, config.kept)?;
-        let changes = server.tokens.replace(config.token_entries)?;
+        let changes = server.tokens.replace(config.token_entries);
+        config.tls_identity.into_iter().for_each(|identity| server.front.tls.renew(identity));
         Ok([changes].into_iter().chain(retention).collect::<Vec<_>>().join("; "))
     };
     apply()

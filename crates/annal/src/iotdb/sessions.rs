@@ -1,19 +1,19 @@
 //! Serves IoTDB's Thrift sessions. A connection holds a thread only while one of its requests runs.
 
+use std::collections::VecDeque;
 use std::future::pending;
 use std::io;
-use std::net::SocketAddr;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
 use annal_iotdb::{Reply, Request, Session, Work};
 use annal_sql::Code;
-use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::{TcpListener, TcpSocket, TcpStream};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::runtime::Handle;
 use tokio::sync::watch;
-use tokio::task::JoinSet;
+use tokio::task::{AbortHandle, JoinSet};
 use tokio::time::{Instant, sleep_until, timeout, timeout_at};
 use tracing::warn;
 
@@ -21,24 +21,15 @@ use super::{Lender, count_written, room_to_decode};
 use crate::access::{Caller, Grant};
 use crate::config::bytes;
 use crate::server::budget::Share;
+use crate::server::descriptors::SPARE_IOTDB_CONNECTIONS;
 use crate::server::error::{ApiError, Reason};
+use crate::server::pace::Pace;
 use crate::server::{Server, body, connections};
+use crate::tls::Stream;
 
-const BACKLOG: u32 = 1024;
 /// The limit on a frame until the password has been shown.
 const SMALL_FRAME_BYTES: usize = 64 << 10;
-/// This many connections past the limit are told why they are refused. Any more are only closed.
-const SPARE_CONNECTIONS: usize = 64;
 const PIECE_BYTES: usize = 1 << 20;
-
-pub fn listen(address: SocketAddr) -> io::Result<TcpListener> {
-    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
-    socket.set_reuseaddr(true)?;
-    // A pool's sessions may idle for days, so only probes can tell that a client's machine is gone.
-    socket.set_keepalive(true)?;
-    socket.bind(address)?;
-    socket.listen(BACKLOG)
-}
 
 /// Once `stopping` changes, idle connections close, and requests have `grace` to finish.
 pub async fn serve(
@@ -48,22 +39,27 @@ pub async fn serve(
     grace: Duration,
 ) {
     let (mut tasks, unchanged) = (JoinSet::new(), stopping.clone());
+    // The connections that have yet to send a whole frame, oldest first.
+    let mut newcomers = VecDeque::<(Weak<()>, AbortHandle)>::new();
     loop {
-        let (stream, peer) = tokio::select! {
+        let (socket, peer) = tokio::select! {
             _ = stopping.changed() => break,
             accepted = connections::accept(&listener) => accepted,
         };
         while tasks.try_join_next().is_some() {}
-        let place = server.iotdb_connections.take(1);
-        if let Err(error) = &place
-            && tasks.len() >= server.config.max_iotdb_connections.get().saturating_add(SPARE_CONNECTIONS)
-        {
-            server.traffic.count_failure(error);
-            continue;
+        newcomers.retain(|(mark, _)| mark.strong_count() > 0);
+        if tasks.len() >= server.front.descriptors.iotdb_connections + SPARE_IOTDB_CONNECTIONS {
+            server
+                .traffic
+                .count_failure(&ApiError::new(Reason::Overloaded, "too many IoTDB connections are opening"));
+            let Some((_, oldest)) = newcomers.pop_front() else { continue };
+            oldest.abort();
+            tasks.join_next().await;
         }
         let server = server.as_seen_by(Caller { grant: server.tokens.stranger.clone(), address: Some(peer) });
-        let connection = Connection { server, stream, stopping: unchanged.clone(), place };
-        tasks.spawn(connection.run());
+        let mark = Arc::new(());
+        newcomers
+            .push_back((Arc::downgrade(&mark), tasks.spawn(attend(server, socket, unchanged.clone(), mark))));
     }
     drop(listener);
     if timeout(grace, tasks.join_all()).await.is_err() {
@@ -71,13 +67,29 @@ pub async fn serve(
     }
 }
 
+async fn attend(server: Arc<Server>, socket: TcpStream, mut stopping: watch::Receiver<()>, mark: Arc<()>) {
+    let opened = tokio::select! {
+        _ = stopping.changed() => return,
+        opened = timeout(server.config.stall(), server.front.tls.open(socket)) => opened,
+    };
+    let outcome = match opened.unwrap_or_else(|elapsed| Err(elapsed.into())) {
+        Ok(stream) => {
+            let mut connection =
+                Connection { server: server.clone(), stream: BufReader::new(stream), stopping };
+            connection.converse(Some(mark)).await
+        }
+        Err(cause) => {
+            Err(ApiError::new(Reason::Malformed, format!("an IoTDB client's TLS handshake failed: {cause}")))
+        }
+    };
+    outcome.unwrap_or_else(|error| server.traffic.count_failure(&error));
+}
+
 struct Connection {
     /// As the token that opened the session sees it.
     server: Arc<Server>,
-    stream: TcpStream,
+    stream: BufReader<Box<dyn Stream>>,
     stopping: watch::Receiver<()>,
-    /// Among the connections that are allowed.
-    place: Result<Share, ApiError>,
 }
 
 /// A reply, with the grant of the password if the request opened a session.
@@ -90,19 +102,16 @@ fn run(session: &mut Session, request: &Request, lender: Lender) -> Answer {
 }
 
 impl Connection {
-    async fn run(mut self) {
-        if let Err(error) = self.converse().await {
-            self.server.traffic.count_failure(&error);
-        }
-    }
-
-    async fn converse(&mut self) -> Result<(), ApiError> {
-        let (server, mut session) = (self.server.clone(), Session::default());
+    /// It takes a place among the connections only with its first frame, so that silent ones keep nobody out.
+    async fn converse(&mut self, mut newcomer: Option<Arc<()>>) -> Result<(), ApiError> {
+        let (server, mut session, mut place) = (self.server.clone(), Session::default(), None);
         while self.wait_for_frame(&mut session).await {
             let start = Instant::now();
             let (request, share) = self.receive(session.is_open()).await?;
-            let name = request.name();
-            let (reply, admitted) = match self.place.as_ref().map_err(Clone::clone).and(share) {
+            drop(newcomer.take());
+            let (name, place) =
+                (request.name(), place.get_or_insert_with(|| server.iotdb_connections.take(1)));
+            let (reply, admitted) = match place.as_ref().map_err(Clone::clone).and(share) {
                 Ok(share) => self.answer(&mut session, request, share).await?,
                 Err(error) => (request.refuse(error.into()), None),
             };
@@ -125,12 +134,12 @@ impl Connection {
         loop {
             let patience = (!session.is_open()).then(|| Instant::now() + self.server.config.stall());
             let wake = patience.or(session.expire_queries().map(Instant::from_std));
-            let mut first = [0];
+
             tokio::select! {
                            biased;
                            _ = self.stopping.changed() => return false,
             () = self.server.caller.grant.revoked() => return false,
-                           peeked = self.stream.peek(&mut first) => return peeked.is_ok_and(|bytes| bytes > 0),
+                           peeked = self.stream.fill_buf() => return peeked.is_ok_and(|bytes| !bytes.is_empty()),
                            () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
                        }
             if !session.is_open() {
@@ -160,16 +169,18 @@ impl Connection {
             false if is_trusted => Err(too_large()),
             false => return Err(too_large()),
         };
-        let (mut message, mut received) = (Vec::new(), 0);
+        let (mut message, mut received, mut pace) = (Vec::new(), 0, Pace::default());
         while received < length {
             let wanted = (length - received).min(PIECE_BYTES);
             message.reserve(wanted);
             let mut piece = (&mut self.stream).take(wanted as u64);
-            let read =
-                timeout_at(body::deadline(server, start, received), piece.read_buf(&mut message)).await;
+            let read = timeout_at(body::deadline(server, start, received), piece.read_buf(&mut message));
+            let held_bytes = share.as_ref().map_or(0, Share::num_permits);
+            let read = pace.wait(read, || server.front.lanes.bodies.take(held_bytes)).await?;
             let count =
                 read.ok().and_then(Result::ok).filter(|&count| count > 0).ok_or_else(|| cut(received))?;
             received += count;
+            pace.moved(count);
             share = share.and_then(|mut share| {
                 server.receiving.take(count).map(|more| share.merge(more)).map(|()| share)
             });
@@ -182,7 +193,7 @@ impl Connection {
 
     /// Fails only if the request met a bug, which takes the session with it.
     async fn answer(
-        &self,
+        &mut self,
         session: &mut Session,
         request: Request,
         received: Share,
@@ -227,15 +238,20 @@ impl Connection {
         Ok(answer)
     }
 
-    async fn client_leaves(&self) {
-        if self.stream.peek(&mut [0]).await.is_ok_and(|bytes| bytes > 0) {
+    async fn client_leaves(&mut self) {
+        if self.stream.fill_buf().await.is_ok_and(|bytes| !bytes.is_empty()) {
             pending().await
         }
     }
 
     async fn send(&mut self, frame: &[u8]) -> Result<(), ApiError> {
         for piece in frame.chunks(PIECE_BYTES) {
-            let sent = timeout(self.server.config.stall(), self.stream.write_all(piece)).await;
+            let stream = &mut self.stream;
+            let sent = timeout(self.server.config.stall(), async {
+                stream.write_all(piece).await?;
+                stream.flush().await
+            })
+            .await;
             sent.map_err(|_| io::Error::other("an IoTDB client stopped reading its reply"))??;
         }
         Ok(())

@@ -1,5 +1,6 @@
 //! Receives a request's body within limits of size, memory and time.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, HttpBody};
@@ -10,6 +11,7 @@ use tokio::time::{Instant, timeout, timeout_at};
 use super::Server;
 use super::budget::Share;
 use super::error::{ApiError, Reason};
+use super::pace::{Lanes, Pace};
 
 /// A body that trickles in more slowly than this has stalled too.
 const MIN_BYTES_PER_SECOND: u64 = 1024;
@@ -19,6 +21,8 @@ const DISCARD_TIME: Duration = Duration::from_secs(5);
 /// A body that must keep coming. Dropping it discards the rest.
 pub struct Paced {
     body: Body,
+    lanes: Arc<Lanes>,
+    pace: Pace,
     stall: Duration,
     start: Instant,
     received_bytes: u64,
@@ -26,22 +30,35 @@ pub struct Paced {
 
 impl Paced {
     pub fn new(server: &Server, body: Body) -> Self {
-        Self { body, stall: server.config.stall(), start: Instant::now(), received_bytes: 0 }
+        Self {
+            body,
+            lanes: server.front.lanes.clone(),
+            pace: Pace::default(),
+            stall: server.config.stall(),
+            start: Instant::now(),
+            received_bytes: 0,
+        }
     }
 
-    /// The next bytes, or `None` at the end.
-    pub async fn next(&mut self) -> Result<Option<Bytes>, ApiError> {
+    /// The next bytes, or `None` at the end. If they are slow to come, it enters lanes for what the caller holds.
+    pub async fn next<Held>(
+        &mut self,
+        enter_lanes: impl FnOnce(&Lanes) -> Result<Held, ApiError>,
+    ) -> Result<Option<Bytes>, ApiError> {
         let received_bytes = self.received_bytes;
         let stalled =
             |_| ApiError::new(Reason::Stalled, format!("the body stalled after {received_bytes} bytes"));
 
-        let frame =
-            timeout_at(deadline_given(self.stall, self.start, received_bytes), self.body.frame()).await;
-        let Some(frame) = frame.map_err(stalled)? else { return Ok(None) };
+        let frame = timeout_at(deadline_given(self.stall, self.start, received_bytes), self.body.frame());
+        let enter_lanes = || Ok((self.lanes.connections.take(1)?, enter_lanes(&self.lanes)?));
+        let Some(frame) = self.pace.wait(frame, enter_lanes).await?.map_err(stalled)? else {
+            return Ok(None);
+        };
         let frame =
             frame.map_err(|error| ApiError::new(Reason::Malformed, format!("broken body: {error}")))?;
         let bytes = frame.into_data().unwrap_or_default();
         self.received_bytes += bytes.len() as u64;
+        self.pace.moved(bytes.len());
         Ok(Some(bytes))
     }
 }
@@ -71,7 +88,7 @@ pub async fn receive(
     // Room that is not written to takes no memory.
     buffer.reserve_exact(announced_bytes.min(MAX_RESERVED_BYTES) as usize);
     let mut share = server.receiving.take(0)?;
-    while let Some(bytes) = body.next().await? {
+    while let Some(bytes) = body.next(|lanes| lanes.bodies.take(buffer.len())).await? {
         if buffer.len() + bytes.len() > limit_bytes {
             return Err(too_large());
         }

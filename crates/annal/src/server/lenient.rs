@@ -10,17 +10,18 @@ use std::task::{Context, Poll, ready};
 use bytes::{Buf, BytesMut};
 use percent_encoding::percent_encode_byte;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
-use tokio::net::TcpStream;
+
+use super::watched::Watched;
 
 pub struct Lenient {
-    stream: TcpStream,
+    stream: Watched,
     in_first_line: bool,
     /// Read and escaped, but not yet handed on.
     waiting: BytesMut,
 }
 
 impl Lenient {
-    pub fn new(stream: TcpStream) -> Self {
+    pub fn new(stream: Watched) -> Self {
         Self { stream, in_first_line: true, waiting: BytesMut::new() }
     }
 

@@ -1,4 +1,13 @@
-//! annal is closed by default.
+//! annal is closed by default, and admits each token to what it allows.
+
+mod auditing;
+mod clients;
+mod confinement;
+mod guarded;
+mod pairs;
+mod reloading;
+mod rights;
+mod tls;
 
 use annal_testkit::remote::{request_v1, snappy};
 use annal_testkit::{Annal, Data};

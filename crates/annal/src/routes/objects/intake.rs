@@ -16,6 +16,7 @@ use crate::config::bytes;
 use crate::server::Server;
 use crate::server::budget::Share;
 use crate::server::error::{ApiError, Reason, blocking};
+use crate::server::pace::Lanes;
 
 /// What the store buffers of the bytes that go to packs.
 const BUFFER_BYTES: u64 = 1 << 20;
@@ -41,6 +42,19 @@ struct Row {
     size_bytes: u64,
 }
 
+/// What an upload holds while it waits for its client.
+#[derive(Clone, Copy, Default)]
+pub struct Held {
+    bytes: usize,
+    has_pack: bool,
+}
+
+impl Held {
+    pub fn enter(self, lanes: &Lanes) -> Result<[Share; 2], ApiError> {
+        Ok([lanes.uploads.take(self.bytes)?, lanes.packs.take(self.has_pack.into())?])
+    }
+}
+
 pub struct Stored {
     pub series: TreePath,
     pub size_bytes: u64,
@@ -51,6 +65,10 @@ impl Intake {
     pub fn new(server: Arc<Server>) -> Result<Self, ApiError> {
         let (upload, memory) = (Some(server.store.upload()), server.uploading.take(0)?);
         Ok(Self { server, upload, rows: Vec::new(), object_bytes: 0, total_bytes: 0, kept_bytes: 0, memory })
+    }
+
+    pub fn held(&self) -> Held {
+        Held { bytes: self.memory.num_permits(), has_pack: self.total_bytes >= BUFFER_BYTES }
     }
 
     pub fn count(&self) -> usize {

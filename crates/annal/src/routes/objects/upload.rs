@@ -13,9 +13,10 @@ use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use futures_util::stream;
 use multer::{Field, Multipart};
+use parking_lot::Mutex;
 use serde_json::json;
 
-use super::intake::{Intake, Stored};
+use super::intake::{Held, Intake, Stored};
 use super::placement::Placement;
 use super::{malformed, path_in};
 use crate::server::Server;
@@ -41,7 +42,9 @@ pub async fn one(Extension(server): Extension<Arc<Server>>, request: Request) ->
     let description = describe(&head.headers, placement.attributes)?;
     let (time, mut intake) = (placement.time.unwrap_or_else(Timestamp::now), Intake::new(server)?);
     intake.begin(&series, time, announced_bytes)?;
-    while let Some(chunk) = body.next().await? {
+    while let held = intake.held()
+        && let Some(chunk) = body.next(|lanes| held.enter(lanes)).await?
+    {
         intake.write(chunk).await?;
     }
     intake.end(series, time, placement.quality.unwrap_or_default(), description)?;
@@ -63,11 +66,11 @@ pub async fn many(Extension(server): Extension<Arc<Server>>, request: Request) -
     check_whole_and_plain(&head.headers)?;
     let common_series = path_in(&head.uri)?;
     let common = Placement::read(head.uri.query().unwrap_or_default(), &head.headers)?;
-    let unparsed_bytes = AtomicUsize::new(0);
+    let (unparsed_bytes, held) = (AtomicUsize::new(0), Mutex::new(Held::default()));
     let chunks = stream::try_unfold(body, async |mut body| {
         // The parser reads for as long as bytes are ready, so it is made to pause after each chunk.
         tokio::task::yield_now().await;
-        let Some(chunk) = body.next().await? else { return Ok(None) };
+        let Some(chunk) = body.next(|lanes| held.lock().enter(lanes)).await? else { return Ok(None) };
         if unparsed_bytes.fetch_add(chunk.len(), Relaxed) > MAX_UNPARSED_BYTES {
             return Err(malformed(format!("no part begins within {MAX_UNPARSED_BYTES} bytes")));
         }
@@ -90,6 +93,7 @@ pub async fn many(Extension(server): Extension<Arc<Server>>, request: Request) -
             while let Some(chunk) = part.chunk().await? {
                 unparsed_bytes.store(0, Relaxed);
                 intake.write(chunk).await?;
+                *held.lock() = intake.held();
             }
             intake.end(series, time, placement.quality.unwrap_or_default(), description)
         };
