@@ -76,6 +76,8 @@ pub struct Tuning {
     pub pack_bytes: u64,
     /// How long a write waits for room before it fails as overloaded.
     pub stall: Duration,
+    /// How many uploads of over a mebibyte may be in progress. Each keeps a file open.
+    pub streaming_uploads: usize,
 }
 
 impl Default for Tuning {
@@ -88,6 +90,7 @@ impl Default for Tuning {
             merged_segment_bytes: 512 * MIB as u64,
             pack_bytes: 1024 * MIB as u64,
             stall: Duration::from_secs(5),
+            streaming_uploads: 64,
         }
     }
 }

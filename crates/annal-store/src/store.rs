@@ -180,9 +180,15 @@ impl Store {
 
     /// Durably sets or removes a small note that a protocol keeps, such as a declared database.
     pub fn set_property(&self, name: &str, value: Option<&str>) -> Result<()> {
+        self.stage_property(name, value)?;
+        self.shared.commit(None)
+    }
+
+    /// Like [`Self::set_property`], but it becomes durable with the next [`Self::write`].
+    pub fn stage_property(&self, name: &str, value: Option<&str>) -> Result<()> {
         self.shared.wait_for_room_in_catalog()?;
         self.shared.catalog.writer().set_property(name, value);
-        self.shared.commit(None)
+        Ok(())
     }
 
     /// The properties whose names begin with `prefix`, in order.

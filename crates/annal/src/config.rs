@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use annal_wire::line_protocol::{self, QualityRule, Scheme};
+use annal_wire::remote_write::Pairs;
 use annal_wire::{intake, remote_read};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use axum::http::uri::Authority;
@@ -17,6 +18,7 @@ use serde::Deserialize;
 use crate::access::entries;
 use crate::machine;
 use crate::retention::settings::{self, Length, WhenFull};
+use crate::tls;
 use crate::token::Token;
 
 const MIN_MEMORY: ByteSize = ByteSize::mib(32);
@@ -97,12 +99,31 @@ pub struct Config {
     /// Host names under which a reverse proxy serves annal
     #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Access")]
     pub allowed_hosts: Vec<String>,
+    /// The server's certificate and its chain, in PEM; with it, all listeners speak TLS
+    #[arg(long, value_name = "FILE", help_heading = "Access")]
+    tls_cert: Option<PathBuf>,
+    /// Its private key, in PEM
+    #[arg(long, value_name = "FILE", help_heading = "Access")]
+    tls_key: Option<PathBuf>,
+    #[arg(skip)]
+    #[serde(skip)]
+    pub tls_identity: Option<tls::Identity>,
     /// The folder of the audit log [default: audit, in the data folder]
     #[arg(long, value_name = "DIR", help_heading = "Access")]
     audit_dir: Option<PathBuf>,
     /// The most that the audit log keeps [default: 64MiB]
     #[arg(long, value_name = "SIZE", help_heading = "Access")]
     pub audit_size: ByteSize,
+
+    /// The label that tells Prometheus servers of one cluster apart; one is followed, and the label dropped
+    #[arg(long, value_name = "NAME", help_heading = "Prometheus pairs")]
+    ha_replica_label: Option<String>,
+    /// The label that names their cluster [default: cluster]
+    #[arg(long, value_name = "NAME", help_heading = "Prometheus pairs")]
+    ha_cluster_label: String,
+    /// How long the followed server may be silent before another takes over [default: 30]
+    #[arg(long, value_name = "SECONDS", help_heading = "Prometheus pairs")]
+    ha_failover_seconds: NonZeroU32,
 
     /// Paths for line protocol, such as root.plant.{area}.{field}; the first that fits a line is used
     #[arg(long, value_name = "TEMPLATES", value_delimiter = ',', help_heading = "Line protocol")]
@@ -213,8 +234,14 @@ impl Default for Config {
             token_entries: Vec::new(),
             token_file: None,
             allowed_hosts: Vec::new(),
+            tls_cert: None,
+            tls_key: None,
+            tls_identity: None,
             audit_dir: None,
             audit_size: ByteSize::mib(64),
+            ha_replica_label: None,
+            ha_cluster_label: "cluster".to_owned(),
+            ha_failover_seconds: NonZeroU32::new(30).expect("it is not zero"),
             influx_templates: Vec::new(),
             influx_ignored_tags: Vec::new(),
             influx_quality: None,
@@ -308,6 +335,11 @@ impl Config {
             max_label_name_bytes: bytes(self.max_label_name),
             max_label_value_bytes: bytes(self.max_label_value),
         }
+    }
+
+    pub fn pairs(&self) -> Option<Pairs> {
+        let timeout = Duration::from_secs(self.ha_failover_seconds.get().into());
+        self.ha_replica_label.as_ref().map(|label| Pairs::new(label, &self.ha_cluster_label, timeout))
     }
 
     fn line_options(&self) -> Result<line_protocol::Options> {
@@ -407,6 +439,14 @@ impl Flags {
         config.lines = config.line_options()?;
         config.kept =
             settings::gather(config.retention, &config.retention_rules, config.quota, config.when_full)?;
+        config.tls_identity = tls::read_identity(config.tls_cert.as_deref(), config.tls_key.as_deref())?;
+        ensure!(
+            config
+                .ha_replica_label
+                .as_deref()
+                .is_none_or(|it| !["", "__name__", &config.ha_cluster_label].contains(&it)),
+            "ha_replica_label cannot be empty, __name__ or the same as ha_cluster_label"
+        );
         config.flags = self.0;
         Ok(config)
     }

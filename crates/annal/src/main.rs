@@ -15,6 +15,7 @@ mod routes;
 mod server;
 mod sql;
 mod table;
+mod tls;
 mod token;
 mod transfer;
 
@@ -106,9 +107,12 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Erase { objects, connection } => transfer::erase::run(objects, &connection),
         Command::Retention(args) => retention::command::run(args),
         Command::Stats(connection) => Ok(io::stdout().write_all(connection.get(routes::STATS)?.as_bytes())?),
-        Command::Bench { connection, load } => {
-            annal_load::run(&load, &connection.url, connection.authorization()?.as_deref())
-        }
+        Command::Bench { connection, load } => annal_load::run(
+            &load,
+            &connection.url,
+            connection.authorization()?.as_deref(),
+            &connection.tls()?,
+        ),
     }
 }
 

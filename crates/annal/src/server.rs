@@ -4,13 +4,16 @@ pub mod access;
 pub mod body;
 pub mod budget;
 pub mod connections;
+pub mod descriptors;
 pub mod error;
 pub mod figures;
 pub mod intake;
 mod lenient;
+pub mod pace;
 pub mod streaming;
 pub mod text_reply;
 pub mod traffic;
+mod watched;
 
 use std::net::SocketAddr;
 use std::ops::Deref;
@@ -20,10 +23,10 @@ use std::time::{Duration, Instant};
 
 use annal_promql::Engine;
 use annal_store::Store;
+use annal_wire::remote_write::Pairs;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 use rustix::process::Signal;
-use tokio::net::TcpListener;
 use tokio::runtime::{Builder, Handle};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
@@ -31,6 +34,7 @@ use tokio::task::spawn_blocking;
 use tracing::info;
 
 use self::budget::Budget;
+use self::connections::Front;
 use self::traffic::Traffic;
 use crate::access::audit::Audit;
 use crate::access::{Caller, Tokens, reload};
@@ -58,6 +62,8 @@ pub struct Server {
 /// What is the same for all callers.
 pub struct Common {
     pub config: Config,
+    pub front: Arc<Front>,
+    pub pairs: Option<Pairs>,
     pub tokens: Tokens,
     pub audit: Audit,
     pub engine: Engine,
@@ -129,11 +135,11 @@ async fn serve(
     // With a handler, a limit on file size fails the write as a full disk does, instead of ending the process.
     drop(signal(SignalKind::from_raw(Signal::XFSZ.as_raw()))?);
     let hangups = signal(SignalKind::hangup())?;
-    let listener = TcpListener::bind(config.listen)
-        .await
-        .with_context(|| format!("cannot listen on {}", config.listen))?;
-    let address = listener.local_addr()?;
-    let listen = |address| sessions::listen(address).with_context(|| format!("cannot listen on {address}"));
+    let front = Front::new(&config, routes::starting());
+    let listen =
+        |address| connections::listen(address).with_context(|| format!("cannot listen on {address}"));
+    let listener = listen(config.listen)?;
+    let (scheme, address) = (if front.tls.is_on() { "https" } else { "http" }, listener.local_addr()?);
     let iotdb_listener = config.iotdb_listen.map(listen).transpose()?;
     info!(version = env!("CARGO_PKG_VERSION"), data = ?config.data, memory = %config.memory, "starting");
 
@@ -147,25 +153,19 @@ async fn serve(
         raised.store(true, Relaxed);
         drop(running);
     };
-    let serving = tokio::spawn(connections::serve(
-        listener,
-        routes::starting(),
-        ready.clone(),
-        config.stall(),
-        stop,
-        GRACE,
-    ));
+    let serving = tokio::spawn(connections::serve(listener, front.clone(), ready.clone(), stop, GRACE));
     let query_options = config.query_options();
     // The engine's threads inherit the priority of the one that starts them.
     let engine = readers.spawn_blocking(|| Engine::new(query_options)).await?;
-    let server = Arc::new(spawn_blocking(|| Server::open(config, engine, readers, is_stopping)).await??);
+    let server =
+        Arc::new(spawn_blocking(|| Server::open(config, front, engine, readers, is_stopping)).await??);
     if let Some(listener) = &iotdb_listener {
         info!("IoTDB's sessions are on {}", listener.local_addr()?);
     }
     retention::record_at_start(&server);
     tokio::spawn(reload::attend(server.clone(), hangups));
     prepare(&server, address, &|| _ = ready.get_or_init(|| routes::ready(&server)))?;
-    info!("ready on http://{address}");
+    info!("ready on {scheme}://{address}");
     if let Some(listener) = iotdb_listener {
         tokio::spawn(sessions::serve(listener, server.clone(), stopping, GRACE)).await?;
     }
@@ -174,23 +174,36 @@ async fn serve(
 }
 
 impl Server {
-    fn open(config: Config, engine: Engine, readers: Handle, is_stopping: Arc<AtomicBool>) -> Result<Self> {
-        let (started, store) = (Instant::now(), Store::open(&config.data, config.store_options())?);
+    fn open(
+        config: Config,
+        front: Arc<Front>,
+        engine: Engine,
+        readers: Handle,
+        is_stopping: Arc<AtomicBool>,
+    ) -> Result<Self> {
+        let (descriptors, mut options) = (front.descriptors, config.store_options());
+        options.tuning.streaming_uploads = descriptors.uploads;
+        let (started, store) = (Instant::now(), Store::open(&config.data, options)?);
         let common = Common {
             started,
-            tokens: Tokens::new(config.token_entries.clone(), store.clone())?,
+            front,
+            pairs: config.pairs(),
+            tokens: Tokens::new(config.token_entries.clone(), store.clone()),
             audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64()),
             traffic: Traffic::default(),
-            receiving: Budget::new(config.receiving_bytes(), "receiving too many bodies"),
+            receiving: Budget::new(pace::beyond(config.receiving_bytes()), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),
-            uploading: Budget::new(config.uploading_bytes(), "receiving too many objects"),
-            downloading: Budget::new(config.downloading_bytes(), "sending too many objects"),
+            uploading: Budget::new(pace::beyond(config.uploading_bytes()), "receiving too many objects"),
+            downloading: Budget::new(pace::beyond(config.downloading_bytes()), "sending too many objects"),
             reading: Budget::new(config.max_concurrent_reads.get(), "running too many reads"),
-            following: Budget::new(MAX_FOLLOWERS, "followed live by too many clients"),
+            following: Budget::new(
+                MAX_FOLLOWERS.min(descriptors.http_connections / 8),
+                "followed live by too many clients",
+            ),
             is_stopping,
             sql_memory: Budget::new(config.query_options().memory_bytes, "holding too many results of SQL"),
             iotdb_connections: Budget::new(
-                config.max_iotdb_connections.get(),
+                descriptors.iotdb_connections,
                 "at its limit of IoTDB connections",
             ),
             config,

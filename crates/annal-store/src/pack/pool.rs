@@ -44,7 +44,7 @@ pub(super) enum Use {
     Committing,
 }
 
-const MAX_LEASES: [usize; 2] = [64, 16];
+const MAX_COMMITTING: usize = 16;
 
 pub(crate) struct Pool {
     pub(super) files: Arc<Files>,
@@ -115,7 +115,8 @@ impl Pool {
     /// Gives a pack for objects of this shelf, which must be [given back](Self::give_back).
     pub(super) fn lease(&self, shelf: Shelf, purpose: Use) -> Result<OpenPack> {
         let (mut state, purpose) = (self.state.lock(), purpose as usize);
-        let is_busy = |state: &mut State| state.leases[purpose] == MAX_LEASES[purpose];
+        let most = [self.options.tuning.streaming_uploads, MAX_COMMITTING][purpose];
+        let is_busy = |state: &mut State| state.leases[purpose] == most;
         if self.returned.wait_while_for(&mut state, is_busy, self.options.tuning.stall).timed_out() {
             return Err(Error::Overloaded);
         }

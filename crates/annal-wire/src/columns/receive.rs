@@ -238,6 +238,7 @@ impl Naming for Names<'_> {
             SeriesName::Path(path) => {
                 let labels = self.store.labels_at(&path).map_err(|error| match error {
                     annal_store::Error::Invalid(cause) => self.refuse(index, "invalid_labels", cause),
+                    annal_store::Error::Forbidden(_) => self.refuse(index, "forbidden", Unnamed::Forbidden),
                     error => self.failure = Some(error),
                 });
                 pairs(&labels.ok()?)

@@ -28,7 +28,10 @@ pub enum Figure {
 }
 
 pub fn gather(server: &Server) -> Vec<Family> {
-    [of_process(server), of_store(server.store.stats()), of_traffic(server)].into_iter().flatten().collect()
+    [of_process(server), of_store(server.store.stats()), of_traffic(server), of_pairs(server)]
+        .into_iter()
+        .flatten()
+        .collect()
 }
 
 fn single(name: &'static str, help: &'static str, figure: Figure) -> Family {
@@ -54,6 +57,12 @@ fn of_process(server: &Server) -> Vec<Family> {
         single("annal_downloading_bytes", "Objects being sent", Bytes(server.downloading.in_use())),
         single("annal_running_reads", "Reads running", Count(server.reading.in_use())),
         single("annal_sql_memory_bytes", "Memory of SQL's results", Bytes(server.sql_memory.in_use())),
+        single("annal_http_connections", "HTTP connections", Count(server.front.places.in_use())),
+        single(
+            "annal_slow_clients",
+            "Slow clients being awaited",
+            Count(server.front.lanes.connections.in_use()),
+        ),
         single("annal_iotdb_connections", "IoTDB connections", Count(server.iotdb_connections.in_use())),
     ]
 }
@@ -92,6 +101,20 @@ fn of_store(stats: Stats) -> Vec<Family> {
         single("annal_fsync_duration_seconds", "Fsync time", Durations(stats.fsync)),
         single("annal_flush_duration_seconds", "Flush time", Durations(stats.flush)),
         single("annal_compaction_duration_seconds", "Compaction time", Durations(stats.compaction)),
+    ]
+}
+
+fn of_pairs(server: &Server) -> Vec<Family> {
+    let Some(pairs) = &server.pairs else { return Vec::new() };
+    vec![
+        single("annal_ha_clusters", "Prometheus pairs that are sending", Count(pairs.clusters())),
+        single("annal_ha_failovers_total", "Failovers of Prometheus pairs", Count(pairs.failovers())),
+        by(
+            "kind",
+            "annal_ha_discarded_total",
+            "Discarded from other replicas",
+            server.traffic.discarded.counts(),
+        ),
     ]
 }
 

@@ -7,9 +7,10 @@
 
 use std::io::{self, Write};
 use std::mem::take;
+use std::pin::pin;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use axum::body::Body;
 use axum::http::{HeaderMap, HeaderValue};
@@ -19,13 +20,18 @@ use futures_util::{StreamExt, stream};
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::task::block_in_place;
+use tokio::time::timeout;
 
 use super::Server;
+use super::budget::Share;
 use super::error::{ApiError, Reason};
+use super::pace::{Lanes, Pace};
 
 const HELD_BYTES: usize = 1 << 20;
 const PART_BYTES: usize = 256 << 10;
 const PARTS_AHEAD: usize = 4;
+/// A read that has waited this long for its client in all gives its turn to another.
+const TURN_PATIENCE: Duration = Duration::from_millis(250);
 
 enum Part {
     /// Only the first part has headers.
@@ -46,6 +52,11 @@ pub struct ReplyWriter {
     parts: mpsc::Sender<Part>,
     stall: Duration,
     network: Handle,
+    turn: Option<Share>,
+    /// How much longer it may wait for the client on a turn. `None` once that is a place in the slow lane.
+    patience: Option<Duration>,
+    pace: Pace,
+    lanes: Arc<Lanes>,
     client_left: Arc<AtomicBool>,
 }
 
@@ -67,7 +78,7 @@ pub async fn reply(
     produce: impl FnOnce(&Server, &mut ReplyWriter) -> Result<(), ApiError> + Send + 'static,
 ) -> Result<Response, ApiError> {
     let turn = server.reading.wait_for(1, server.config.stall()).await?;
-    let (mut writer, mut receiver) = ReplyWriter::new(&server, HELD_BYTES);
+    let (mut writer, mut receiver) = ReplyWriter::new(&server, turn, HELD_BYTES);
     server.readers.clone().spawn_blocking(move || {
         let end = match produce(&server, &mut writer) {
             Ok(()) => writer.take_part(true),
@@ -76,7 +87,7 @@ pub async fn reply(
             }
             Err(error) => Part::Failed(error),
         };
-        drop(turn);
+        writer.turn = None;
         writer.send(end).unwrap_or_else(|error| server.traffic.count_failure(&error.into()));
     });
     let (headers, first) = match receiver.parts.recv().await {
@@ -101,14 +112,14 @@ pub async fn reply_at_once(
     server: Arc<Server>,
     produce: impl FnOnce(&Server, &mut ReplyWriter) -> Result<(), ApiError>,
 ) -> Result<Response, ApiError> {
-    let _turn = server.reading.wait_for(1, server.config.stall()).await?;
-    let (mut writer, _receiver) = ReplyWriter::new(&server, usize::MAX);
+    let turn = server.reading.wait_for(1, server.config.stall()).await?;
+    let (mut writer, _receiver) = ReplyWriter::new(&server, turn, usize::MAX);
     block_in_place(|| produce(&server, &mut writer))?;
     Ok((writer.headers, writer.buffer).into_response())
 }
 
 impl ReplyWriter {
-    fn new(server: &Server, held_bytes: usize) -> (Self, Receiver) {
+    fn new(server: &Server, turn: Share, held_bytes: usize) -> (Self, Receiver) {
         let (sender, parts) = mpsc::channel(PARTS_AHEAD);
         let receiver = Receiver { parts, client_left: Arc::default() };
         let writer = Self {
@@ -119,6 +130,10 @@ impl ReplyWriter {
             parts: sender,
             stall: server.config.stall(),
             network: Handle::current(),
+            turn: Some(turn),
+            patience: Some(TURN_PATIENCE),
+            pace: Pace::default(),
+            lanes: server.front.lanes.clone(),
             client_left: receiver.client_left.clone(),
         };
         (writer, receiver)
@@ -172,8 +187,24 @@ impl ReplyWriter {
         Part::Bytes { headers: take(&mut self.headers), bytes: take(&mut self.buffer).into(), is_last }
     }
 
-    fn send(&self, part: Part) -> io::Result<()> {
-        let sent = self.network.block_on(self.parts.send_timeout(part, self.stall));
+    fn send(&mut self, part: Part) -> io::Result<()> {
+        let Self { parts, stall, turn, patience, pace, lanes, .. } = self;
+        if let Part::Bytes { bytes, .. } = &part {
+            pace.moved(bytes.len());
+        }
+        let sent = self.network.block_on(async {
+            let (start, mut sending) = (Instant::now(), pin!(parts.send_timeout(part, *stall)));
+            let Some(left) = patience.filter(|_| turn.is_some()) else { return Ok(sending.await) };
+            let early = timeout(left, &mut sending).await;
+            *patience = Some(left.saturating_sub(start.elapsed()));
+            let mut step_aside = || lanes.reads.take(1).map(|place| (*turn, *patience) = (Some(place), None));
+            match early {
+                Ok(sent) => Ok(sent),
+                Err(_) if step_aside().is_ok() => Ok(sending.await),
+                Err(_) => pace.wait(sending, step_aside).await,
+            }
+        });
+        let sent = sent.map_err(io::Error::other)?;
         sent.map_err(|_| io::Error::new(io::ErrorKind::BrokenPipe, "the client stopped reading the reply"))
     }
 }

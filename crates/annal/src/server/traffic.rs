@@ -23,6 +23,8 @@ pub struct Traffic {
     failures: Mutex<BTreeMap<&'static str, Failures>>,
     pub written: Written,
     pub refused: Tally,
+    /// What the other servers of Prometheus pairs sent, by kind.
+    pub discarded: Tally,
     /// By method.
     pub iotdb_calls: Tally,
     pub iotdb_nanos: Histogram,

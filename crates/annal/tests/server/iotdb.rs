@@ -2,7 +2,7 @@
 
 mod command;
 mod rest;
-mod sessions;
+pub mod sessions;
 
 use annal_testkit::{Annal, Reply};
 use serde_json::{Value, json};

@@ -101,9 +101,10 @@ fn bodies_in_flight_are_bounded_and_a_stalled_one_is_cut_off() {
     wait_for("the body", || {
         (annal.metric("annal_receiving_bytes") == all_but_one_byte.len() as f64).then_some(())
     });
-    assert_error(&annal.write(&data), 503, "too many bodies");
+    annal.write(&data).expect_success();
+    let too_many = begin_post(&annal, WRITE, 2 << 20, &all_but_one_byte);
 
-    assert_eq!([status_of(&only_announced), status_of(&stalled)], [503; 2]);
+    assert_eq!([&only_announced, &stalled, &too_many].map(status_of), [503; 3]);
     annal.write(&data).expect_success();
 }
 
@@ -135,7 +136,8 @@ fn a_reader_that_stalls_or_leaves_gives_up_its_turn() {
     let mut stalled = begin_post(&annal, READ, body.len(), &body);
     wait_for_failures(1.0);
     let mut received = Vec::new();
-    stalled.read_to_end(&mut received).unwrap();
+    // The kernel may have given up on it too, and then resets it.
+    stalled.read_to_end(&mut received).ok();
     assert!(received.starts_with(b"HTTP/1.1 200") && !received.ends_with(b"\r\n0\r\n\r\n"));
 
     assert_eq!(status_of(&begin_post(&annal, READ, body.len(), &body)), 200);

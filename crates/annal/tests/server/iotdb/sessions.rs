@@ -48,18 +48,18 @@ fn the_password_is_the_token() {
     );
 }
 
-fn connect(annal: &Annal) -> TcpStream {
+pub fn connect(annal: &Annal) -> TcpStream {
     let stream = TcpStream::connect(annal.iotdb_address()).unwrap();
     stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
     stream
 }
 
-fn frame(method: &str, request: Vec<(i16, Value)>) -> Vec<u8> {
+pub fn frame(method: &str, request: Vec<(i16, Value)>) -> Vec<u8> {
     Message::call(method, Value::Struct(vec![(1, Value::Struct(request))])).to_frame(Encoding::Binary)
 }
 
 /// The code of the reply's status, unless the connection closes or the reply is an exception.
-fn exchange(mut stream: &TcpStream, frame: &[u8]) -> Option<i64> {
+pub fn exchange(mut stream: &TcpStream, frame: &[u8]) -> Option<i64> {
     let mut length = [0; 4];
     stream.write_all(frame).and_then(|()| stream.read_exact(&mut length)).ok()?;
     let mut message = vec![0; u32::from_be_bytes(length) as usize];
@@ -75,11 +75,11 @@ fn open(annal: &Annal) -> TcpStream {
     stream
 }
 
-fn statement(sql: &str) -> Vec<u8> {
+pub fn statement(sql: &str) -> Vec<u8> {
     frame("executeStatementV2", vec![(2, sql.into())])
 }
 
-fn is_closed(mut stream: &TcpStream) -> bool {
+pub fn is_closed(mut stream: &TcpStream) -> bool {
     stream
         .read(&mut [0])
         .map_or_else(|error| error.kind() == std::io::ErrorKind::ConnectionReset, |bytes| bytes == 0)
