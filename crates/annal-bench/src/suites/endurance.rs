@@ -1,7 +1,9 @@
 //! What a server that nobody watches must bear. Each trial fails if a sample is lost.
 
 mod decades;
+mod explosion;
 mod footprint;
+mod limits;
 mod recovery;
 mod soak;
 
@@ -22,12 +24,18 @@ pub enum Trial {
     Decades,
     /// The time to recover from `kill -9` at a million series, against Prometheus
     Recovery(recovery::Args),
+    /// Memory under millions of new series, within --memory 128MiB
+    Explosion(explosion::Args),
+    /// Time and memory at each stated limit, and past it
+    Limits(limits::Args),
 }
 
 pub fn run(trial: &Trial, options: &Options) -> Result<String> {
     match trial {
         Trial::Soak(args) => soak::run(args, options),
         Trial::Footprint(args) => footprint::run(args, options),
+        Trial::Explosion(args) => explosion::run(args, options),
+        Trial::Limits(args) => limits::run(args, options),
         Trial::Decades => decades::run(options),
         Trial::Recovery(args) => recovery::run(args, options),
     }

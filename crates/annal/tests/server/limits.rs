@@ -6,7 +6,7 @@ use std::net::TcpStream;
 use annal_model::Labels;
 use annal_testkit::remote::{V1_HEADERS, query, request_v1, snappy};
 use annal_testkit::{Data, floats, wait_for};
-use annal_wire::prompb::ReadRequest;
+use annal_wire::prompb::{MatcherType, ReadRequest};
 use prost::Message;
 
 use crate::{READ, WRITE, assert_error, begin_post, series, start, status_of, streamed_read, write_noise};
@@ -73,6 +73,28 @@ fn active_series() {
     assert_error(&annal.write(&series("one_more", [(1, 1.0)])), 400, "one_more");
     annal.write(&admitted).expect_success();
     assert_eq!(annal.read_all(), admitted);
+}
+
+#[test]
+fn an_explosion_of_series_crowds_out_no_other() {
+    let annal = start(&["--memory", "32MiB"]);
+    let limit = annal.metric("annal_active_series_limit");
+    for round in 0..15 {
+        let new = (0..10_000).map(|user| format!("http,user={round}-{user} hits=1 {round}\n"));
+        let lines = String::from_iter(new.chain([format!("steady value=1 {round}")]));
+        let reply = annal.post("/write?precision=s", &[], lines.as_bytes());
+        let is_over = f64::from(round + 1) * 10_000.0 > limit;
+        assert_eq!(
+            reply.text().contains(&format!("limit of {limit} active series")),
+            is_over,
+            "{}",
+            reply.text()
+        );
+    }
+    assert_eq!(annal.metric(r#"annal_refused_total{reason="active_series_limit"}"#), 150_001.0 - limit);
+    let steady = annal.read(query(&[("__name__", MatcherType::Regex, "steady.*")], 0, i64::MAX));
+    assert_eq!(Vec::from_iter(steady.values().map(|samples| samples.len())), [15]);
+    assert!(annal.peak_memory_bytes() < (32 + 40) << 20, "{}", annal.peak_memory_bytes());
 }
 
 #[test]
