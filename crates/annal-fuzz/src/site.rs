@@ -101,7 +101,7 @@ fn print_samples(store: &Store) -> Verdict {
                 samples.clear();
                 run.summary()?;
                 run.append_to(&mut samples)?;
-                for format in [Format::Json, Format::Csv].into_iter().filter(|_| !samples.is_empty()) {
+                for format in [Format::Json, Format::LongCsv].into_iter().filter(|_| !samples.is_empty()) {
                     SampleWriter::new(format, Direction::Forward, false).write(
                         &point,
                         &samples,

@@ -4,15 +4,16 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use annal_codec::Malformed;
 use parking_lot::{Mutex, RwLock};
 
-use crate::catalog::{Catalog, Identity};
+use crate::catalog::{Catalog, Identity, TableMeta};
 use crate::commit::{Committer, Scratch};
 use crate::error::{Error, IoContext, Result};
 use crate::file::{CATALOG, DAMAGED, Files, Format, LOG, MANIFEST, PACKS, PREAMBLE_BYTES, SEGMENTS};
 use crate::head::Head;
-use crate::ids::{FileId, Sequence};
-use crate::log::{self, LogWriter, RecordKind};
+use crate::ids::{FileId, SERIES_ID_BITS, Sequence, SeriesId};
+use crate::log::{self, LogWriter, Record, RecordKind};
 use crate::manifest::{self, Manifest};
 use crate::names::NameHasher;
 use crate::object::ObjectSeries;
@@ -25,6 +26,8 @@ use crate::shared::{Manifests, Shared, View};
 const DEFAULT_STORAGE_GROUPS: u32 = 5;
 const MAX_OBJECT_THRESHOLD_BYTES: usize = 16 << 20;
 const FIRST_LOG: u64 = 1;
+/// No count of commits or files, and no file's size, comes near this. A number beyond it is damage.
+pub(crate) const MAX_COUNT: u64 = 1 << 52;
 
 /// Returns the store's state and the lock on its folder.
 pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn Send + Sync>)> {
@@ -50,7 +53,14 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
         files.sync_folder(&folder)?;
     }
     let mut manifest = match manifest {
-        Some(manifest) => manifest,
+        Some(manifest) if is_consistent(&manifest, files.next_id()) => manifest,
+        Some(_) => {
+            return Err(Error::Damaged {
+                path: root.join(MANIFEST),
+                offset: 0,
+                cause: "it contradicts itself",
+            });
+        }
         None => create(&files, &options)?,
     };
     let created = manifest.identity.storage_groups;
@@ -98,6 +108,30 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
     shared.view().packs.all.iter().for_each(|pack| pack.trim());
     shared.review_room();
     Ok((shared, Box::new((lock, packs_lock))))
+}
+
+/// Checks what the rest of the store takes for granted.
+fn is_consistent(manifest: &Manifest, next_file: FileId) -> bool {
+    let (mut ids, mut series, mut changes) = (HashSet::new(), SeriesId::FIRST.0, 0);
+    let counts = ([next_file.0, manifest.first_log, manifest.flushed_sequence.0].into_iter())
+        .chain(manifest.tables.iter().map(|it| it.bytes))
+        .chain(manifest.segments.iter().flat_map(|it| [it.bytes, it.meta.samples]))
+        .chain(manifest.segments.iter().flat_map(|it| it.holdings.packs.values().copied()))
+        .chain(manifest.packs.iter().flat_map(|it| [it.fill().bytes, it.fill().object_bytes]));
+    manifest.identity.storage_groups > 0
+        && counts.max() < Some(MAX_COUNT)
+        && manifest.files().all(|file| file.id < next_file && ids.insert(file.id))
+        && manifest
+            .segments
+            .iter()
+            .all(|it| [it.meta.first_sequence, it.meta.last_sequence, manifest.flushed_sequence].is_sorted())
+        && manifest.tables.iter().all(|table| {
+            let TableMeta { series: new_series, changes: new_changes } = &table.meta;
+            [std::mem::replace(&mut series, new_series.end), new_series.start, series, 1 << SERIES_ID_BITS]
+                .is_sorted()
+                && [std::mem::replace(&mut changes, new_changes.end), new_changes.start, changes, MAX_COUNT]
+                    .is_sorted()
+        })
 }
 
 /// The store's own files that are on the disk.
@@ -234,7 +268,11 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
             shared.catalog.replay(record.payload)
         } else if record.kind == RecordKind::Delete && record.sequence == head.last_sequence {
             Ok(())
+        } else if record.sequence.0 >= MAX_COUNT {
+            Err(Malformed("a commit has an impossible number"))
         } else {
+            // Deletes and compactions rely on numbers that rise.
+            let record = Record { sequence: record.sequence.max(head.last_sequence.next()), ..record };
             scratch.apply(record, &mut head, &view.packs, |batch| {
                 let before = batch.len();
                 shared.catalog.sift_replayed(batch);

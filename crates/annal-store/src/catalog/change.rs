@@ -11,8 +11,11 @@
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_bytes, put_varint};
+use annal_model::Labels;
 
-use crate::ids::SeriesId;
+use super::keys;
+use crate::ids::{SERIES_ID_BITS, SeriesId};
+use crate::recovery::MAX_COUNT;
 
 /// A key and its value.
 pub(super) type Entry = (Vec<u8>, Vec<u8>);
@@ -57,6 +60,17 @@ impl<'a> Change<'a> {
         let renames = (0..reader.count()?).map(|_| Ok((SeriesId(reader.varint()?), reader.text()?)));
         let renames = renames.collect::<Result<_, _>>()?;
         let entries = (0..reader.count()?).map(|_| Ok((reader.bytes()?.to_vec(), reader.bytes()?.to_vec())));
-        Ok(Self { number, first_id, series, renames, entries: entries.collect::<Result<_, _>>()? })
+        let change = Self { number, first_id, series, renames, entries: entries.collect::<Result<_, _>>()? };
+        if change.is_possible() { Ok(change) } else { Err(Malformed("no writer makes this change")) }
+    }
+
+    fn is_possible(&self) -> bool {
+        let last_id = self.first_id.saturating_add(self.series.len() as u64);
+        let mut all_labels = self.series.iter().chain(self.renames.iter().map(|(_, labels)| labels));
+        self.number < MAX_COUNT
+            && self.renames.iter().map(|(id, _)| id.0).chain([last_id]).all(|id| id < 1 << SERIES_ID_BITS)
+            && all_labels.all(|labels| Labels::decode(labels).is_sorted_by(|a, b| a.0 < b.0))
+            // The other keys are derived from labels.
+            && self.entries.iter().all(|(key, _)| !keys::holds_ids(key) && key.first().is_some_and(|&it| it != keys::LABELS))
     }
 }

@@ -116,9 +116,13 @@ impl Catalog {
         let mut recent = view.growing().write();
         while !reader.is_empty() {
             let change = Change::decode(&mut reader)?;
-            if change.number >= recent.meta.changes.end {
-                recent.apply(change, self.identity);
+            if change.number < recent.meta.changes.end {
+                continue;
             }
+            if !change.series.is_empty() && change.first_id < recent.first_unused_id() {
+                return Err(Malformed("a change defines a series again"));
+            }
+            recent.apply(change, self.identity);
         }
         Ok(())
     }

@@ -66,6 +66,11 @@ impl Recent {
         self.by_id.len()
     }
 
+    /// No series from this one on has labels here or in a table.
+    pub fn first_unused_id(&self) -> u64 {
+        self.by_id.last().map_or(0, |(id, _)| id.0 + 1).max(self.meta.series.start)
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }
