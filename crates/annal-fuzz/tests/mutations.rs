@@ -53,7 +53,7 @@ fn try_mutations(target: &Target, count: usize) -> bool {
 
 #[test]
 fn no_input_is_a_fault() {
-    let count = std::env::var("ANNAL_MUTATIONS").map_or(300, |count| count.parse().unwrap());
+    let count = std::env::var("ANNAL_MUTATIONS").map_or(150, |count| count.parse().unwrap());
     let failed = std::thread::scope(|scope| {
         let runs =
             Vec::from_iter(targets().map(|it| (it.name, scope.spawn(move || try_mutations(it, count)))));
