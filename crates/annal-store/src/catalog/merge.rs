@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+use annal_codec::Malformed;
+
 use super::roster::Roster;
 use super::table::{Table, TableMeta, TableWriter};
 use super::{Identity, keys};
@@ -37,7 +39,7 @@ pub(crate) fn merge_tables(
     // The cursors that have keys left, by key and then by age.
     let mut order: Vec<usize> = (0..cursors.len()).filter(|&at| cursors[at].entry().is_some()).collect();
     order.sort_by_key(|&at| cursors[at].entry().map(|entry| entry.0));
-    let mut united = Vec::new();
+    let (mut united, mut previous) = (Vec::new(), Vec::new());
     while let Some((key, _)) = order.first().and_then(|&first| cursors[first].entry()) {
         if cancelled.load(Relaxed) {
             return Err(Error::Closed);
@@ -49,9 +51,14 @@ pub(crate) fn merge_tables(
         let is_clean = dead[order[0]].is_empty();
         // New series follow old ones, so most leaves of labels overlap nothing.
         let next_key = order.get(1).and_then(|&next| cursors[next].entry()).map(|entry| entry.0);
-        if is_clean
-            && cursors[order[0]].whole_leaf().is_some_and(|last| next_key.is_none_or(|next| last < next))
-        {
+        let leaf_end = cursors[order[0]]
+            .whole_leaf()
+            .filter(|&last| is_clean && next_key.is_none_or(|next| last < next));
+        if key <= &previous[..] || leaf_end.is_some_and(|last| last < key) {
+            return Err(cursors[order[0]].damage(Malformed("its keys are out of order")));
+        }
+        leaf_end.unwrap_or(key).clone_into(&mut previous);
+        if leaf_end.is_some() {
             cursors[order[0]].copy_leaf(&mut writer)?;
         } else if (sharing > 1 || !is_clean) && keys::holds_ids(key) {
             let mut ids = IdSet::new();

@@ -115,6 +115,10 @@ impl Segment {
         self.file.cached(Part::Header, || {
             let (bytes, offset) = self.file.read_header()?;
             let header = Header::decode(&bytes).map_err(|cause| self.file.damage(offset, cause))?;
+            let sequences = self.meta.first_sequence..=self.meta.last_sequence;
+            if !header.deletes.iter().all(|delete| sequences.contains(&delete.sequence)) {
+                return Err(self.file.damage(offset, Malformed("a delete is not of this segment's commits")));
+            }
             let size = bytes.len() + header.pages.len() * size_of::<PageStart>();
             Ok((header, size))
         })
@@ -129,7 +133,10 @@ impl Segment {
 impl Header {
     fn page(&self, index: usize) -> Extent {
         let start = index.checked_sub(1).map_or(0, |previous| self.pages[previous].end_offset);
-        Extent { offset: self.directory_offset + start, len: self.pages[index].end_offset - start }
+        Extent {
+            offset: self.directory_offset.saturating_add(start),
+            len: self.pages[index].end_offset - start,
+        }
     }
 
     fn encode(self, meta: &SegmentMeta) -> Vec<u8> {
