@@ -23,13 +23,15 @@ pub use self::writer::Writer;
 
 /// Where a server takes these requests, by POST.
 pub const ROUTE: &str = "/api/v1/columns";
+/// A request that has no series, with which every other starts.
+pub const EMPTY_REQUEST: &[u8] = b"ANCO\x01";
 /// The most samples in one request.
 pub const MAX_SAMPLES: usize = 1 << 20;
 /// The most series in one request.
 pub const MAX_SERIES: usize = 1 << 16;
 
-const MAGIC: &[u8; 4] = b"ANCO";
-const VERSION: u8 = 1;
+const MAGIC: &[u8] = b"ANCO";
+const VERSION: u8 = EMPTY_REQUEST[MAGIC.len()];
 const BY_PATH: u8 = 0;
 const BY_LABELS: u8 = 1;
 const SAME_TIMES: u8 = 0;

@@ -14,6 +14,7 @@ const OUTAGE_PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// A writer each of whose requests is durable before the next is sent.
+#[allow(dead_code, reason = "only copies from other servers use it")]
 pub fn writer(session: &Session) -> Writer<impl FnMut(&[u8]) -> Result<()>> {
     Writer::new(|body: &[u8]| post(session, ROUTE, body))
 }

@@ -5,7 +5,7 @@ use std::ops::Range;
 use annal_codec::raw::{put_bytes, put_nanos, put_value, put_varint};
 use annal_model::{Samples, Settings, Timestamp};
 
-use super::{BY_LABELS, BY_PATH, MAGIC, OWN_TIMES, SAME_TIMES, Series, SeriesName, VERSION};
+use super::{BY_LABELS, BY_PATH, EMPTY_REQUEST, OWN_TIMES, SAME_TIMES, Series, SeriesName};
 
 /// A request ends once it has this many bytes: enough to spread the cost of a sync, and few enough to stay in cache.
 const REQUEST_BYTES: usize = 480 << 10;
@@ -70,7 +70,7 @@ impl<E, Send: FnMut(&[u8]) -> Result<(), E>> Writer<Send> {
         let out = &mut self.body;
         if out.is_empty() {
             out.reserve(2 * REQUEST_BYTES);
-            out.extend(MAGIC.iter().chain(&[VERSION]));
+            out.extend_from_slice(EMPTY_REQUEST);
         }
         self.scratch.clear();
         put_name(&mut self.scratch, &series.name);

@@ -1,0 +1,133 @@
+//! Numbers as people and programs write them.
+
+use std::str::FromStr;
+
+use annal_wire::decimal::Decimal;
+
+use crate::rows::Cell;
+use crate::vocabulary::is_unit;
+
+const GROUP_MARKS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
+const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
+/// A float holds every whole number up to this one.
+pub const EXACT_IN_A_FLOAT: u128 = 1 << 53;
+
+/// What parts the whole of a number from its decimals. The other of the two may group its thousands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// As in 1,234.5.
+    Point,
+    /// As in 1.234,5.
+    Comma,
+}
+
+impl FromStr for Mark {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        match text {
+            "." | "point" | "dot" => Ok(Self::Point),
+            "," | "comma" => Ok(Self::Comma),
+            _ => Err("it is point or comma"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Number {
+    Float(f64),
+    /// A whole number that a float may round. One beyond 128 bits is given as the greatest.
+    Large(i128),
+}
+
+/// The commonest numbers: digits, perhaps with a decimal point, that need no care for their length.
+#[inline(always)]
+pub fn plain(text: &str) -> Option<Decimal> {
+    let may_be_large = text.len() > 15 && (text.ends_with('0') || !text.contains('.'));
+    Decimal::whole_text(text).filter(|_| !may_be_large)
+}
+
+/// Reads trimmed text.
+pub fn read(text: &str, mark: Mark) -> Option<Number> {
+    let spelled = respell(text, mark)?;
+    let (whole, decimals) = spelled.split_once('.').unwrap_or((&spelled, ""));
+    let value: f64 = spelled.parse().ok()?;
+    let is_whole = !whole.contains('e') && decimals.bytes().all(|byte| byte == b'0');
+    Some(match whole.parse::<i128>() {
+        Ok(whole) if is_whole && whole.unsigned_abs() > EXACT_IN_A_FLOAT => Number::Large(whole),
+        Err(_) if is_whole && whole.len() > 38 && decimals.is_empty() => Number::Large(i128::MAX),
+        _ => Number::Float(value),
+    })
+}
+
+/// The number as Rust writes it: with no groups, and with its sign in front.
+pub fn respell(text: &str, mark: Mark) -> Option<String> {
+    let negative = (text.strip_prefix(['-', '−', '–', '－']))
+        .or_else(|| text.strip_suffix('-'))
+        .or_else(|| text.strip_prefix('(')?.strip_suffix(')'));
+    let unsigned = negative.unwrap_or(text.strip_prefix('+').unwrap_or(text));
+    let (point, group) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
+    let mut out = String::with_capacity(text.len() + 1);
+    out.extend(negative.map(|_| '-'));
+    // The digits since the last group mark, the number of such marks, and whether the whole part goes on.
+    let (mut run, mut groups, mut is_whole) = (0, 0, true);
+    for char in unsigned.chars() {
+        // Full-width forms lie in the order of ASCII.
+        let char =
+            if ('！'..='～').contains(&char) { char::from((char as u32 - 0xfee0) as u8) } else { char };
+        match char {
+            '0'..='9' => {
+                run += usize::from(is_whole);
+                out.push(char);
+            }
+            _ if is_whole && (char == group || GROUP_MARKS.contains(&char)) => {
+                // India groups in twos above the first thousand.
+                let fits = (if groups == 0 { 1 } else { 2 }..=3).contains(&run) && !unsigned.starts_with('0');
+                (run, groups) = fits.then_some((0, groups + 1))?;
+            }
+            _ if is_whole && char == point => {
+                is_whole = false;
+                out.push('.');
+            }
+            'e' | 'E' => {
+                is_whole = false;
+                out.push('e');
+            }
+            '+' | '-' if out.ends_with('e') => out.push(char),
+            _ => return None,
+        }
+    }
+    (groups == 0 || run == 3).then_some(out)
+}
+
+/// The number and the unit of a cell such as `21.5 °C`, `40%` or `$12`.
+pub fn split_unit(text: &str) -> Option<(&str, &str)> {
+    if let Some(number) = text.strip_prefix(CURRENCIES) {
+        return Some((number.trim_start(), &text[..text.len() - number.len()]));
+    }
+    let is_exponent =
+        |rest: &str| rest.starts_with(['e', 'E']) && rest.ends_with(|it: char| it.is_ascii_digit());
+    let start = text.char_indices().find(|&(at, char)| {
+        (char.is_alphabetic() || "%°‰℃℉".contains(char) || CURRENCIES.contains(&char))
+            && !is_exponent(text[at..].split(' ').next().unwrap_or_default())
+    });
+    let (number, unit) = text.split_at(start?.0);
+    // A lone letter against a number, as in 12A, is more often a name.
+    let is_name = unit.len() == 1 && unit != "%" && number.bytes().all(|byte| byte.is_ascii_digit());
+    (!number.is_empty() && !is_name && is_unit(unit)).then(|| (number.trim_end(), unit))
+}
+
+/// A cell's number under either decimal mark, which is enough to tell what a column is for.
+pub fn approximate(cell: Cell<&str>) -> Option<f64> {
+    match cell {
+        Cell::Float(value) => Some(value),
+        Cell::Int(value) => Some(value as f64),
+        Cell::Uint(value) => Some(value as f64),
+        Cell::Bool(_) | Cell::Time(..) => None,
+        Cell::Text(_) => {
+            let text = cell.text();
+            let text = split_unit(&text).map_or(&*text, |(number, _)| number);
+            [Mark::Point, Mark::Comma].into_iter().find_map(|mark| respell(text, mark)?.parse().ok())
+        }
+    }
+}

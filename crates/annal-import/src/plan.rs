@@ -1,0 +1,269 @@
+//! Settles all that a table leaves open, or says which option must, before anything is written.
+
+use std::collections::HashSet;
+
+use annal_model::{Kind, Settings, TreePath};
+use annal_wire::columns::{Series, SeriesName};
+use foldhash::HashMap;
+use jiff::tz::TimeZone;
+
+use crate::cells::{BadValues, Reading};
+use crate::error::{Error, Result, unreadable};
+use crate::layout::{Group, Layout, ValueColumn};
+use crate::number::Mark;
+use crate::quality::Scheme;
+use crate::source::{Progress, Table};
+use crate::survey::{Evidence, Survey, Track};
+use crate::time::DateOrder;
+use crate::vocabulary::VALIDITY;
+use crate::walk::{KEY_SEPARATOR, TrackName};
+use crate::{Options, exported};
+
+/// So many numbers that all have three digits after their mark, and none fewer, are a logger's fixed decimals.
+const FIXED_DECIMALS_SHOWN_BY: u64 = 20;
+
+pub struct TablePlan {
+    pub table: Table,
+    pub layout: Layout,
+    pub bad: BadValues,
+    pub scheme: Scheme,
+    /// By group.
+    pub clocks: Vec<Clock>,
+    pub points: Vec<Point>,
+    /// Each track's number, and by value column the index of its point.
+    pub tracks: HashMap<TrackName, (usize, Vec<Option<usize>>)>,
+    /// The times of its first and last row, roughly and in order.
+    pub span: [i64; 2],
+    pub notes: Vec<String>,
+}
+
+pub struct Clock {
+    pub order: DateOrder,
+    pub has_open_dates: bool,
+    /// That of times with no offset, if there are any.
+    pub zone: Option<TimeZone>,
+    pub is_descending: bool,
+}
+
+pub struct Point {
+    pub series: Series,
+    pub reading: Reading,
+    /// Its nodes under the prefix, unless the table has its whole name.
+    pub nodes: Option<Vec<String>>,
+}
+
+impl TablePlan {
+    pub fn new(table: Table, mut layout: Layout, options: &Options, progress: Progress) -> Result<Self> {
+        let bad = BadValues::new(&options.bad_values);
+        let mut survey = Survey::of(&table, &layout, &bad, progress)?;
+        let mut clocks = settle_clocks(&layout, &survey, options)?;
+        // Where the time starts over as a column of text changes, that column names the rows.
+        let turns =
+            |survey: &Survey, clocks: &[Clock]| survey.steps[0].directions(clocks[0].order).into_iter().min();
+        if layout.groups.len() == 1
+            && !layout.groups[0].constants.is_empty()
+            && options.name_columns.is_empty()
+            && turns(&survey, &clocks) > Some(0)
+        {
+            let mut keyed = layout.clone();
+            let Group { keys, values, constants, .. } = &mut keyed.groups[0];
+            let varies = |column: &usize| {
+                let index = values.iter().position(|value| value.column == *column);
+                survey
+                    .tracks
+                    .iter()
+                    .any(|(_, track)| index.is_some_and(|index| track.evidence[index].words.len() > 1))
+            };
+            constants.retain(varies);
+            values.retain(|value| !constants.contains(&value.column));
+            keys.splice(..0, constants.iter().copied());
+            if !constants.is_empty() && !values.is_empty() {
+                let again = Survey::of(&table, &keyed, &bad, progress)?;
+                if turns(&again, &clocks) < turns(&survey, &clocks) {
+                    (clocks, layout, survey) = (settle_clocks(&keyed, &again, options)?, keyed, again);
+                }
+            }
+        }
+        let quality = layout.groups.iter().flat_map(|group| &group.values).find_map(|value| value.quality);
+        let name = quality.map_or("", |column| &layout.names[column]);
+        let scheme =
+            Scheme::settle(&survey.quality_codes, name, VALIDITY.has(name), &options.good_qualities)?;
+        let ends =
+            survey.steps[0].ends.into_iter().flatten().filter_map(|(_, time)| time.nanos(clocks[0].order));
+        let span = [ends.clone().min().unwrap_or(0), ends.max().unwrap_or(0)];
+        let (points, tracks, notes) = Default::default();
+        let mut plan = Self { table, layout, bad, scheme, clocks, points, tracks, span, notes };
+        plan.add_points(&survey, options)?;
+        if plan.points.is_empty() {
+            Err(Error::NoTable("it has times, but no values".into()))
+        } else {
+            Ok(plan)
+        }
+    }
+
+    fn add_points(&mut self, survey: &Survey, options: &Options) -> Result<()> {
+        let all = || survey.tracks.iter().flat_map(|(_, track)| &track.evidence);
+        let numeric =
+            || all().filter(|evidence| evidence.has_numbers() && evidence.kind(|_| false) != Kind::Text);
+        let failures: HashSet<_> = numeric().flat_map(|evidence| &evidence.words).collect();
+        let marks = Marks {
+            are_needed: [0, 1].map(|mark| numeric().any(|evidence| evidence.marks[mark].is_needed)),
+            unclear: [0, 1].map(|mark| numeric().map(|evidence| evidence.marks[mark].unclear).sum()),
+            separator: self.table.separator(),
+            given: options.decimal,
+        };
+        for (number, (name, track)) in survey.tracks.iter().enumerate() {
+            let (group, mut indexes) = (&self.layout.groups[name.group], Vec::new());
+            for (value, evidence) in group.values.iter().zip(&track.evidence) {
+                let title = &self.layout.names[value.column];
+                // HOBOware has a column for each event in a logger's own life.
+                let is_event = evidence.words == ["Logged"] && !evidence.has_numbers();
+                if self.layout.export.is_none() && (evidence.is_empty() || is_event) {
+                    if group.keys.is_empty() && (is_event || !title.starts_with("column ")) {
+                        self.layout
+                            .left_out
+                            .push((value.column, if is_event { "the logger's own events" } else { "empty" }));
+                    }
+                    indexes.push(None);
+                    continue;
+                }
+                let kind = evidence.kind(|word| failures.contains(word));
+                if let Some(line) =
+                    evidence.broken_line.filter(|_| kind != Kind::Text && marks.separator.is_some())
+                {
+                    return Err(unreadable!(
+                        "a quote on line {line} is not closed in its line, among the numbers of {title:?}"
+                    ));
+                } else if let [first, second] = &evidence.units[..] {
+                    self.notes
+                        .push(format!("{title:?} is kept as text, since it mixes {first} and {second}"));
+                }
+                let mark = if kind == Kind::Text { Mark::Point } else { marks.settle(evidence)? };
+                let unit = evidence.units.first().filter(|_| kind != Kind::Text).cloned();
+                let point = point(
+                    name,
+                    track,
+                    value,
+                    Reading { kind, mark, unit, is_guarded: false },
+                    self.layout.export.is_some(),
+                    options,
+                )?;
+                indexes.push(Some(self.points.len()));
+                self.points.push(point);
+            }
+            self.tracks.insert(name.clone(), (number, indexes));
+        }
+        self.layout.left_out.sort_unstable_by_key(|&(column, why)| (why, column));
+        Ok(())
+    }
+
+    /// Puts its points under `branch`.
+    pub fn place_under(&mut self, branch: &TreePath) {
+        for Point { series, nodes, .. } in &mut self.points {
+            if let Some(nodes) = nodes {
+                series.name =
+                    SeriesName::Path(nodes.iter().fold(branch.clone(), |path, node| path.child(&**node)));
+            }
+        }
+    }
+}
+
+fn point(
+    name: &TrackName,
+    track: &Track,
+    value: &ValueColumn,
+    mut reading: Reading,
+    is_export: bool,
+    options: &Options,
+) -> Result<Point> {
+    let [unit, description] = track.about.clone();
+    let mut nodes: Vec<_> = name
+        .keys
+        .split(KEY_SEPARATOR)
+        .filter(|_| !name.keys.is_empty())
+        .chain(value.name.as_deref())
+        .map(str::to_owned)
+        .collect();
+    let whole =
+        nodes.first().and_then(|first| first.parse::<TreePath>().ok()).filter(|path| path.depth() > 0);
+    let whole = whole.map(|path| nodes[1..].iter().fold(path, |path, node| path.child(&**node)));
+    let mut series = Series::from(SeriesName::Path(whole.clone().unwrap_or_else(TreePath::root)));
+    if is_export {
+        exported::describe(&mut series, unit, description)?;
+    } else {
+        let unit = reading.unit.clone().or(value.unit.clone()).or(unit);
+        series.settings =
+            Settings { unit, description: value.description.clone().or(description), ..Settings::default() };
+    }
+    reading.is_guarded = whole.is_some();
+    match (whole, &options.prefix) {
+        (None, None) => {
+            return Err(unreadable!(
+                "its points need a place in the tree; give one, as in --prefix root.plant"
+            ));
+        }
+        (Some(path), Some(prefix)) if !path.is_labelled() && !path.starts_with(prefix) => {
+            nodes = path.nodes().map(|node| node.name().into()).collect();
+        }
+        (Some(_), _) => return Ok(Point { series, reading, nodes: None }),
+        (None, Some(_)) => {}
+    }
+    Ok(Point { series, reading, nodes: Some(nodes) })
+}
+
+fn settle_clocks(layout: &Layout, survey: &Survey, options: &Options) -> Result<Vec<Clock>> {
+    let clocks = layout.groups.iter().zip(&survey.steps).map(|(group, steps)| {
+        let order = steps.settle(options.date_order, &group.witnessed)?;
+        let zone = steps.first_local.map(|line| {
+            group.zone.clone().or(options.timezone.clone()).ok_or_else(|| {
+                unreadable!("the time on line {line} has no zone; give the clock's, as in --timezone Europe/Berlin, UTC or +01:00")
+            })
+        });
+        let [back, forward] = steps.directions(order);
+        Ok(Clock { order, has_open_dates: steps.has_open_dates, zone: zone.transpose()?, is_descending: back > forward })
+    });
+    clocks.collect()
+}
+
+/// What a whole table says of each decimal mark.
+struct Marks {
+    are_needed: [bool; 2],
+    unclear: [u64; 2],
+    separator: Option<u8>,
+    given: Option<Mark>,
+}
+
+impl Marks {
+    /// A column's own numbers come first, then the table's, then the custom of its separator.
+    fn settle(&self, column: &Evidence) -> Result<Mark> {
+        let only = |are_needed: [bool; 2]| match are_needed {
+            [true, false] => Some(Mark::Point),
+            [false, true] => Some(Mark::Comma),
+            _ => None,
+        };
+        let own = column.marks.each_ref().map(|mark| mark.is_needed);
+        let is_mixed = own == [true; 2];
+        if let Some(mark) = self.given.or(only(own)).or(only(self.are_needed).filter(|_| !is_mixed)) {
+            return Ok(mark);
+        }
+        let is_fixed = |mark: usize| self.unclear[mark] >= FIXED_DECIMALS_SHOWN_BY && !column.has_small_whole;
+        let (line, text) = match column.marks.each_ref().map(|mark| mark.example.as_ref()) {
+            [None, None] => return Ok(Mark::Point),
+            [Some(_), None]
+                if !is_mixed
+                    && (matches!(self.separator, Some(b',') | None)
+                        || is_fixed(0)
+                        || self.separator != Some(b';') && !column.has_small_whole) =>
+            {
+                return Ok(Mark::Point);
+            }
+            [None, Some(_)] if !is_mixed && self.separator == Some(b';') && is_fixed(1) => {
+                return Ok(Mark::Comma);
+            }
+            [Some(example), _] | [_, Some(example)] => example,
+        };
+        Err(unreadable!(
+            "{text} on line {line} may have decimals or thousands, and no other number settles it; give --decimal point or --decimal comma"
+        ))
+    }
+}

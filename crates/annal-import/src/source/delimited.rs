@@ -1,0 +1,160 @@
+//! CSV and its kin. A line without a quote is only cut at its separators, and any other goes to `csv_core`.
+
+use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
+use memchr::{memchr_iter, memchr3};
+
+use super::text::{count_lines, whole_lines};
+use crate::error::Result;
+use crate::number;
+use crate::rows::{Cell, Chunk, Place, Row};
+use crate::time::Stamp;
+
+/// The rarer a mark is inside cells, the earlier it comes.
+const SEPARATORS: [u8; 5] = *b"\t;|, ";
+const TRIED_ROWS: usize = 300;
+
+/// The separator that sets the most times free, or failing that, the most numbers.
+pub fn find_separator(start: &str) -> Result<u8> {
+    let mut scores = [[0; 2]; SEPARATORS.len()];
+    for (separator, score) in SEPARATORS.into_iter().zip(&mut scores) {
+        let mut rows = Vec::new();
+        Chunk::Delimited { text: start.into(), lines: 1..1, separator }.keep_rows(&mut rows, TRIED_ROWS)?;
+        for cells in rows.iter().map(|row| row.cells()).filter(|cells| cells.len() > 1) {
+            let is_date = |&cell: &Cell<&str>| Stamp::of(cell).is_some_and(|stamp| stamp.date.is_some());
+            score[0] += usize::from(cells.iter().any(is_date));
+            score[1] += usize::from(cells.iter().any(|&cell| number::approximate(cell).is_some()));
+        }
+    }
+    let best = |scores: &[[usize; 2]], kind: usize| {
+        let most = scores.iter().map(|score| score[kind]).max().filter(|&most| most > 0)?;
+        scores.iter().position(|score| 2 * score[kind] > most)
+    };
+    // A space also parts a date from its clock, and the words of a title.
+    let (marks, lines) =
+        (&scores[..SEPARATORS.len() - 1], scores.as_flattened().iter().max().copied().unwrap_or(0));
+    let is_marked = marks.as_flattened().iter().any(|&rows| 4 * rows > lines);
+    let scores = if is_marked { marks } else { &scores };
+    let has_dates = scores.iter().any(|score| 4 * score[0] > lines);
+    Ok(best(scores, usize::from(!has_dates)).map_or(b',', |index| SEPARATORS[index]))
+}
+
+/// The length of the rows that have ended. It goes from quote to quote, and reads them as [`split`] does.
+pub fn whole_rows(text: &str, separator: u8) -> usize {
+    let (bytes, mut whole, mut outside) = (text.as_bytes(), 0, 0);
+    let mut quotes = memchr_iter(b'"', bytes);
+    while let Some(open) = quotes.next() {
+        let before = bytes[..open].iter().rfind(|&&byte| byte != b' ' || separator == b' ');
+        let is_doubled = open == outside && open > 0;
+        if is_doubled || before.is_none_or(|byte| [separator, b'\n', b'\r'].contains(byte)) {
+            let ended = whole_lines(&text[outside..=open]);
+            whole = if ended > 0 { outside + ended } else { whole };
+            let Some(close) = quotes.next() else { return whole };
+            outside = close + 1;
+        }
+    }
+    match whole_lines(&text[outside..]) {
+        0 => whole,
+        ended => outside + ended,
+    }
+}
+
+pub fn split(
+    mut text: &str,
+    mut line: u64,
+    separator: u8,
+    mut visit: impl FnMut(Place, &Row) -> Result<()>,
+) -> Result<()> {
+    let (mut cells, mut quoted) = (Vec::new(), None);
+    while !text.is_empty() {
+        let mut end = memchr3(b'\n', b'\r', b'"', text.as_bytes()).unwrap_or(text.len());
+        let mut place = Place { line, is_unended: end == text.len(), is_unclosed: false };
+        if text.as_bytes().get(end) == Some(&b'"') {
+            let quoted = quoted.get_or_insert_with(|| Quoted::new(separator));
+            (end, place.is_unclosed) = quoted.read(text.as_bytes());
+            place.is_unended = end == text.len();
+            visit(place, &quoted.cells())?;
+            line += count_lines(&text[..end]);
+        } else {
+            cells.clear();
+            cut(&text[..end], separator, &mut cells);
+            visit(place, &cells)?;
+        }
+        let ending = if text[end..].starts_with("\r\n") { 2 } else { 1 };
+        (text, line) = (text.get(end + ending..).unwrap_or_default(), line + 1);
+    }
+    Ok(())
+}
+
+/// Looks at eight bytes at a time: cells are too short for a call to `memchr` each.
+#[inline]
+fn cut<'a>(line: &'a str, separator: u8, cells: &mut Vec<Cell<&'a str>>) {
+    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
+    if separator == b' ' {
+        return cells.extend(line.split(' ').filter(|cell| !cell.is_empty()).map(Cell::Text));
+    }
+    let ((words, tail), mut start) = (line.as_bytes().as_chunks::<8>(), 0);
+    let mut end_cell =
+        |end: usize| cells.push(Cell::Text(&line[std::mem::replace(&mut start, end + 1)..end]));
+    for (index, word) in words.iter().enumerate() {
+        let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([separator; 8]);
+        let mut found = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
+        while found != 0 {
+            end_cell(8 * index + found.trailing_zeros() as usize / 8);
+            found &= found - 1;
+        }
+    }
+    (8 * words.len()..).zip(tail).filter(|&(_, &byte)| byte == separator).for_each(|(end, _)| end_cell(end));
+    end_cell(line.len());
+}
+
+/// A row that has quotes.
+struct Quoted {
+    reader: Reader,
+    separator: u8,
+    unquoted: Vec<u8>,
+    ends: Vec<usize>,
+}
+
+impl Quoted {
+    fn new(separator: u8) -> Self {
+        let reader = ReaderBuilder::new().delimiter(separator).build();
+        Self { reader, separator, unquoted: vec![0; 1 << 10], ends: Vec::new() }
+    }
+
+    /// Reads the first row. Returns where its line ends, and whether the text ends inside a quote.
+    fn read(&mut self, text: &[u8]) -> (usize, bool) {
+        self.reader.reset();
+        self.ends.clear();
+        let (mut at, mut filled, mut is_at_start) = (0, 0, true);
+        loop {
+            // Some programs put a space after each separator, which would hide the quote that follows.
+            let spaces =
+                if is_at_start { text[at..].iter().take_while(|&&byte| byte == b' ').count() } else { 0 };
+            if self.separator == b' ' || text.get(at + spaces) == Some(&b'"') {
+                at += spaces;
+            }
+            // A line end in place of the file's shows whether the last quote is closed.
+            let input = if at < text.len() { &text[at..] } else { b"\n" };
+            let (result, read, written) = self.reader.read_field(input, &mut self.unquoted[filled..]);
+            (at, filled, is_at_start) = (at + read, filled + written, false);
+            match result {
+                ReadFieldResult::OutputFull => self.unquoted.resize(2 * self.unquoted.len(), 0),
+                ReadFieldResult::InputEmpty if at <= text.len() => {}
+                ReadFieldResult::Field { record_end: false } => {
+                    self.ends.push(filled);
+                    is_at_start = true;
+                }
+                ended => {
+                    self.ends.push(filled);
+                    return (at - 1, ended == ReadFieldResult::InputEmpty);
+                }
+            }
+        }
+    }
+
+    fn cells(&self) -> Vec<Cell<&str>> {
+        let text = str::from_utf8(&self.unquoted[..self.ends.last().copied().unwrap_or(0)]);
+        let (text, mut start) = (text.expect("only ASCII was taken out"), 0);
+        self.ends.iter().map(|&end| Cell::Text(&text[std::mem::replace(&mut start, end)..end])).collect()
+    }
+}

@@ -1,0 +1,141 @@
+//! The first pass over a table: it gathers what only a whole column can tell, and writes nothing.
+
+mod evidence;
+
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
+
+pub use self::evidence::Evidence;
+use crate::cells::BadValues;
+use crate::error::Result;
+use crate::layout::Layout;
+use crate::parallel::{cores, for_each_chunk};
+use crate::quality;
+use crate::rows::at;
+use crate::source::{Progress, Table};
+use crate::time::Steps;
+use crate::walk::{TrackName, Visited, Visitor, Walked, walk};
+
+/// More different numbers than this tell no more of a quality's scheme.
+const MAX_QUALITY_CODES: usize = 1024;
+
+#[derive(Default)]
+pub struct Survey {
+    /// In the order of their first rows.
+    pub tracks: Vec<(TrackName, Track)>,
+    indexes: HashMap<TrackName, usize>,
+    /// By group.
+    pub steps: Vec<Steps>,
+    pub quality_codes: BTreeSet<i64>,
+}
+
+pub struct Track {
+    /// By value column.
+    pub evidence: Vec<Evidence>,
+    /// The first cells that are filled in the columns of units and of descriptions.
+    pub about: [Option<String>; 2],
+}
+
+struct Surveyor<'a> {
+    layout: &'a Layout,
+    bad: &'a BadValues,
+    steps: Vec<Steps>,
+    /// By group.
+    quality_columns: Vec<BTreeSet<usize>>,
+    quality_codes: BTreeSet<i64>,
+    last_code: Option<i64>,
+}
+
+impl Survey {
+    pub fn of(table: &Table, layout: &Layout, bad: &BadValues, progress: Progress) -> Result<Self> {
+        let steps = vec![Steps::default(); layout.groups.len()];
+        let survey = Self { steps: steps.clone(), ..Self::default() };
+        for_each_chunk(
+            |emit| table.read(progress, emit),
+            cores(),
+            survey,
+            |chunk, turn| {
+                let quality_columns = layout
+                    .groups
+                    .iter()
+                    .map(|group| group.values.iter().filter_map(|it| it.quality).collect())
+                    .collect();
+                let mut surveyor = Surveyor {
+                    layout,
+                    bad,
+                    steps: steps.clone(),
+                    quality_columns,
+                    quality_codes: BTreeSet::new(),
+                    last_code: None,
+                };
+                let walked = walk(layout, chunk, &mut surveyor)?;
+                turn.take(|survey| survey.merge(surveyor, walked));
+                Ok(())
+            },
+        )
+    }
+
+    fn merge(&mut self, surveyor: Surveyor, walked: Walked<Track>) {
+        for ((steps, later), group) in self.steps.iter_mut().zip(&surveyor.steps).zip(&surveyor.layout.groups)
+        {
+            steps.merge(later, group.keys.is_empty());
+        }
+        let room = MAX_QUALITY_CODES.saturating_sub(self.quality_codes.len());
+        self.quality_codes.extend(surveyor.quality_codes.into_iter().take(room));
+        for (name, later) in walked.tracks {
+            if let Some(&index) = self.indexes.get(&name) {
+                let track = &mut self.tracks[index].1;
+                track
+                    .evidence
+                    .iter_mut()
+                    .zip(later.evidence)
+                    .for_each(|(evidence, later)| evidence.merge(later));
+                track
+                    .about
+                    .iter_mut()
+                    .zip(later.about)
+                    .for_each(|(about, later)| *about = about.take().or(later));
+            } else {
+                self.indexes.insert(name.clone(), self.tracks.len());
+                self.tracks.push((name, later));
+            }
+        }
+    }
+}
+
+impl Visitor for Surveyor<'_> {
+    type Track = Track;
+
+    fn start(&mut self, name: &TrackName) -> Result<Track> {
+        Ok(Track {
+            evidence: vec![Evidence::default(); self.layout.groups[name.group].values.len()],
+            about: [None, None],
+        })
+    }
+
+    #[inline(always)]
+    fn visit(&mut self, track: &mut Track, row: Visited) -> std::result::Result<(), &'static str> {
+        let (group, cells) = (&self.layout.groups[row.group], row.cells);
+        self.steps[row.group].add(row.line, row.time, row.continues);
+        for (about, column) in track.about.iter_mut().zip([group.unit, group.description]) {
+            if let (None, Some(column)) = (&about, column) {
+                *about = Some(at(cells, column).text()).filter(|text| !text.is_empty()).map(Into::into);
+            }
+        }
+        if self.layout.export.is_some() {
+            return Ok(());
+        }
+        for (evidence, value) in track.evidence.iter_mut().zip(&group.values) {
+            evidence.add(row.line, value.cell(cells), self.bad);
+        }
+        for code in
+            self.quality_columns[row.group].iter().filter_map(|&column| quality::code(at(cells, column)))
+        {
+            if self.last_code.replace(code) != Some(code) {
+                self.quality_codes.insert(code);
+            }
+        }
+        Ok(())
+    }
+}
