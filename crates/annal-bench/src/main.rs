@@ -42,6 +42,8 @@ enum Suite {
     Plant(suites::plant::Args),
     /// Tablets, tree SQL and browsing, through IoTDB's protocols
     Iotdb(iotdb::Args),
+    /// A large CSV file into a running server
+    Import(suites::import::Args),
     /// Bytes on disk for one host's recording
     Size,
     /// Objects, against ReductStore, MinIO and the bare disk
@@ -90,6 +92,7 @@ fn main() -> Result<()> {
             Suite::History(history::Args::default()),
             Suite::Plant(Default::default()),
             Suite::Iotdb(iotdb::Args::default()),
+            Suite::Import(Default::default()),
             Suite::Size,
             Suite::Objects(objects::Args::default()),
             Suite::Page(page::Args::default()),
@@ -104,6 +107,7 @@ fn main() -> Result<()> {
             Suite::History(args) => history::run(&args, &options)?,
             Suite::Iotdb(args) => iotdb::run(&args, &options)?,
             Suite::Endurance(trial) => endurance::run(&trial, &options)?,
+            Suite::Import(args) => suites::import::run(&args, &options)?,
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Objects(args) => objects::run(&args, &options)?,
             Suite::Page(args) => page::run(&args, &options)?,

@@ -3,6 +3,7 @@
 pub mod endurance;
 pub mod histogram;
 pub mod history;
+pub mod import;
 pub mod ingest;
 pub mod iotdb;
 pub mod objects;

@@ -28,7 +28,7 @@ use std::io::Write;
 
 use annal_model::{Quality, Value};
 
-pub use self::histogram::write_histogram;
+pub use self::histogram::{read_histogram, write_histogram};
 pub use self::points::{Error, ObjectRules, write_points, write_points_with};
 use crate::json::put_text;
 

@@ -87,6 +87,8 @@ pub struct Refused {
     url: String,
     pub status: StatusCode,
     explanation: String,
+    /// The whole reply, if it is JSON.
+    pub reply: serde_json::Value,
 }
 
 impl Session {
@@ -106,7 +108,7 @@ impl Session {
         let body = text(reply)?;
         let error: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
         let explanation = error["error"].as_str().or(error["message"].as_str()).unwrap_or(&body).into();
-        Err(Refused { url: self.url.clone(), status, explanation }.into())
+        Err(Refused { url: self.url.clone(), status, explanation, reply: error }.into())
     }
 
     pub fn post_form(&self, path: &str, fields: &[(&str, String)]) -> Result<Response<Body>> {

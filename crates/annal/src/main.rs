@@ -1,12 +1,12 @@
 //! The `annal` command: the server, and the clients that talk to it.
 
 mod access;
-#[expect(dead_code, reason = "no command sends columns yet")]
 mod bulk;
 mod client;
 mod config;
 mod demo;
 mod export;
+mod import;
 mod iotdb;
 mod machine;
 mod query;
@@ -61,6 +61,13 @@ enum Command {
         #[command(flatten)]
         connection: client::Connection,
     },
+    /// Bring history in from CSV, xlsx, Parquet or line protocol
+    Import {
+        #[command(flatten)]
+        files: import::Args,
+        #[command(flatten)]
+        connection: client::Connection,
+    },
     /// Store files as objects
     Put {
         #[command(flatten)]
@@ -102,6 +109,7 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Query { query, connection } => query::run(query, &connection),
         Command::Sql { sql, connection } => sql::run(&sql, &connection),
         Command::Export { history, connection } => export::run(&history, &connection),
+        Command::Import { files, connection } => import::run(&files, &connection),
         Command::Put { files, connection } => transfer::put::run(files, &connection),
         Command::Get { objects, connection } => transfer::get::run(objects, &connection),
         Command::Erase { objects, connection } => transfer::erase::run(objects, &connection),

@@ -145,7 +145,8 @@ impl Sent {
     }
 }
 
-pub(super) fn read_histogram(json: &str) -> Result<NativeHistogram, String> {
+/// Reads what [`write_histogram`] writes.
+pub fn read_histogram(json: &str) -> Result<NativeHistogram, String> {
     let sent: Sent =
         serde_json::from_str(json).map_err(|error| format!("in a histogram, {}", without_place(&error)))?;
     let spans =

@@ -6,6 +6,7 @@ mod columns;
 mod command_line;
 mod demo;
 mod history;
+mod import;
 mod iotdb;
 mod life_cycle;
 mod limits;
