@@ -1,6 +1,7 @@
 //! Opens a folder: reads the manifest, removes what a crash left half done, and replays the log.
 
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -250,7 +251,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
     let (files, path) = (&shared.files, &log::path(&shared.files, number));
     // What a killed process left unsynced is about to become readable, so it must be durable. After a failed
     // sync, the cache may hold what the disk never will.
-    let bytes = files
+    let mut bytes = files
         .disk
         .open(path)
         .and_then(|file| file.sync().inspect(|()| file.forget_cached()).and_then(|()| file.read_all()))
@@ -262,7 +263,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
     }
     let view = shared.view();
     let mut head = view.active_head().write();
-    let (mut unnamed, mut recovered) = (0, 0);
+    let (mut unnamed, mut recovered, mut torn) = (0, 0, Vec::new());
     for &(offset, record) in &scanned.records {
         let applied = if record.kind == RecordKind::Catalog {
             shared.catalog.replay(record.payload)
@@ -280,6 +281,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
                 // A batch of it must not show in part.
                 if batch.len() < before && offset >= scanned.last_group {
                     batch.clear();
+                    torn.push(offset..offset + record.stored_bytes());
                 }
                 unnamed += before - batch.len();
             })
@@ -316,12 +318,28 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
         ));
     }
     if unnamed > 0 || !scanned.damage.is_empty() {
-        match keep_aside(files, path, &bytes) {
-            Ok(copy) => tracing::warn!("a copy of {} is kept as {}", path.display(), copy.display()),
-            Err(error) => tracing::error!("cannot keep a copy of {}: {error}", path.display()),
-        }
+        let kept = keep_aside(files, path, &bytes).and_then(|copy| {
+            tracing::warn!("a copy of {} is kept as {}", path.display(), copy.display());
+            strike_out(files, path, &mut bytes, &torn)
+        });
+        kept.unwrap_or_else(|error| {
+            tracing::error!("cannot set the damage in {} aside: {error}", path.display())
+        });
     }
     Ok(())
+}
+
+/// Once a table has skipped the ids in a torn batch, a later start could not tell it from a whole one.
+fn strike_out(files: &Files, path: &Path, bytes: &mut [u8], records: &[Range<usize>]) -> Result<()> {
+    if records.is_empty() {
+        return Ok(());
+    }
+    records.iter().for_each(|record| bytes[record.clone()].fill(0));
+    // A snapshot may share the old file.
+    let draft = path.with_extension("new");
+    files.write_whole(&draft, bytes)?;
+    files.disk.rename(&draft, path).doing("replace", path)?;
+    files.sync_folder(&files.root.join(LOG))
 }
 
 fn keep_aside(files: &Files, path: &Path, bytes: &[u8]) -> Result<PathBuf> {

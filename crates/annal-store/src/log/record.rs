@@ -44,6 +44,10 @@ fn header_checksum(checked: &[u8], file_number: u64, offset: u64) -> [u8; 4] {
 }
 
 impl<'a> Record<'a> {
+    pub fn stored_bytes(&self) -> usize {
+        HEADER_BYTES + self.payload.len()
+    }
+
     /// Appends to `out`, which holds one group and will lie at `out_offset` of the file.
     pub fn encode(&self, file_number: u64, out_offset: u64, out: &mut Vec<u8>) {
         let start = out.len();
@@ -93,7 +97,7 @@ pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
             if file[offset + 1] & STARTS_GROUP != 0 {
                 scanned.last_group = offset;
             }
-            offset += HEADER_BYTES + record.payload.len();
+            offset += record.stored_bytes();
             (in_damage, padding_start) = (false, offset);
             continue;
         }

@@ -381,7 +381,8 @@ impl Run {
             let possible = (0..1 << failed).map(outcome).find(|samples| *samples == found);
             self.model.samples = possible.expect("the store holds what no order of events gives");
         }
-        assert!(found == self.model.samples, "a restart changed the samples");
+        let differs = |key: &&_| found.get(key) != self.model.samples.get(key);
+        assert_eq!(found.keys().chain(self.model.samples.keys()).find(differs), None, "a restart changed it");
         for (labels, unit) in &self.model.units {
             let settings = self.store.settings(self.store.series(labels).unwrap()).unwrap();
             assert_eq!(settings.unit.as_ref(), Some(unit));
