@@ -165,6 +165,8 @@ pub struct Answer {
     /// The times and then each column, in pieces. Every value follows a comma.
     lists: Vec<Vec<Vec<u8>>>,
     shape: Shape,
+    /// How much it has leased.
+    pub memory_bytes: usize,
     _memory: Vec<Lease>,
 }
 
@@ -202,7 +204,13 @@ pub fn query(host: &dyn Host, body: &[u8]) -> Result<Answer> {
         memory.push(host.lease(bytes - bytes_before)?);
     }
     lists.truncate(if count == 0 { 1 } else { usize::MAX });
-    Ok(Answer { head: head(&rows.headings, rows.shape), lists, shape: rows.shape, _memory: memory })
+    Ok(Answer {
+        head: head(&rows.headings, rows.shape),
+        lists,
+        shape: rows.shape,
+        memory_bytes: bytes,
+        _memory: memory,
+    })
 }
 
 fn too_large(limit_bytes: usize) -> Error {

@@ -133,6 +133,16 @@ impl Session {
         self.queries.front().map(|query| query.expires)
     }
 
+    /// How much its open queries have leased.
+    pub fn memory_bytes(&self) -> usize {
+        self.queries.iter().map(|query| query.rows.memory_bytes).sum()
+    }
+
+    /// Closes them.
+    pub fn close_queries(&mut self) {
+        self.queries.clear();
+    }
+
     /// Carries out a request. It blocks unless that is [`Work::Light`].
     pub fn answer(&mut self, request: &Request, host: &dyn Host) -> Reply {
         let mut written = Written::default();
@@ -262,7 +272,7 @@ impl Session {
         let query = query.ok_or_else(|| {
             Code::TimedOut.because(format!(
                 "query {id} is closed: it ended or failed, was left alone for {} seconds, or gave way to \
-                 {MAX_OPEN_QUERIES} newer ones",
+                 {MAX_OPEN_QUERIES} newer ones or for lack of memory",
                 QUERY_IDLE_TIME.as_secs()
             ))
         })?;

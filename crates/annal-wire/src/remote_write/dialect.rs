@@ -78,6 +78,11 @@ pub(super) trait Dialect<'a> {
     /// The values of two of a series' labels, empty where it lacks one. Nothing if it is malformed.
     #[inline(always)]
     fn values_of(&self, series: &'a [u8], names: [&[u8]; 2]) -> Option<[&'a [u8]; 2]> {
+        self.values_among_all(series, names)
+    }
+
+    /// [`Self::values_of`], by visiting every label.
+    fn values_among_all(&self, series: &'a [u8], names: [&[u8]; 2]) -> Option<[&'a [u8]; 2]> {
         let mut values = [&[][..]; 2];
         let note = |name: &[u8], value| {
             values.iter_mut().zip(names).filter(|it| it.1 == name).for_each(|it| *it.0 = value);
@@ -192,6 +197,32 @@ impl<'a> Dialect<'a> for V1<'a, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Looks into a label only if its name has the length of one that is wanted.
+    #[inline(always)]
+    fn values_of(&self, series: &'a [u8], names: [&[u8]; 2]) -> Option<[&'a [u8]; 2]> {
+        const FIRST_FIELD: u8 = 0x0a;
+        const SECOND_FIELD: u8 = 0x12;
+        let (mut rest, mut values) = (series, [&[][..]; 2]);
+        while let &[FIRST_FIELD, len @ ..0x80, FIRST_FIELD, name_len @ ..0x80, ..] = rest {
+            let label;
+            (label, rest) = rest.split_at_checked(2 + usize::from(len))?;
+            for (value, name) in values.iter_mut().zip(names).filter(|it| it.1.len() == usize::from(name_len))
+            {
+                match label.get(4..)?.strip_prefix(name) {
+                    None => {}
+                    Some([SECOND_FIELD, len, bytes @ ..]) if bytes.len() == usize::from(*len) => {
+                        *value = bytes
+                    }
+                    Some(_) => return self.values_among_all(series, names),
+                }
+            }
+        }
+        // A long label, or one that follows a sample, ends the quick way.
+        let is_only_a_sample =
+            matches!(rest, [SECOND_FIELD, len, sample @ ..] if sample.len() == usize::from(*len));
+        if is_only_a_sample { Some(values) } else { self.values_among_all(series, names) }
     }
 
     fn other_field(&mut self, number: u64, field: Field<'a>) -> Result<(), Fault> {

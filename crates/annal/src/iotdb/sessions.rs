@@ -131,9 +131,11 @@ impl Connection {
 
     /// Returns whether one has begun to arrive. Only an open session may idle.
     async fn wait_for_frame(&mut self, session: &mut Session) -> bool {
+        let (slow_at, mut in_lane) = (Instant::now() + Pace::default().credit, None);
         loop {
             let patience = (!session.is_open()).then(|| Instant::now() + self.server.config.stall());
-            let wake = patience.or(session.expire_queries().map(Instant::from_std));
+            let expiry = session.expire_queries().map(Instant::from_std);
+            let wake = patience.or(expiry.map(|expiry| if in_lane.is_none() { slow_at } else { expiry }));
 
             tokio::select! {
                            biased;
@@ -145,6 +147,15 @@ impl Connection {
             if !session.is_open() {
                 return false;
             }
+            drop(in_lane.take());
+            in_lane = self
+                .server
+                .front
+                .lanes
+                .answers
+                .take(session.memory_bytes())
+                .inspect_err(|_| session.close_queries())
+                .ok();
         }
     }
 

@@ -69,7 +69,10 @@ async fn query(Extension(server): Extension<Arc<Server>>, body: Body) -> Result<
         let answer = rest::query(&Lender::new(server, out.client_left()), &received);
         drop((share, received));
         match answer {
-            Ok(answer) => Ok(answer.write(out)?),
+            Ok(answer) => {
+                out.holds(answer.memory_bytes);
+                Ok(answer.write(out)?)
+            }
             Err(error) => Ok(out.write_all(failure(server, error)?.as_bytes())?),
         }
     })

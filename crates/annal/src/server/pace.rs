@@ -27,6 +27,8 @@ pub struct Lanes {
     pub bodies: Budget,
     pub uploads: Budget,
     pub replies: Budget,
+    pub answers: Budget,
+    /// In uploads.
     pub packs: Budget,
     /// These take the place of turns to read.
     pub reads: Budget,
@@ -43,6 +45,10 @@ impl Lanes {
             bodies: Budget::new(config.receiving_bytes(), "receiving too many slow bodies"),
             uploads: Budget::new(config.uploading_bytes(), "receiving too many slow objects"),
             replies: Budget::new(config.downloading_bytes(), "sending to too many slow clients"),
+            answers: Budget::new(
+                config.query_options().memory_bytes / 4 * 3,
+                "holding too many answers for slow clients",
+            ),
             packs: Budget::new(descriptors.uploads / 4 * 3, "receiving too many slow objects"),
             reads: Budget::new(
                 reads.max(config.max_concurrent_reads.get()),

@@ -82,6 +82,10 @@ impl Intake {
         announced_bytes: Option<u64>,
     ) -> Result<(), ApiError> {
         self.check_size(announced_bytes.unwrap_or(0))?;
+        if self.server.store.confinement().is_some() && !series.is_labelled() {
+            // The commit would refuse it too, but only after all its bytes have come.
+            self.server.store.labels_at(series)?;
+        }
         let keep = self.server.store.retention_at(series);
         self.upload().keep(keep);
         self.upload().begin(time, announced_bytes);

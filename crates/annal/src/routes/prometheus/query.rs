@@ -47,6 +47,7 @@ fn run(
         notes = Notes::truncated_if(series.len() > limit);
         series.truncate(limit);
     }
+    reply.out.holds(result.memory_bytes());
     answer::write(&result.value, reply)?;
     notes.warnings.append(&mut result.warnings);
     notes.infos.append(&mut result.infos);

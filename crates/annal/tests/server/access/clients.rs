@@ -4,11 +4,12 @@ use std::io::{Read, Write};
 use std::net::{Shutdown, TcpStream};
 use std::process::Command;
 
+use annal_iotdb::thrift::Value;
 use annal_testkit::{Client, Process, wait_for};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tempfile::TempDir;
 
-use crate::iotdb::sessions::{connect, exchange, frame, is_closed};
+use crate::iotdb::sessions::{connect, exchange, frame, is_closed, statement};
 use crate::{BINARY, series, start, status_of, write_noise};
 
 const FRAME: &str = "/api/v1/objects/root.camera.frame";
@@ -134,6 +135,26 @@ fn more_slow_clients_than_memory_allows_leave_room_for_quick_ones() {
     });
     assert_serves(&annal);
     assert!(annal.metric("annal_slow_clients") > 10.0);
+}
+
+#[test]
+fn idle_sessions_leave_memory_for_queries() {
+    let annal = start(&["--iotdb-listen", "127.0.0.1:0", "--max-query-memory", "8MiB"]);
+    write_noise(&annal, 5, 1000);
+    let half_read = frame("executeStatementV2", vec![(2, "SELECT ** FROM root".into()), (4, Value::I32(1))]);
+    let mut idle = Vec::new();
+    let session = loop {
+        let session = connect(&annal);
+        exchange(&session, &frame("openSession", vec![]));
+        match exchange(&session, &half_read) {
+            Some(200) if idle.len() < 500 => idle.push(session),
+            _ => break session,
+        }
+    };
+    let taken_bytes = || annal.metric("annal_sql_memory_bytes");
+    wait_for("results to be closed", || (taken_bytes() <= f64::from(6 << 20)).then_some(()));
+    assert!(taken_bytes() > f64::from(3 << 20));
+    assert_eq!(exchange(&session, &statement("SELECT ** FROM root")), Some(200));
 }
 
 #[test]

@@ -50,6 +50,20 @@ fn mixed_batches_of_both_versions_and_restarts_keep_to_one_replica() {
 }
 
 #[test]
+fn the_replica_is_found_in_any_shape_of_series() {
+    let annal = start(&["--ha-replica-label", "replica", "--ha-failover-seconds", "1000"]);
+    annal.write(&sent(&[("x", "a", 0.0)], 0)).expect_success();
+    let long = "y".repeat(200);
+    for (other, samples) in [(("a", &*long), 1), (("replicb", "a"), 1), (("z", &long), 1), (("z", "1"), 3)] {
+        let data = |replica| {
+            let labels = Labels::from([("__name__", "m"), ("cluster", "x"), ("replica", replica), other]);
+            Data::from([(labels, floats((0..samples).map(|millis| (millis, 1.0))))])
+        };
+        assert_eq!(["a", "b", &long].map(|replica| annal.write(&data(replica)).status), [204, 202, 202]);
+    }
+}
+
+#[test]
 fn the_label_is_kept_unless_pairs_are_asked_for() {
     let (annal, both) = (start(&[]), sent(&[("x", "a", 1.0), ("x", "b", 2.0)], 1));
     assert_eq!(annal.write(&both).status, 204);

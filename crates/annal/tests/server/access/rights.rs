@@ -34,7 +34,7 @@ const ROUTES: &[(&[&str], &str)] = &[
         "DELETE /api/v1/history, DELETE /api/v1/tree, POST /api/v1/rename, POST /api/v1/admin/erase, \
          POST,PUT /api/v1/admin/tsdb/delete_series",
     ),
-    (&["reader", "root"], "GET /metrics, GET /api/v1/status/stats"),
+    (&["reader", "root"], "GET /metrics, GET /api/v1/status/stats, GET /api/v1/status/figures"),
     (
         &["root"],
         "POST /api/v1/admin/flush, POST /api/v1/admin/compact, POST,PUT /api/v1/admin/tsdb/clean_tombstones, \
@@ -84,7 +84,7 @@ fn each_route_admits_only_its_tokens() {
             }
         }
     }
-    for probe in ["/-/ready", "/-/healthy", "/ping", "/health", "/ready"] {
+    for probe in ["/", "/-/ready", "/-/healthy", "/ping", "/health", "/ready"] {
         assert_eq!(server.annal.get(probe).status, 200);
     }
 }
