@@ -19,7 +19,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 use clap::Parser;
 
-use suites::{endurance, histogram, history, ingest, iotdb, objects, page, query, size};
+use suites::{access, endurance, histogram, history, ingest, iotdb, objects, page, query, size};
 
 /// Measures annal against its peers. Without a command, it runs every suite but `endurance`.
 #[derive(Parser)]
@@ -50,6 +50,8 @@ enum Suite {
     Objects(objects::Args),
     /// The web page's zoom, first screen and search, in Chromium
     Page(page::Args),
+    /// What tokens, confinement and Prometheus pairs cost
+    Access,
     /// The rate of the histogram's `add`
     Histogram,
     /// Long runs, little memory, decades of files, and recovery against Prometheus
@@ -96,6 +98,7 @@ fn main() -> Result<()> {
             Suite::Size,
             Suite::Objects(objects::Args::default()),
             Suite::Page(page::Args::default()),
+            Suite::Access,
             Suite::Histogram,
         ]
     };
@@ -111,6 +114,7 @@ fn main() -> Result<()> {
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Objects(args) => objects::run(&args, &options)?,
             Suite::Page(args) => page::run(&args, &options)?,
+            Suite::Access => access::run(&options)?,
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };
         println!("{table}");

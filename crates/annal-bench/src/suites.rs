@@ -1,5 +1,6 @@
 //! Each suite measures one subject and returns a table.
 
+pub mod access;
 pub mod endurance;
 pub mod histogram;
 pub mod history;

@@ -18,7 +18,14 @@ pub struct Answer {
     pub warnings: Vec<String>,
     /// Milder ones.
     pub infos: Vec<String>,
-    pub(crate) _charge: Charge,
+    pub(crate) charge: Charge,
+}
+
+impl Answer {
+    /// How much of the engine's limit it takes.
+    pub fn memory_bytes(&self) -> usize {
+        self.charge.bytes()
+    }
 }
 
 /// Prometheus's four result types. Times are Unix milliseconds.

@@ -128,7 +128,7 @@ impl Engine {
             Times::Range { .. } => range(scope, query.expr.without_parens()),
         }?;
         let [warnings, infos] = ["warning", "info"].map(|kind| context.notebook.read(kind, &query.text));
-        Ok(Answer { value, warnings, infos, _charge: charge })
+        Ok(Answer { value, warnings, infos, charge })
     }
 }
 

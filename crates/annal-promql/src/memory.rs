@@ -61,6 +61,10 @@ impl Charge {
         Ok(())
     }
 
+    pub fn bytes(&self) -> usize {
+        self.taken_bytes
+    }
+
     pub fn absorb(&mut self, mut other: Self) {
         self.used_bytes += other.used_bytes;
         self.taken_bytes += std::mem::take(&mut other.taken_bytes);

@@ -52,8 +52,10 @@ pub struct ReplyWriter {
     parts: mpsc::Sender<Part>,
     stall: Duration,
     network: Handle,
-    turn: Option<Share>,
-    /// How much longer it may wait for the client on a turn. `None` once that is a place in the slow lane.
+    /// A turn, or places in the slow lanes. Empty once the work is done.
+    turn: Vec<Share>,
+    answer_bytes: usize,
+    /// How much longer it may wait for the client on a turn. `None` once it has stepped aside.
     patience: Option<Duration>,
     pace: Pace,
     lanes: Arc<Lanes>,
@@ -87,7 +89,7 @@ pub async fn reply(
             }
             Err(error) => Part::Failed(error),
         };
-        writer.turn = None;
+        writer.turn.clear();
         writer.send(end).unwrap_or_else(|error| server.traffic.count_failure(&error.into()));
     });
     let (headers, first) = match receiver.parts.recv().await {
@@ -130,7 +132,8 @@ impl ReplyWriter {
             parts: sender,
             stall: server.config.stall(),
             network: Handle::current(),
-            turn: Some(turn),
+            turn: vec![turn],
+            answer_bytes: 0,
             patience: Some(TURN_PATIENCE),
             pace: Pace::default(),
             lanes: server.front.lanes.clone(),
@@ -143,6 +146,11 @@ impl ReplyWriter {
     pub fn set_header(&mut self, name: &'static str, value: &'static str) {
         assert!(!self.has_begun, "the headers have been sent");
         self.headers.insert(name, HeaderValue::from_static(value));
+    }
+
+    /// Says how much of the memory for queries stays taken until the reply is written.
+    pub fn holds(&mut self, answer_bytes: usize) {
+        self.answer_bytes = answer_bytes;
     }
 
     /// Set once nobody waits for the reply.
@@ -188,16 +196,19 @@ impl ReplyWriter {
     }
 
     fn send(&mut self, part: Part) -> io::Result<()> {
-        let Self { parts, stall, turn, patience, pace, lanes, .. } = self;
+        let Self { parts, stall, turn, answer_bytes, patience, pace, lanes, .. } = self;
         if let Part::Bytes { bytes, .. } = &part {
             pace.moved(bytes.len());
         }
         let sent = self.network.block_on(async {
             let (start, mut sending) = (Instant::now(), pin!(parts.send_timeout(part, *stall)));
-            let Some(left) = patience.filter(|_| turn.is_some()) else { return Ok(sending.await) };
+            let Some(left) = patience.filter(|_| !turn.is_empty()) else { return Ok(sending.await) };
             let early = timeout(left, &mut sending).await;
             *patience = Some(left.saturating_sub(start.elapsed()));
-            let mut step_aside = || lanes.reads.take(1).map(|place| (*turn, *patience) = (Some(place), None));
+            let mut step_aside = || {
+                (*turn, *patience) = (vec![lanes.reads.take(1)?, lanes.answers.take(*answer_bytes)?], None);
+                Ok(())
+            };
             match early {
                 Ok(sent) => Ok(sent),
                 Err(_) if step_aside().is_ok() => Ok(sending.await),
