@@ -3,19 +3,29 @@
 //! A key that is not there gives [`ErrorKind::NotFound`]. Every other failure gives [`ErrorKind::NotConnected`],
 //! which the store takes as a reason to try again and never as damage.
 
-use std::io::{Error, ErrorKind, Result};
+use std::collections::VecDeque;
+use std::io::{Error, ErrorKind, Read, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
+use futures_util::TryStreamExt;
 use object_store::aws::{AmazonS3, AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::path::Path;
-use object_store::{ClientConfigKey, GetOptions, GetRange, ObjectStore, RetryConfig};
+use object_store::{
+    ClientConfigKey, GetOptions, GetRange, MultipartUpload, ObjectStore, ObjectStoreExt, PutMode,
+    RetryConfig, UpdateVersion,
+};
 use tokio::runtime::{Builder, Handle, Runtime};
 
 /// A read that waits longer holds up a query, and whatever runs in the background tries again by itself.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(3);
+
+const PART_BYTES: u64 = 8 << 20;
+/// An upload has at most 10,000 parts, so after each run of this many they are four times as large.
+const EQUAL_PARTS: u32 = 2500;
+const PARTS_AT_ONCE: usize = 3;
 
 /// Where credentials may come from.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -25,6 +35,17 @@ pub enum Credentials {
     Environment,
     /// Failing those, the cloud's metadata address.
     Instance,
+}
+
+/// A key, as [`Bucket::list`] gives it.
+#[derive(Clone, Debug)]
+pub struct Listed {
+    /// Without the bucket's prefix.
+    pub key: String,
+    /// The object's size.
+    pub bytes: u64,
+    /// When it was put, by the server's clock.
+    pub changed: SystemTime,
 }
 
 /// Calls must not come from an asynchronous task.
@@ -37,6 +58,10 @@ pub struct Bucket {
     runtime: Option<Runtime>,
     /// Requests made so far, not counting their retries.
     pub requests: AtomicU64,
+    /// Those of them that read part of an object.
+    pub part_requests: AtomicU64,
+    /// The size of all that has been put.
+    pub sent_bytes: AtomicU64,
 }
 
 impl Bucket {
@@ -83,6 +108,8 @@ impl Bucket {
             handle: runtime.handle().clone(),
             runtime: Some(runtime),
             requests: 0.into(),
+            part_requests: 0.into(),
+            sent_bytes: 0.into(),
         }))
     }
 
@@ -120,8 +147,21 @@ impl Bucket {
         })
     }
 
+    /// An object and its ETag, if it is there.
+    pub fn get(&self, key: &str) -> Result<Option<(Bytes, String)>> {
+        match self.get_if_changed(key, None) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+            found => found?.map(|(bytes, tag)| Ok((bytes, self.require_tag(tag)?))).transpose(),
+        }
+    }
+
+    fn require_tag(&self, tag: Option<String>) -> Result<String> {
+        tag.ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{} gives no ETags", self.url)))
+    }
+
     /// Part of an object, which is shorter where that ends, and the object's size.
     pub fn get_part(&self, key: &str, range: GetRange) -> Result<(Bytes, u64)> {
+        self.part_requests.fetch_add(1, Relaxed);
         self.request(key, async {
             let options = GetOptions { range: Some(range), ..GetOptions::default() };
             let found = self.store.get_opts(&self.path(key), options).await?;
@@ -137,6 +177,125 @@ impl Bucket {
             listed.common_prefixes.iter().filter_map(Path::filename).map(str::to_owned).collect();
         names.sort();
         Ok(names)
+    }
+
+    /// Every key under the folder `key`, in no order.
+    pub fn list(&self, key: &str) -> Result<Vec<Listed>> {
+        let listed = self.store.list(Some(&self.path(key))).map_ok(|object| {
+            let parts = Vec::from_iter(object.location.as_ref().split('/').skip(self.prefix.parts().count()));
+            Listed { key: parts.join("/"), bytes: object.size, changed: object.last_modified.into() }
+        });
+        self.request(key, listed.try_collect())
+    }
+
+    /// Stores a small object, in place of any with this key.
+    pub fn put(&self, key: &str, bytes: Bytes) -> Result<()> {
+        let len = bytes.len() as u64;
+        self.write(key, self.store.put(&self.path(key), bytes.into()))?;
+        self.sent_bytes.fetch_add(len, Relaxed);
+        Ok(())
+    }
+
+    /// What a write finds missing is the bucket itself.
+    fn write<T>(&self, key: &str, work: impl Future<Output = object_store::Result<T>>) -> Result<T> {
+        self.request(key, work).map_err(|error| match error.kind() {
+            ErrorKind::NotFound => {
+                Error::new(ErrorKind::NotConnected, format!("{}: there is no such bucket", self.url))
+            }
+            _ => error,
+        })
+    }
+
+    /// Stores a small object if the key has the ETag `expected`, or without one if it is new, and gives the new ETag.
+    /// After a failure it may have been stored all the same.
+    pub fn put_if(&self, key: &str, bytes: Bytes, expected: Option<&str>) -> Result<Option<String>> {
+        match self.try_put_if(key, bytes.clone(), expected)? {
+            // A retry is refused if the first attempt had landed.
+            None => Ok(self.get(key)?.filter(|(found, _)| *found == bytes).map(|(_, tag)| tag)),
+            stored => Ok(stored),
+        }
+    }
+
+    fn try_put_if(&self, key: &str, bytes: Bytes, expected: Option<&str>) -> Result<Option<String>> {
+        use object_store::Error::{AlreadyExists, Precondition};
+        let version = |tag: &str| UpdateVersion { e_tag: Some(tag.to_owned()), version: None };
+        let mode = expected.map_or(PutMode::Create, |tag| PutMode::Update(version(tag)));
+        let len = bytes.len() as u64;
+        let stored = self.write(key, async {
+            match self.store.put_opts(&self.path(key), bytes.into(), mode.into()).await {
+                Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
+                stored => stored.map(Some),
+            }
+        })?;
+        self.sent_bytes.fetch_add(len, Relaxed);
+        stored.map(|stored| self.require_tag(stored.e_tag)).transpose()
+    }
+
+    /// Stores all that `source` gives or nothing, in place of any object with this key. It holds a few parts in memory.
+    pub fn put_from(&self, key: &str, source: &mut dyn Read) -> Result<()> {
+        let mut parts = (0..).map(|number| {
+            let (mut part, most) = (Vec::new(), PART_BYTES << (2 * (number / EQUAL_PARTS)));
+            part.reserve_exact(most as usize);
+            source.take(most).read_to_end(&mut part).map(|_| Bytes::from(part))
+        });
+        let first = parts.next().expect("the parts never end")?;
+        if (first.len() as u64) < PART_BYTES {
+            return self.put(key, first);
+        }
+        let mut upload = self.write(key, self.store.put_multipart(&self.path(key)))?;
+        let parts =
+            [Ok(first)].into_iter().chain(parts).take_while(|it| !it.as_ref().is_ok_and(Bytes::is_empty));
+        self.put_parts(key, &mut *upload, parts).inspect_err(|_| _ = self.write(key, upload.abort()))
+    }
+
+    fn put_parts(
+        &self,
+        key: &str,
+        upload: &mut dyn MultipartUpload,
+        parts: impl Iterator<Item = Result<Bytes>>,
+    ) -> Result<()> {
+        let finish = |(task, len): (tokio::task::JoinHandle<_>, u64)| {
+            self.write(key, async { task.await? }).map(|()| _ = self.sent_bytes.fetch_add(len, Relaxed))
+        };
+        let mut sending = VecDeque::new();
+        for part in parts {
+            let part = part?;
+            let len = part.len() as u64;
+            sending.push_back((self.handle.spawn(upload.put_part(part.into())), len));
+            if sending.len() == PARTS_AT_ONCE {
+                sending.pop_front().map_or(Ok(()), finish)?;
+            }
+        }
+        sending.into_iter().try_for_each(finish)?;
+        self.write(key, upload.complete()).map(drop)
+    }
+
+    /// Removes a key, if it is there.
+    pub fn delete(&self, key: &str) -> Result<()> {
+        match self.request(key, self.store.delete(&self.path(key))) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            deleted => deleted,
+        }
+    }
+
+    /// Fails unless the server honours the conditions of [`Self::put_if`]. Some accept them and overwrite anyway.
+    pub fn probe(&self) -> Result<()> {
+        let key = &format!("probes/{:016x}", fastrand::u64(..));
+        let honours = || {
+            let Some(first) = self.put_if(key, "first".into(), None)? else { return Ok(false) };
+            Result::Ok(
+                self.try_put_if(key, "created again".into(), None)?.is_none()
+                    && self.put_if(key, "second".into(), Some(&first))?.is_some()
+                    && self.try_put_if(key, "stale".into(), Some(&first))?.is_none()
+                    && self.get(key)?.is_some_and(|(bytes, _)| bytes == "second"),
+            )
+        };
+        let is_honoured = honours()?;
+        self.delete(key)?;
+        let cause = "does not honour conditional puts (If-Match and If-None-Match), so it cannot keep two processes apart";
+        is_honoured
+            .then_some(())
+            .ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{} {cause}", self.url)))
     }
 }
 

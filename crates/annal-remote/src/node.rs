@@ -2,6 +2,7 @@
 //!
 //! | key under the prefix   | content                                                          |
 //! |------------------------|------------------------------------------------------------------|
+//! | `positions`            | the storage groups and each metric's label positions, as JSON    |
 //! | `nodes/NAME/node`      | a [`Node`], as JSON                                              |
 //! | `nodes/NAME/manifest`  | the last manifest whose files are all here                       |
 //! | `nodes/NAME/PATH`      | each catalog table, segment and pack, named as in a data folder  |
@@ -10,16 +11,17 @@ use std::fmt::{self, Display};
 use std::io::{Error, ErrorKind, Result};
 use std::str::FromStr;
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use crate::Bucket;
 
 const NODES: &str = "nodes";
 const MAX_NAME_BYTES: usize = 63;
-const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 1;
 
 /// Names a writer. Where two have a sample of one series and time, that of the greater name counts.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(try_from = "String")]
 pub struct NodeName(String);
 
@@ -34,6 +36,13 @@ pub struct Node {
     pub url: String,
     /// False once it has stopped with everything shipped.
     pub is_live: bool,
+    /// How many `root.sgN` branches its tree has, as every writer's in the bucket does.
+    pub storage_groups: u32,
+    /// Names the process that holds the name.
+    pub run: u64,
+    /// Another process that wants the name. The holder clears this to show that it is running.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rival: Option<u64>,
 }
 
 impl FromStr for NodeName {
@@ -85,16 +94,21 @@ impl Node {
 
     /// Reads what a writer has put.
     pub fn decode(json: &[u8]) -> Result<Self> {
-        #[derive(Deserialize)]
-        struct Versioned {
-            version: u32,
-        }
-        match serde_json::from_slice::<Versioned>(json)?.version {
-            VERSION => Ok(serde_json::from_slice(json)?),
-            other => Err(Error::new(
-                ErrorKind::InvalidData,
-                format!("the bucket has layout version {other}, which this release cannot read"),
-            )),
-        }
+        decode(json)
+    }
+}
+
+/// Reads JSON that has the field `version`.
+pub(crate) fn decode<T: DeserializeOwned>(json: &[u8]) -> Result<T> {
+    #[derive(Deserialize)]
+    struct Versioned {
+        version: u32,
+    }
+    match serde_json::from_slice::<Versioned>(json)?.version {
+        VERSION => Ok(serde_json::from_slice(json)?),
+        other => Err(Error::new(
+            ErrorKind::InvalidData,
+            format!("the bucket has layout version {other}, which this release cannot read"),
+        )),
     }
 }
