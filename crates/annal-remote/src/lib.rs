@@ -4,6 +4,6 @@ mod bucket;
 mod cache;
 mod node;
 
-pub use bucket::{Bucket, Credentials};
+pub use bucket::{Bucket, Credentials, Listed};
 pub use cache::{Cache, Fetched, Origin};
 pub use node::{Node, NodeName};

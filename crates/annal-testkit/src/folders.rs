@@ -9,13 +9,16 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// The path of a peer's program, such as `promtool`. The peers are fetched on first use.
 pub fn peer_binary(name: &str) -> PathBuf {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| {
-        let script = Path::new(REPOSITORY).join("scripts/get-peers");
-        let output = Command::new(script).stderr(Stdio::inherit()).output().expect("scripts/get-peers runs");
-        assert!(output.status.success(), "scripts/get-peers failed");
-        String::from_utf8_lossy(&output.stdout).trim().into()
-    });
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| run_script("get-peers"));
     FOLDER.join(name)
+}
+
+/// Gives the path that a script prints.
+pub(crate) fn run_script(name: &str) -> PathBuf {
+    let script = Path::new(REPOSITORY).join("scripts").join(name);
+    let output = Command::new(script).stderr(Stdio::inherit()).output().expect("a script runs");
+    assert!(output.status.success(), "scripts/{name} failed");
+    String::from_utf8_lossy(&output.stdout).trim().into()
 }
 
 /// The folder of outside test files, `../shared/data`. Without it, `test_name` is reported as skipped,

@@ -1,12 +1,11 @@
 //! The object stores under test, behind one set of operations. All run on their defaults, on loopback.
 
-use std::net::TcpListener;
 use std::ops::Deref;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use annal_testkit::{ANY_PORT, Annal, Client, Process, Reply, peer_binary};
-use anyhow::{Context, Result, ensure};
+use annal_testkit::{Annal, Client, Minio, Process, Reply, peer_binary};
+use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
 use super::frames::CLIENTS;
@@ -15,7 +14,6 @@ use crate::meter::Profiler;
 
 /// Frames are a second apart from here.
 pub const FIRST_SECOND: u64 = 1_750_000_000;
-const MINIO_KEY: &str = "benchmark";
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Kind {
@@ -27,7 +25,7 @@ pub enum Kind {
 pub enum Store {
     Annal(Box<Annal>),
     Reduct(Process, TempDir),
-    Minio(Process, TempDir),
+    Minio(Box<Minio>),
 }
 
 impl Kind {
@@ -86,34 +84,12 @@ impl Store {
     }
 
     fn minio() -> Result<Self> {
-        let (folder, mut command) = (TempDir::new()?, Command::new(installed("minio")?));
-        let address = TcpListener::bind(ANY_PORT)?.local_addr()?.to_string();
-        command.args(["server", "--quiet", "--address", &address, "data"]).current_dir(&folder);
-        command.env_clear().env("HOME", folder.path()).envs([
-            ("MINIO_UPDATE", "off"),
-            ("MINIO_CALLHOME_ENABLE", "off"),
-            ("MINIO_BROWSER", "off"),
-            ("MINIO_ROOT_USER", MINIO_KEY),
-            ("MINIO_ROOT_PASSWORD", MINIO_KEY),
-        ]);
-        let process = Process::start(&mut command, "/minio/health/cluster");
+        let minio = Minio::start();
         // With an open bucket, it spends nothing on signatures.
         let open = r#"{"Version": "2012-10-17", "Statement": [{"Effect": "Allow", "Principal": "*",
             "Action": ["s3:GetObject", "s3:PutObject"], "Resource": "arn:aws:s3:::road/*"}]}"#;
-        for (path, body) in [("road", ""), ("road?policy=", open)] {
-            let mut curl = Command::new("curl");
-            curl.args(["-sS", "--fail-with-body", "--noproxy", "*", "-X", "PUT", "--data-binary", body]);
-            curl.args([
-                "--aws-sigv4",
-                "aws:amz:us-east-1:s3",
-                "-H",
-                "x-amz-content-sha256: UNSIGNED-PAYLOAD",
-            ]);
-            curl.args(["--user", &format!("{MINIO_KEY}:{MINIO_KEY}"), &format!("{}/{path}", process.url())]);
-            let output = curl.output().context("cannot run curl")?;
-            ensure!(output.status.success(), "MinIO refused its bucket: {output:?}");
-        }
-        Ok(Self::Minio(process, folder))
+        [("road", ""), ("road?policy=", open)].into_iter().for_each(|(path, body)| minio.put(path, body));
+        Ok(Self::Minio(Box::new(minio)))
     }
 
     pub fn connect(&self) -> Client {
@@ -123,7 +99,8 @@ impl Store {
     pub fn folder(&self) -> &Path {
         match self {
             Self::Annal(annal) => annal.data(),
-            Self::Reduct(_, folder) | Self::Minio(_, folder) => folder.path(),
+            Self::Reduct(_, folder) => folder.path(),
+            Self::Minio(minio) => minio.folder(),
         }
     }
 
@@ -179,7 +156,8 @@ impl Deref for Store {
     fn deref(&self) -> &Process {
         match self {
             Self::Annal(annal) => annal,
-            Self::Reduct(process, _) | Self::Minio(process, _) => process,
+            Self::Reduct(process, _) => process,
+            Self::Minio(minio) => minio,
         }
     }
 }
