@@ -10,6 +10,7 @@ mod codec;
 mod files;
 #[path = "../../annal-codec/tests/codec/generate.rs"]
 mod generate;
+mod imports;
 mod iotdb;
 mod names;
 mod queries;
@@ -33,9 +34,17 @@ pub struct Target {
 
 /// All of them.
 pub fn targets() -> impl Iterator<Item = &'static Target> {
-    [codec::TARGETS, files::TARGETS, writes::TARGETS, iotdb::TARGETS, queries::TARGETS, names::TARGETS]
-        .into_iter()
-        .flatten()
+    [
+        codec::TARGETS,
+        files::TARGETS,
+        writes::TARGETS,
+        iotdb::TARGETS,
+        imports::TARGETS,
+        queries::TARGETS,
+        names::TARGETS,
+    ]
+    .into_iter()
+    .flatten()
 }
 
 /// Makes one input of two.

@@ -45,7 +45,7 @@ const LIMITS: &[Limit] = &[
         )
     }),
     ("Decompressed: short lines", 128 << 20, |n| {
-        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
+        let mut gzip = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::new(3));
         let body = gzip.write_all(lines(n).as_bytes()).and_then(|()| gzip.finish()).expect("memory takes it");
         Ask { headers: &[("Content-Encoding", "gzip")], ..post("/write", body) }
     }),
@@ -76,18 +76,23 @@ const LIMITS: &[Limit] = &[
     ("Form", 1 << 20, |n| in_form("query", format!("query=s{}", "+".repeat(n - 7)))),
     ("Parameters", 1024, |n| in_form("series", each(n, "&", |it| format!("match[]=m{it}")))),
     ("Steps", 11_000, |n| in_form("query_range", format!("query=s&start=0&end={n}&step=1"))),
-    ("PromQL: operands", 10_000, |n| promql(&balanced(n))),
+    ("PromQL: operands", 10_000, |n| {
+        // What is in parentheses is an operand too.
+        let hundred = format!("({})", ["s"; 99].join("+"));
+        promql(&(vec![hundred; n / 100].join("+") + &"+s".repeat(n % 100)))
+    }),
     ("PromQL: grouping labels", 10_000, |n| {
         promql(&format!("sum by ({}) (s)", each(n, ",", |it| format!("l{it}"))))
     }),
     ("PromQL: nesting", 500, |n| promql(&nested(n, "abs(", "s"))),
     ("PromQL: years", 292, |n| promql(&format!("count_over_time(s[{n}y])"))),
     ("PromQL: a made value", 1 << 20, |n| {
-        let (part, rest) = (long(1 << 10), long(n % (1 << 10)));
-        promql(&format!(
-            "label_replace(label_replace(s, 'a', '{part}', '', ''), 'a', '{}{rest}', 'a', '(.*)')",
-            "${1}".repeat(n >> 10)
-        ))
+        let labelled = format!(
+            "label_replace(label_replace(s, 'a', '{}', '', ''), 'b', '{}', '', '')",
+            long(1 << 10),
+            long(n % 2)
+        );
+        promql(&format!("label_join({labelled}, 'c', '', {}'b')", "'a',".repeat(n >> 10)))
     }),
     ("History: pixels", 100_000, |n| history("s", &format!("mode=plot&start=0&end=9&pixels={n}"))),
     ("History: intervals", 40_000_000, |n| {
@@ -106,11 +111,11 @@ const LIMITS: &[Limit] = &[
             ),
         )
     }),
-    ("SQL: rows of 64 values", 1 << 16, |n| {
-        let rows = each(n, ",", |time| format!("({time}{})", ",1".repeat(64)));
+    ("SQL: rows of 64 values, a time included", (1 << 16) - 1, |n| {
+        let rows = each(n, ",", |time| format!("({time}{})", ",1".repeat(63)));
         sql(
             "nonQuery",
-            format!("insert into root.e(time,{}) values {rows}", each(64, ",", |it| format!("s{it}"))),
+            format!("insert into root.e(time,{}) values {rows}", each(63, ",", |it| format!("s{it}"))),
         )
     }),
     ("SQL: nesting", 64, |n| sql("query", format!("select {} from root.d", nested(n, "(", "s")))),
@@ -120,7 +125,7 @@ const LIMITS: &[Limit] = &[
             "query",
             format!(
                 "select s from root.d where {}",
-                each(n, " or ", |it| format!("t regexp '\\pL{{50}}{it}'"))
+                each(n, " or ", |it| format!("t regexp '\\pL{{9}}{it}'"))
             ),
         )
     }),
@@ -153,13 +158,6 @@ fn lines(bytes: usize) -> String {
 
 fn nested(depth: usize, opening: &str, core: &str) -> String {
     format!("{}{core}{}", opening.repeat(depth), ")".repeat(depth))
-}
-
-fn balanced(operands: usize) -> String {
-    match operands {
-        1 => "s".to_owned(),
-        _ => format!("({}+{})", balanced(operands / 2), balanced(operands.div_ceil(2))),
-    }
 }
 
 fn post(path: &str, body: impl Into<Vec<u8>>) -> Ask {
