@@ -2,13 +2,12 @@
 //!
 //! Invariant: a file and its name are durable before the manifest names it.
 //!
-//! The file is two equal copies, with zeros between them so that the second starts a 4,096-byte block.
-//! A copy is the [preamble](crate::file), the length of the fields below, those fields, and a little-endian
-//! CRC-32C of all that. Numbers are varints.
+//! The file holds these fields [twice](crate::file). Numbers are varints.
 //!
 //! | field            | content                                                              |
 //! |------------------|----------------------------------------------------------------------|
 //! | identity         | [`Identity`]                                                         |
+//! | store id         | differs between a store and its snapshots and clones, which share an identity |
 //! | next file        | no file has this id or a greater one                                 |
 //! | first log        | the number of the oldest log file that a start must replay           |
 //! | flushed sequence | the commits up to this one are in segments                           |
@@ -18,25 +17,26 @@
 //! | packs            | count, and each [`Pack`]                                             |
 //! | object series    | length, and the [set](crate::ids) of those that ever held an object or long text |
 
-use std::io::ErrorKind;
-use std::path::Path;
 use std::sync::Arc;
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_bytes, put_varint};
 
 use crate::catalog::{Identity, Table, TableMeta};
-use crate::error::{Error, IoContext, Result};
-use crate::file::{BLOCK_BYTES, Files, Format, MANIFEST, Place, StoredFile, checksum};
+use crate::error::{Error, Result};
+use crate::file::{Files, Format, MANIFEST, Place, StoredFile};
 use crate::ids::{FileId, IdSet, Sequence, put_id_set, stored_ids};
+use crate::ledger::{LEDGER, Ledger};
 use crate::pack::{Holdings, Pack};
 use crate::segment::{Segment, SegmentMeta};
+use crate::snapshot::UNFINISHED;
 
 pub(crate) const DRAFT: &str = "manifest.new";
 
 #[derive(Clone)]
 pub(crate) struct Manifest {
     pub identity: Identity,
+    pub store_id: u64,
     pub first_log: u64,
     pub flushed_sequence: Sequence,
     pub tables: Vec<Arc<Table>>,
@@ -46,30 +46,17 @@ pub(crate) struct Manifest {
     pub object_series: IdSet,
 }
 
-fn twice(copy: &[u8]) -> Vec<u8> {
-    [copy, &vec![0; copy.len().wrapping_neg() % BLOCK_BYTES], copy].concat()
-}
-
-/// If `bytes` start with a sound copy: all of it, and its fields.
-fn sound_copy(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut reader = Reader::new(bytes.strip_prefix(&Format::Manifest.preamble()[..])?);
-    let fields = reader.bytes().ok()?;
-    let checked = bytes.len() - reader.rest().len();
-    (reader.array().ok()? == checksum(&bytes[..checked]).to_le_bytes())
-        .then(|| (&bytes[..checked + 4], fields))
-}
-
 impl Manifest {
     pub fn files(&self) -> impl Iterator<Item = &StoredFile> {
         let (tables, packs) = (self.tables.iter().map(|it| &it.file), self.packs.iter().map(|it| &it.file));
         tables.chain(self.segments.iter().map(|it| &it.file)).chain(packs)
     }
 
-    /// After a failure, either this manifest or the one before may be the durable one.
-    pub fn write(&self, files: &Files) -> Result<()> {
+    pub fn encode(&self, next_id: FileId) -> Vec<u8> {
         let mut out = Vec::new();
         self.identity.encode(&mut out);
-        for field in [files.next_id().0, self.first_log, self.flushed_sequence.0, self.tables.len() as u64] {
+        put_varint(&mut out, self.store_id);
+        for field in [next_id.0, self.first_log, self.flushed_sequence.0, self.tables.len() as u64] {
             put_varint(&mut out, field);
         }
         for table in &self.tables {
@@ -92,32 +79,25 @@ impl Manifest {
         let mut object_series = Vec::new();
         put_id_set(&mut object_series, self.object_series.clone());
         put_bytes(&mut out, &object_series);
-        let mut copy = Format::Manifest.preamble();
-        put_bytes(&mut copy, &out);
-        copy.extend(checksum(&copy).to_le_bytes());
-        let (draft, path) = (files.root.join(DRAFT), files.root.join(MANIFEST));
-        files.write_whole(&draft, &twice(&copy))?;
-        self.files().for_each(StoredFile::keep);
-        files.disk.rename(&draft, &path).doing("replace", &path)?;
-        files.sync_folder(&files.root)
+        out
     }
 
-    /// Gives `None` if there is no manifest.
+    /// After a failure, either this manifest or the one before may be the durable one.
+    pub fn write(&self, files: &Files) -> Result<()> {
+        let (draft, next_id) = (files.root.join(DRAFT), files.next_id());
+        files.write_whole(&draft, &Format::Manifest.twice(&self.encode(next_id)))?;
+        self.files().for_each(StoredFile::keep);
+        files.move_into_place(&draft, &files.root.join(MANIFEST))?;
+        // An older ledger says less, but nothing that is false.
+        Ledger::update(files, self, next_id).unwrap_or_else(|error| tracing::warn!("{error}"));
+        Ok(())
+    }
+
+    /// Gives `None` if there is no manifest, and mends a copy that is damaged.
     pub fn read(files: &Arc<Files>) -> Result<Option<Self>> {
-        let path: &Path = &files.root.join(MANIFEST);
-        let bytes = match files.disk.open(path).and_then(|file| file.read_all()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-            read => read.doing("read", path)?,
-        };
-        let damaged = |Malformed(cause)| Error::Damaged { path: path.to_owned(), offset: 0, cause };
-        let Some((copy, fields)) =
-            (0..bytes.len()).step_by(BLOCK_BYTES).find_map(|at| sound_copy(&bytes[at..]))
-        else {
-            Format::Manifest.refuse_unknown_version(&bytes, path)?;
-            return Err(damaged(Malformed("neither copy of the manifest passes its checksum")));
-        };
-        let manifest = Self::decode(&mut Reader::new(fields), files).map_err(damaged)?;
-        if bytes != twice(copy) {
+        let Some((manifest, is_intact)) = Self::read_as_it_is(files)? else { return Ok(None) };
+        if !is_intact {
+            let path = files.root.join(MANIFEST);
             files.report_damage(format_args!(
                 "{} is damaged, but one of its two copies is sound",
                 path.display()
@@ -127,8 +107,23 @@ impl Manifest {
         Ok(Some(manifest))
     }
 
-    fn decode(reader: &mut Reader<'_>, files: &Arc<Files>) -> Result<Self, Malformed> {
-        let identity = Identity::decode(reader)?;
+    /// Also says whether both copies are sound.
+    pub fn read_as_it_is(files: &Arc<Files>) -> Result<Option<(Self, bool)>> {
+        if files.exists(&files.root.join(UNFINISHED))? {
+            return Err(Error::Unfinished { path: files.root.clone() });
+        }
+        let (path, ledger) = (files.root.join(MANIFEST), files.root.join(LEDGER));
+        match files.read_whole(&path)? {
+            Some(bytes) => {
+                Format::Manifest.read_twice(&bytes, &path, |reader| Self::decode(reader, files)).map(Some)
+            }
+            None if files.exists(&ledger)? => Err(Error::ManifestLost { path, unlisted: ledger }),
+            None => Ok(None),
+        }
+    }
+
+    pub fn decode(reader: &mut Reader<'_>, files: &Arc<Files>) -> Result<Self, Malformed> {
+        let (identity, store_id) = (Identity::decode(reader)?, reader.varint()?);
         files.set_next_id(FileId(reader.varint()?));
         let (first_log, flushed_sequence) = (reader.varint()?, Sequence(reader.varint()?));
         let tables = (0..reader.count()?).map(|_| {
@@ -143,6 +138,7 @@ impl Manifest {
         });
         Ok(Self {
             identity,
+            store_id,
             first_log,
             flushed_sequence,
             tables,

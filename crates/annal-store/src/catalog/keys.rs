@@ -34,11 +34,26 @@ const POSITIONS: u8 = b'O';
 pub(super) const POSTINGS: u8 = b'P';
 pub(super) const RULES: &[u8] = b"R";
 pub(super) const SETTINGS: u8 = b'S';
-const POINT: u8 = b'T';
+pub(super) const POINT: u8 = b'T';
 pub(super) const NODE_END: u8 = 0;
 
 pub(super) fn holds_ids(key: &[u8]) -> bool {
     matches!(key.first(), Some(&HASH | &POSTINGS | &POINT))
+}
+
+/// What entries like this one are called, and if it has a series' labels, that series and those.
+pub(crate) fn explain_entry<'a>(key: &[u8], value: &'a [u8]) -> (&'static str, Option<(SeriesId, &'a str)>) {
+    let subject = match key.first().copied().unwrap_or(0) {
+        METADATA => "metric descriptions",
+        HASH => "hashes",
+        LABELS => "label sets",
+        PROPERTY => "properties",
+        POSITIONS => "metrics",
+        POSTINGS => "label values",
+        POINT => "points",
+        _ => "settings",
+    };
+    (subject, read_series(key).filter(|it| it.0 == LABELS).and_then(|it| Some((it.1, text(value).ok()?))))
 }
 
 pub(super) fn hash(labels_hash: u64) -> [u8; 5] {
@@ -119,6 +134,11 @@ pub(super) fn positions(metric: &str) -> Vec<u8> {
 
 pub(super) fn postings(name: &str, value: &str) -> Vec<u8> {
     [&[POSTINGS], name.as_bytes(), &[SEPARATOR], value.as_bytes()].concat()
+}
+
+pub(super) fn read_postings(key: &[u8]) -> Result<(&str, &str), Malformed> {
+    let mut parts = key[1..].splitn(2, |&byte| byte == SEPARATOR).map(text);
+    Ok((parts.next().unwrap_or(Ok(""))?, parts.next().unwrap_or(Ok(""))?))
 }
 
 pub(super) fn metadata_prefix(metric: Option<&str>) -> Vec<u8> {

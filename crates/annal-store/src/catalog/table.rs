@@ -4,6 +4,7 @@
 //!
 //! | field   | encoding                                             |
 //! |---------|------------------------------------------------------|
+//! | level   | 1 byte: 0 for a leaf                                 |
 //! | count   | varint                                               |
 //! | lengths | a varint for each key, then one for each value       |
 //! | bytes   | the keys, then the values                            |
@@ -20,6 +21,7 @@ use annal_codec::raw::{Reader, put_varint};
 use parking_lot::Mutex;
 
 use super::filter::Filter;
+use super::node::{Node, prefix};
 use super::roster::Roster;
 use super::{Identity, keys};
 use crate::error::Result;
@@ -141,6 +143,7 @@ impl TableWriter {
     fn write_node(&mut self, level: usize) -> Result<Extent> {
         let node = &mut self.levels[level];
         self.plain.clear();
+        self.plain.push(level as u8);
         put_varint(&mut self.plain, std::mem::take(&mut node.count));
         for part in [&mut node.key_lengths, &mut node.value_lengths, &mut node.keys, &mut node.values] {
             self.plain.append(part);
@@ -171,83 +174,6 @@ impl TableWriter {
         roster.encode(&mut header);
         let (file, bytes) = self.blocks.finish(&header)?;
         Ok(Table::new(file, bytes, meta))
-    }
-}
-
-struct Node {
-    extent: Extent,
-    bytes: Vec<u8>,
-    /// Where each key starts, then each value, and where the last value ends.
-    starts: Vec<u32>,
-    /// The first bytes of each key, which settle most comparisons.
-    prefixes: Vec<u64>,
-}
-
-#[inline]
-fn prefix(key: &[u8]) -> u64 {
-    key.iter().take(8).zip(0..).fold(0, |prefix, (&byte, place)| prefix | u64::from(byte) << (56 - 8 * place))
-}
-
-impl Node {
-    fn decode(extent: Extent, frame: &[u8]) -> Result<Self, Malformed> {
-        thread_local! {
-            static DECOMPRESSOR: std::cell::RefCell<zstd::bulk::Decompressor<'static>> = Default::default();
-        }
-        let invalid = || Malformed("a catalog node is invalid");
-        let size = zstd::zstd_safe::get_frame_content_size(frame).ok().flatten();
-        let size = size.and_then(|size| u32::try_from(size).ok()).ok_or_else(invalid)?;
-        let bytes = DECOMPRESSOR.with_borrow_mut(|zstd| zstd.decompress(frame, size as usize));
-        let bytes = bytes.map_err(|_| invalid())?;
-        let mut reader = Reader::new(&bytes);
-        let count = reader.count()?;
-        let (mut starts, mut end) = (Vec::with_capacity(2 * count + 1), 0u64);
-        starts.push(0);
-        for _ in 0..2 * count {
-            end = end.saturating_add(reader.varint()?);
-            starts.push(end as u32);
-        }
-        if end != reader.rest().len() as u64 {
-            return Err(invalid());
-        }
-        starts.iter_mut().for_each(|start| *start += size - end as u32);
-        let mut node = Self { extent, bytes, starts, prefixes: Vec::new() };
-        node.prefixes = (0..count).map(|index| prefix(node.key(index))).collect();
-        Ok(node)
-    }
-
-    #[inline]
-    fn len(&self) -> usize {
-        self.prefixes.len()
-    }
-
-    #[inline]
-    fn key(&self, index: usize) -> &[u8] {
-        &self.bytes[self.starts[index] as usize..self.starts[index + 1] as usize]
-    }
-
-    #[inline]
-    fn value(&self, index: usize) -> &[u8] {
-        self.key(self.len() + index)
-    }
-
-    /// The index of the first key that is not less than `key`.
-    #[inline]
-    fn lower_bound(&self, key: &[u8], key_prefix: u64) -> usize {
-        // Keys of consecutive ids differ by one in their seventh byte, and no other key starts like one of them.
-        let guess = (key_prefix.wrapping_sub(self.prefixes.first().copied().unwrap_or(0)) >> 8) as usize;
-        if self.prefixes.get(guess) == Some(&key_prefix) && keys::read_series(key).is_some() {
-            return guess;
-        }
-        let mut low = self.prefixes.partition_point(|&other| other < key_prefix);
-        if self.prefixes.get(low) != Some(&key_prefix) || self.key(low) >= key {
-            return low;
-        }
-        let mut high = low + self.prefixes[low..].partition_point(|&other| other == key_prefix);
-        while low < high {
-            let middle = low.midpoint(high);
-            if self.key(middle) < key { low = middle + 1 } else { high = middle }
-        }
-        low
     }
 }
 

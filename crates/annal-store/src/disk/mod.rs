@@ -12,11 +12,24 @@ use std::path::{Path, PathBuf};
 pub use os::OsDisk;
 pub use simulated::SimulatedDisk;
 
+/// What a file system knows of one of its entries.
+#[derive(Clone, Copy, Debug)]
+pub struct Description {
+    /// If not, it is a file.
+    pub is_folder: bool,
+    /// A file's length.
+    pub bytes: u64,
+    /// How many names the file has.
+    pub names: u64,
+    /// When its bytes last changed.
+    pub changed: annal_model::Timestamp,
+}
+
 /// A file system. A change to a folder survives a power cut only once that folder is synced.
 pub trait Disk: Debug + Send + Sync {
     /// Takes the one lock on `folder` until the result is dropped, or gives `None` if another holds it.
     fn lock(&self, folder: &Path) -> Result<Option<Box<dyn Send + Sync>>>;
-    /// Makes an empty file, in place of any that has this name.
+    /// Makes an empty file, in place of any that has this name. That one's other names keep its bytes.
     fn create(&self, path: &Path) -> Result<Box<dyn File>>;
     /// Like [`Self::create`], for a file that will not be read soon.
     fn create_uncached(&self, path: &Path) -> Result<Box<dyn File>> {
@@ -24,6 +37,16 @@ pub trait Disk: Debug + Send + Sync {
     }
     /// Opens a file to read or sync it.
     fn open(&self, path: &Path) -> Result<Box<dyn File>>;
+    /// Like [`Self::open`], to read what the disk itself has, and leave the cache as it is.
+    fn open_uncached(&self, path: &Path) -> Result<Box<dyn File>> {
+        self.open(path)
+    }
+    /// Gives a file another name, on the same volume.
+    fn link(&self, from: &Path, to: &Path) -> Result<()>;
+    /// Describes a file or a folder.
+    fn describe(&self, path: &Path) -> Result<Description>;
+    /// Removes a folder with all that is in it.
+    fn remove_folder(&self, folder: &Path) -> Result<()>;
     /// Durably cuts off what a file has, or has reserved, beyond `size`.
     fn shorten(&self, path: &Path, size: u64) -> Result<()>;
     /// Moves a file in one step, in place of any that has the new name.

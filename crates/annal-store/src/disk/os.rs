@@ -2,14 +2,24 @@
 
 use std::fs::{self, TryLockError};
 use std::io::{Result, Seek, SeekFrom, Write};
-use std::os::unix::fs::{DirBuilderExt, FileExt};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
-use super::{Disk, File, Space};
+use super::{Description, Disk, File, Space};
 
 /// The real file system.
 #[derive(Clone, Copy, Debug)]
 pub struct OsDisk;
+
+/// Emptying a file that is there would also empty it in every snapshot.
+pub(super) fn create_anew(path: &Path) -> Result<fs::File> {
+    match fs::File::create_new(path) {
+        Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => {
+            fs::remove_file(path).and_then(|()| fs::File::create_new(path))
+        }
+        created => created,
+    }
+}
 
 impl Disk for OsDisk {
     fn lock(&self, folder: &Path) -> Result<Option<Box<dyn Send + Sync>>> {
@@ -22,7 +32,7 @@ impl Disk for OsDisk {
     }
 
     fn create(&self, path: &Path) -> Result<Box<dyn File>> {
-        Ok(Box::new(fs::File::create(path)?))
+        Ok(Box::new(create_anew(path)?))
     }
 
     #[cfg(target_os = "linux")]
@@ -32,6 +42,26 @@ impl Disk for OsDisk {
 
     fn open(&self, path: &Path) -> Result<Box<dyn File>> {
         Ok(Box::new(fs::File::open(path)?))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn open_uncached(&self, path: &Path) -> Result<Box<dyn File>> {
+        Ok(Box::new(super::uncached::UncachedFile::open(path)?))
+    }
+
+    fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        fs::hard_link(from, to)
+    }
+
+    fn describe(&self, path: &Path) -> Result<Description> {
+        let it = fs::metadata(path)?;
+        let nanos = it.mtime().saturating_mul(1_000_000_000).saturating_add(it.mtime_nsec());
+        let changed = annal_model::Timestamp(nanos);
+        Ok(Description { is_folder: it.is_dir(), bytes: it.len(), names: it.nlink(), changed })
+    }
+
+    fn remove_folder(&self, folder: &Path) -> Result<()> {
+        fs::remove_dir_all(folder)
     }
 
     fn shorten(&self, path: &Path, size: u64) -> Result<()> {

@@ -7,14 +7,16 @@ use std::sync::{Arc, Weak};
 
 use parking_lot::{Mutex, MutexGuard};
 
-use super::{Disk, File, Space};
+use super::{Description, Disk, File, Space};
 
 const SECTOR_BYTES: usize = 512;
+/// What lies under this folder is on a second volume.
+const MOUNT: &str = "/mnt";
 
 /// A seeded disk that loses unsynced writes, tears them, fills up and fails to sync.
 ///
 /// A clone is the same disk. After [`Self::cut_power`] or [`Self::kill`], every call through an
-/// earlier handle fails, as if its process had ended.
+/// earlier handle fails, as if its process had ended. No link leads into or out of `/mnt`.
 #[derive(Clone)]
 pub struct SimulatedDisk {
     state: Arc<Mutex<State>>,
@@ -24,6 +26,8 @@ pub struct SimulatedDisk {
 struct State {
     random: fastrand::Rng,
     boot: u64,
+    /// Counts appends, and stands for the time.
+    clock: i64,
     names: BTreeMap<PathBuf, Node>,
     /// What each name that changed since its folder was synced stood for then.
     unsynced_names: BTreeMap<PathBuf, Option<Node>>,
@@ -42,6 +46,7 @@ type Node = Option<Arc<Mutex<Content>>>;
 struct Content {
     cached: Vec<u8>,
     durable: Vec<u8>,
+    changed: i64,
 }
 
 impl SimulatedDisk {
@@ -50,6 +55,7 @@ impl SimulatedDisk {
         let state = State {
             random: fastrand::Rng::with_seed(seed),
             boot: 0,
+            clock: 0,
             names: BTreeMap::from([(PathBuf::from("/"), None)]),
             unsynced_names: BTreeMap::new(),
             locks: BTreeMap::new(),
@@ -230,6 +236,39 @@ impl Disk for SimulatedDisk {
         Ok(self.handle(self.running()?.content(path)?))
     }
 
+    fn link(&self, from: &Path, to: &Path) -> Result<()> {
+        let mut state = self.step()?;
+        let content = state.content(from)?;
+        state.require_folder(to.parent())?;
+        if from.starts_with(MOUNT) != to.starts_with(MOUNT) {
+            return Err(ErrorKind::CrossesDevices.into());
+        } else if state.names.contains_key(to) {
+            return Err(ErrorKind::AlreadyExists.into());
+        }
+        state.set_name(to, Some(Some(content)));
+        Ok(())
+    }
+
+    fn describe(&self, path: &Path) -> Result<Description> {
+        let state = self.running()?;
+        let node = state.names.get(path).ok_or(ErrorKind::NotFound)?;
+        let is_same = |other: &&Arc<_>| node.as_ref().is_some_and(|content| Arc::ptr_eq(content, other));
+        let content = node.as_ref().map(|content| content.lock());
+        Ok(Description {
+            is_folder: node.is_none(),
+            bytes: content.as_ref().map_or(0, |it| it.cached.len() as u64),
+            names: state.names.values().flatten().filter(is_same).count() as u64,
+            changed: annal_model::Timestamp(content.map_or(0, |it| it.changed)),
+        })
+    }
+
+    fn remove_folder(&self, folder: &Path) -> Result<()> {
+        self.running()?.require_folder(Some(folder))?;
+        let inside =
+            Vec::from_iter(self.running()?.names.keys().filter(|it| it.starts_with(folder)).cloned());
+        inside.iter().rev().try_for_each(|path| self.remove(path))
+    }
+
     fn shorten(&self, path: &Path, size: u64) -> Result<()> {
         self.open(path)?.truncate(size)
     }
@@ -302,7 +341,7 @@ impl File for SimulatedFile {
     }
 
     fn forget_cached(&self) {
-        let Content { cached, durable } = &mut *self.content.lock();
+        let Content { cached, durable, .. } = &mut *self.content.lock();
         cached[..durable.len()].copy_from_slice(durable);
     }
 
@@ -312,6 +351,8 @@ impl File for SimulatedFile {
             bytes.len().min(state.free_bytes.unwrap_or(usize::MAX)).min(state.space().free_bytes as usize);
         state.free_bytes = state.free_bytes.map(|free| free - fitting);
         self.content.lock().cached.extend_from_slice(&bytes[..fitting]);
+        state.clock += 1;
+        self.content.lock().changed = state.clock;
         if fitting == bytes.len() { Ok(()) } else { Err(ErrorKind::StorageFull.into()) }
     }
 
@@ -324,7 +365,7 @@ impl File for SimulatedFile {
 
     fn sync(&self) -> Result<()> {
         let mut state = self.disk.step()?;
-        let Content { cached, durable } = &mut *self.content.lock();
+        let Content { cached, durable, .. } = &mut *self.content.lock();
         // As on Linux, a failure marks the pages clean, so no later sync writes them.
         state.try_sync().inspect_err(|_| durable.resize(cached.len(), 0))?;
         durable.extend_from_slice(&cached[durable.len()..]);

@@ -1,4 +1,4 @@
-//! Appends whole blocks past the page cache. The log and packs are seldom read back soon, so
+//! Reads and appends whole blocks past the page cache. The log and packs are seldom read back soon, so
 //! caching them would only cost the time to fill pages and push out those that queries need.
 
 use std::fs;
@@ -26,10 +26,16 @@ pub(super) struct UncachedFile {
 
 impl UncachedFile {
     pub fn create(path: &Path) -> Result<Self> {
-        let file = fs::File::create(path)?;
-        let direct =
-            fs::File::options().write(true).custom_flags(rustix::fs::OFlags::DIRECT.bits() as i32).open(path);
-        Ok(Self { file, direct: direct.ok(), size: 0, buffer: Vec::new() })
+        Ok(Self::new(super::os::create_anew(path)?, path, fs::File::options().write(true)))
+    }
+
+    pub fn open(path: &Path) -> Result<Self> {
+        Ok(Self::new(fs::File::open(path)?, path, fs::File::options().read(true)))
+    }
+
+    fn new(file: fs::File, path: &Path, access: &mut fs::OpenOptions) -> Self {
+        let direct = access.custom_flags(rustix::fs::OFlags::DIRECT.bits() as i32).open(path);
+        Self { file, direct: direct.ok(), size: 0, buffer: Vec::new() }
     }
 
     fn write(&mut self, bytes: &[u8]) -> Result<()> {
@@ -60,7 +66,18 @@ impl File for UncachedFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
-        File::read_at(&self.file, offset, buffer)
+        let Some(direct) = &self.direct else { return File::read_at(&self.file, offset, buffer) };
+        let skipped = offset as usize % BLOCK_BYTES;
+        let (needed, first) = (skipped + buffer.len(), offset - skipped as u64);
+        let mut memory = vec![0; needed.next_multiple_of(BLOCK_BYTES) + BLOCK_BYTES];
+        let start = memory.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+        let blocks = &mut memory[start..][..needed.next_multiple_of(BLOCK_BYTES)];
+        match FileExt::read_at(direct, blocks, first) {
+            Ok(read) if read >= needed => buffer.copy_from_slice(&blocks[skipped..needed]),
+            Err(error) if error.kind() != ErrorKind::InvalidInput => return Err(error),
+            _ => File::read_at(&self.file, offset, buffer)?,
+        }
+        Ok(())
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {

@@ -28,10 +28,10 @@ use crate::error::{IoContext, Result};
 use crate::ids::FileId;
 
 pub(crate) const BLOCK_BYTES: usize = 4096;
-const PAYLOAD_BYTES: usize = BLOCK_BYTES - 8;
-const STRIPE_BLOCKS: u64 = 32;
+pub(super) const PAYLOAD_BYTES: usize = BLOCK_BYTES - 8;
+pub(super) const STRIPE_BLOCKS: u64 = 32;
 const FOOTER_BYTES: usize = 16 + PREAMBLE_BYTES;
-const UNPROTECTED: u64 = u32::MAX as u64;
+pub(super) const UNPROTECTED: u64 = u32::MAX as u64;
 const WRITE_BYTES: usize = 32 * BLOCK_BYTES;
 const READ_AHEAD_BLOCKS: u64 = 16;
 /// A longer read would push more out of the cache than it saves.
@@ -63,12 +63,12 @@ impl Extent {
     }
 }
 
-fn block_checksum(file: FileId, number: u64, block: &[u8]) -> [u8; 4] {
+pub(super) fn block_checksum(file: FileId, number: u64, block: &[u8]) -> [u8; 4] {
     let position = checksum([file.0.to_le_bytes(), number.to_le_bytes()].as_flattened());
     (checksum(&block[..BLOCK_BYTES - 4]) ^ position).to_le_bytes()
 }
 
-fn xor_into(parity: &mut [u8], payload: &[u8]) {
+pub(super) fn xor_into(parity: &mut [u8], payload: &[u8]) {
     parity.iter_mut().zip(payload).for_each(|(parity, byte)| *parity ^= byte);
 }
 
@@ -287,7 +287,7 @@ impl StoredFile {
         Ok(())
     }
 
-    fn is_sound(&self, number: u64, block: &[u8]) -> bool {
+    pub(super) fn is_sound(&self, number: u64, block: &[u8]) -> bool {
         block[BLOCK_BYTES - 4..] == block_checksum(self.id, number, block)
     }
 

@@ -2,7 +2,7 @@
 //!
 //! | offset | bytes | field                                                  |
 //! |--------|-------|--------------------------------------------------------|
-//! | 0      | 8     | magic: `annalMAN`, `annalLOG`, `annalCAT`, `annalSEG` or `annalPAK` |
+//! | 0      | 8     | magic: `annalMAN`, `annalLOG`, `annalCAT`, `annalSEG`, `annalPAK`, `annalLED`, `annalSCR` or `annalBAK` |
 //! | 8      | 4     | format version, little-endian                          |
 //!
 //! A file with a known magic and an unknown version is refused.
@@ -14,16 +14,35 @@ use crate::error::{Error, Result};
 pub(crate) const PREAMBLE_BYTES: usize = 12;
 const VERSION: u32 = 1;
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Format {
     Manifest,
     Log,
     Table,
     Segment,
     Pack,
+    Ledger,
+    Scrub,
+    Backup,
 }
 
 impl Format {
+    pub const ALL: [Self; 8] = [
+        Self::Manifest,
+        Self::Log,
+        Self::Table,
+        Self::Segment,
+        Self::Pack,
+        Self::Ledger,
+        Self::Scrub,
+        Self::Backup,
+    ];
+
+    /// The format of a file that starts with these bytes.
+    pub fn of(bytes: &[u8]) -> Option<Self> {
+        Self::ALL.into_iter().find(|format| bytes.starts_with(format.magic()))
+    }
+
     fn magic(self) -> &'static [u8; 8] {
         match self {
             Self::Manifest => b"annalMAN",
@@ -31,12 +50,16 @@ impl Format {
             Self::Table => b"annalCAT",
             Self::Segment => b"annalSEG",
             Self::Pack => b"annalPAK",
+            Self::Ledger => b"annalLED",
+            Self::Scrub => b"annalSCR",
+            Self::Backup => b"annalBAK",
         }
     }
 
     pub fn extension(self) -> &'static str {
         match self {
-            Self::Manifest => "",
+            Self::Manifest | Self::Ledger | Self::Scrub => "",
+            Self::Backup => "backup",
             Self::Log => "log",
             Self::Table => "cat",
             Self::Segment => "seg",

@@ -5,7 +5,10 @@
 //! - A file is removed only when no durable manifest names it and no reader holds it.
 
 mod blocks;
+mod folders;
 mod format;
+mod twice;
+mod verify;
 
 use std::any::Any;
 use std::io::ErrorKind;
@@ -19,11 +22,13 @@ use parking_lot::Mutex;
 use quick_cache::sync::Cache;
 
 pub(crate) use blocks::{Access, BLOCK_BYTES, BlockWriter, Extent, ReadBuffer};
+pub(crate) use folders::{Prefix, if_there, in_pieces, name_of, write_from};
 pub(crate) use format::{Format, PREAMBLE_BYTES, checksum};
+pub(crate) use verify::{Flaw, Pace, SCAN_BYTES, read_or_zeros};
 
 use crate::disk::{Disk, File};
 use crate::error::{Error, IoContext, Result};
-use crate::ids::FileId;
+use crate::ids::{FileId, IdSet};
 use crate::room::Room;
 
 const FOLDER_ENTRIES: usize = 1000;
@@ -37,6 +42,7 @@ pub(crate) const CATALOG: &str = "catalog";
 pub(crate) const SEGMENTS: &str = "segments";
 pub(crate) const PACKS: &str = "packs";
 pub(crate) const DAMAGED: &str = "damaged";
+pub(crate) const SNAPSHOTS: &str = "snapshots";
 
 pub(crate) struct Files {
     pub disk: Arc<dyn Disk>,
@@ -48,6 +54,10 @@ pub(crate) struct Files {
     /// When a write without objects last came, whose sync should not have to wait for theirs.
     pub last_plain_write: Mutex<Option<Instant>>,
     next_id: AtomicU64,
+    /// The files that are being written, and that no manifest names yet.
+    pub drafts: Mutex<IdSet>,
+    /// The count of ids and the first log in the [ledger](crate::ledger), if this process has written it.
+    pub in_ledger: Mutex<Option<(u64, u64)>>,
     /// How many files each folder has.
     folder_sizes: Mutex<foldhash::HashMap<Place, usize>>,
     /// Files that have left the manifest and are still being read.
@@ -108,6 +118,8 @@ impl Files {
             pack_bytes_written: AtomicU64::new(0),
             last_plain_write: Mutex::default(),
             next_id: AtomicU64::new(1),
+            drafts: Mutex::default(),
+            in_ledger: Mutex::default(),
             folder_sizes: Mutex::default(),
             lingering: AtomicU64::new(0),
             open: Cache::new(MAX_OPEN_FILES),
@@ -140,7 +152,14 @@ impl Files {
     /// Takes up a file that the manifest names.
     pub fn adopt(self: &Arc<Self>, id: FileId, place: Place) -> StoredFile {
         *self.folder_sizes.lock().entry(place).or_default() += 1;
-        StoredFile { files: self.clone(), id, place, fate: Mutex::new(Fate::Kept), damaged: false.into() }
+        StoredFile::new(self, id, place, Fate::Kept)
+    }
+
+    /// Takes up a file that lies elsewhere than its id and place say.
+    pub fn adopt_at(self: &Arc<Self>, id: FileId, place: Place, path: &Path) -> StoredFile {
+        let mut file = StoredFile::new(self, id, place, Fate::Kept);
+        file.elsewhere = Some(path.into());
+        file
     }
 
     pub fn new_table(self: &Arc<Self>) -> StoredFile {
@@ -170,8 +189,10 @@ impl Files {
     }
 
     fn draft(self: &Arc<Self>, place: Place) -> StoredFile {
+        let mut drafts = self.drafts.lock();
         let id = FileId(self.next_id.fetch_add(1, Relaxed));
-        StoredFile { files: self.clone(), id, place, fate: Mutex::new(Fate::Draft), damaged: false.into() }
+        drafts.insert(id.0);
+        StoredFile::new(self, id, place, Fate::Draft)
     }
 
     fn folder(&self, place: Place) -> PathBuf {
@@ -179,61 +200,6 @@ impl Files {
             Place::Catalog => self.root.join(CATALOG),
             Place::Packs(folder) => self.packs_root.join(format!("{folder:03}")),
             Place::Segments(folder) => self.root.join(SEGMENTS).join(format!("{folder:03}")),
-        }
-    }
-
-    /// Makes a folder whose name survives a power cut.
-    pub fn create_folder(&self, folder: &Path) -> Result<()> {
-        self.disk.create_folder(folder).doing("create", folder)?;
-        folder.parent().map_or(Ok(()), |parent| self.sync_folder(parent))
-    }
-
-    pub fn sync_folder(&self, folder: &Path) -> Result<()> {
-        self.disk.sync_folder(folder).doing("sync", folder)
-    }
-
-    /// A new folder may lie in others that are new. One that cannot be opened is not ours.
-    pub fn sync_folders_above(&self, folder: &Path) -> Result<()> {
-        for folder in folder.ancestors().skip(1) {
-            match self.disk.sync_folder(folder) {
-                Err(error) if error.kind() == ErrorKind::PermissionDenied => break,
-                synced => synced.doing("sync", folder)?,
-            }
-        }
-        Ok(())
-    }
-
-    /// Makes the removal of segments and packs durable.
-    pub fn sync_removals(&self) -> Result<()> {
-        let folders =
-            [self.numbered_folders(&self.root.join(SEGMENTS))?, self.numbered_folders(&self.packs_root)?];
-        folders.iter().flatten().try_for_each(|folder| self.sync_folder(folder))
-    }
-
-    pub fn numbered_folders(&self, parent: &Path) -> Result<Vec<PathBuf>> {
-        let mut folders = match self.disk.list(parent) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-            listed => listed.doing("list", parent)?,
-        };
-        folders.retain(|folder| {
-            folder.file_name().and_then(|name| name.to_str()?.parse::<u32>().ok()).is_some()
-        });
-        Ok(folders)
-    }
-
-    /// Writes a small file and syncs its bytes, but not its name.
-    pub fn write_whole(&self, path: &Path, bytes: &[u8]) -> Result<()> {
-        let mut file = self.disk.create(path).doing("create", path)?;
-        file.append(bytes).and_then(|()| file.sync()).doing("write", path)
-    }
-
-    /// Removes a file that nothing needs. If that fails, the next start removes it.
-    pub fn discard(&self, path: &Path) {
-        match self.disk.remove(path) {
-            Err(error) if error.kind() != ErrorKind::NotFound => {
-                tracing::warn!("cannot remove {}: {error}", path.display());
-            }
-            _ => {}
         }
     }
 
@@ -255,16 +221,31 @@ pub(crate) struct StoredFile {
     pub files: Arc<Files>,
     pub id: FileId,
     pub place: Place,
+    elsewhere: Option<Box<Path>>,
     fate: Mutex<Fate>,
     damaged: AtomicBool,
 }
 
 impl StoredFile {
+    fn new(files: &Arc<Files>, id: FileId, place: Place, fate: Fate) -> Self {
+        Self {
+            files: files.clone(),
+            id,
+            place,
+            elsewhere: None,
+            fate: Mutex::new(fate),
+            damaged: false.into(),
+        }
+    }
+
     pub fn path(&self) -> PathBuf {
+        if let Some(path) = &self.elsewhere {
+            return path.to_path_buf();
+        }
         self.files.folder(self.place).join(format!("{:010}.{}", self.id.0, self.format().extension()))
     }
 
-    fn format(&self) -> Format {
+    pub fn format(&self) -> Format {
         match self.place {
             Place::Catalog => Format::Table,
             Place::Segments(_) => Format::Segment,
@@ -293,7 +274,9 @@ impl StoredFile {
 
     /// Called before a manifest that names the file is written.
     pub fn keep(&self) {
-        *self.fate.lock() = Fate::Kept;
+        if std::mem::replace(&mut *self.fate.lock(), Fate::Kept) == Fate::Draft {
+            self.files.drafts.lock().remove(self.id.0);
+        }
     }
 
     pub fn is_kept(&self) -> bool {
@@ -355,6 +338,7 @@ impl Drop for StoredFile {
             self.files.decoded.retain(|key, _| key.0 != self.id);
         }
         self.files.discard(&self.path());
+        self.files.drafts.lock().remove(self.id.0);
         self.files.folder_sizes.lock().entry(self.place).and_modify(|size| *size -= 1);
         if fate == Fate::Replaced {
             self.files.lingering.fetch_sub(1, Relaxed);

@@ -1,12 +1,12 @@
 //! A pack: the bytes of many objects, with directories that say whose they are. Integers are little-endian.
 //!
-//! The first 4,096-byte block is the [preamble](crate::file), the store's id (8 bytes), the file's id (8), its
+//! The first 4,096-byte block is the [preamble](crate::file), the seed of the store's identity (8 bytes), the file's id (8), its
 //! retention group (4), a CRC-32C of all that, and zeros. Then come *runs*, each a whole number of blocks:
 //!
 //! | part of a run | content |
 //! |---------------|---------|
 //! | objects       | back to back, each in *stretches* of 1 MiB. A stretch is followed by a checksum (4 bytes) for each 32 KiB *piece* of it |
-//! | directory     | an entry for each object, in order of pack and ordinal; in a rewritten pack, all of them twice |
+//! | directory     | an entry for each object, in order of pack and ordinal; in a rewritten pack, zeros and from the next block on all of them again |
 //! | padding       | zeros |
 //! | trailer       | the offsets of the run and of its directory, and the count of entries (8 bytes each); a CRC-32C of those |
 //!
@@ -23,14 +23,14 @@ use std::ops::Range;
 
 use annal_model::{ObjectBody, Timestamp};
 
-use crate::file::{BLOCK_BYTES, Format, checksum};
+use crate::file::{BLOCK_BYTES, Format, PREAMBLE_BYTES, checksum};
 use crate::ids::{FileId, SeriesId};
 
 pub(crate) const STRETCH_BYTES: u64 = 1 << 20;
 pub(super) const PIECE_BYTES: u64 = 32 << 10;
 pub(super) const CHECKSUM_BYTES: u64 = 4;
 pub(super) const ENTRY_BYTES: usize = 68;
-const TRAILER_BYTES: usize = 28;
+pub(super) const TRAILER_BYTES: usize = 28;
 
 /// Names an object in a pack.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -110,6 +110,17 @@ pub(super) struct Directory {
     pub count: u64,
 }
 
+impl Directory {
+    pub fn bytes(self) -> u64 {
+        self.count.saturating_mul(ENTRY_BYTES as u64)
+    }
+
+    /// Where a rewritten pack has it again, so that one bad block cannot take both.
+    pub fn second(self) -> Self {
+        Self { offset: (self.offset + self.bytes()).next_multiple_of(BLOCK_BYTES as u64), ..self }
+    }
+}
+
 /// An object, and the sample that it belongs to.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Owned {
@@ -124,9 +135,44 @@ pub(super) fn entry(Owned { reference, series, time }: Owned, offset: u64) -> Ve
     sealed([fields.as_flattened(), &hash.to_le_bytes()].concat())
 }
 
-/// The pack id, ordinal and offset of a sound entry.
-pub(super) fn entry_place(entry: &[u8; ENTRY_BYTES]) -> Option<[u64; 3]> {
-    let (fields, sum) = entry.split_last_chunk()?;
-    (checksum(fields).to_le_bytes() == *sum)
-        .then(|| [0, 1, 2].map(|field| u64::from_le_bytes(fields.as_chunks().0[field])))
+/// The words of a sound header, trailer or entry.
+fn unsealed<const WORDS: usize>(bytes: &[u8]) -> Option<[u64; WORDS]> {
+    let (fields, sum) = bytes.split_last_chunk()?;
+    let words = fields.as_chunks().0.first_chunk::<WORDS>()?;
+    (checksum(fields).to_le_bytes() == *sum).then(|| words.map(u64::from_le_bytes))
+}
+
+/// What a sound entry says, with the object's offset.
+pub(super) fn read_entry(entry: &[u8; ENTRY_BYTES]) -> Option<(Owned, u64)> {
+    let [pack, ordinal, offset, size_bytes, series, time, low, high] = unsealed(entry)?;
+    let reference = Reference { pack, ordinal, size_bytes, hash: u128::from(high) << 64 | u128::from(low) };
+    Some((Owned { reference, series: SeriesId(series), time: Timestamp(time as i64) }, offset))
+}
+
+/// The offset and the directory of the run that `block` ends, if it has a sound trailer.
+pub(super) fn read_trailer(block: &[u8]) -> Option<(u64, Directory)> {
+    let [run_offset, offset, count] = unsealed(block.last_chunk::<TRAILER_BYTES>()?)?;
+    Some((run_offset, Directory { offset, count }))
+}
+
+/// The seed and the retention group, if `block` is the sound header of this file.
+pub(super) fn read_header(block: &[u8], file: FileId) -> Option<(u64, u32)> {
+    let (seed, rest) = block.get(PREAMBLE_BYTES..)?.split_first_chunk()?;
+    let (seed, group) = (u64::from_le_bytes(*seed), u32::from_le_bytes(*rest.get(8..)?.first_chunk()?));
+    (block == header(seed, file, group)).then_some((seed, group))
+}
+
+/// The first of these pieces that fails its checksum. They are whole, of one stretch, and followed by their checksums.
+pub(super) fn bad_piece(object: Reference, range: Range<u64>, bytes: &[u8]) -> Option<u64> {
+    let (pieces, checksums) = bytes.split_at((range.end - range.start) as usize);
+    let (first, key) = (range.start / PIECE_BYTES, object.key(range.start));
+    let mut pieces = pieces.chunks(PIECE_BYTES as usize).zip(checksums.as_chunks().0).zip(0..);
+    let bad = pieces
+        .find(|((piece, stored), index)| piece_checksum(checksum(piece), first + index, key) != **stored);
+    bad.map(|(_, index)| index)
+}
+
+/// The length of so many bytes of a stretch with their checksums.
+pub(super) fn with_checksums(len: u64) -> u64 {
+    len + len.div_ceil(PIECE_BYTES) * CHECKSUM_BYTES
 }

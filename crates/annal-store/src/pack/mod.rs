@@ -3,6 +3,7 @@
 //! Invariants:
 //! - An object's bytes are synced, and its pack is in the manifest, before any sample refers to it.
 //! - Committed bytes never change. An open pack grows, through one upload at a time.
+//! - Only the store that made a pack changes a file that it shares with a snapshot or a clone.
 //! - An object leaves its pack only once the pack is closed and no head or segment refers to the object.
 
 mod appender;
@@ -11,6 +12,7 @@ mod holdings;
 mod pool;
 mod reader;
 mod rewrite;
+mod survey;
 mod upload;
 pub(crate) mod volume;
 
@@ -27,6 +29,7 @@ pub(crate) use self::format::{Owned, Reference};
 pub(crate) use self::holdings::Holdings;
 pub(crate) use self::pool::Pool;
 pub(crate) use self::rewrite::rewrite;
+pub(crate) use self::survey::fingerprint;
 pub use self::upload::{MAX_OBJECT_BYTES, Upload};
 use crate::file::{Files, Place, StoredFile};
 use crate::ids::{FileId, IdSet, put_id_set, stored_ids};
@@ -98,13 +101,17 @@ impl Pack {
         self.is_open.load(SeqCst)
     }
 
-    /// Cuts off what no commit has claimed: a broken upload, and preallocated space. The pack must be closed.
+    /// Cuts off what no commit has claimed: a broken upload, and preallocated space. No upload may have it.
     pub fn trim(&self) {
         if self.is_trimmed.load(SeqCst) {
             return;
         }
-        let path = self.file.path();
-        match self.file.files.disk.shorten(&path, self.fill().bytes) {
+        let (path, disk) = (self.file.path(), &self.file.files.disk);
+        // Another store may rely on more of it. Only the process that filled it knows that none does.
+        if !self.is_open() && disk.describe(&path).is_ok_and(|file| file.names > 1) {
+            return;
+        }
+        match disk.shorten(&path, self.fill().bytes) {
             Ok(()) => self.is_trimmed.store(true, SeqCst),
             Err(error) => tracing::warn!("cannot trim {}: {error}", path.display()),
         }

@@ -7,26 +7,28 @@ use std::ops::Range;
 use annal_codec::Malformed;
 use bytes::Bytes;
 
-use super::format::{self, CHECKSUM_BYTES, ENTRY_BYTES, PIECE_BYTES};
+use super::format::{self, CHECKSUM_BYTES, Directory, ENTRY_BYTES, PIECE_BYTES};
 use super::{Pack, Reference};
 use crate::error::{Error, Result};
-use crate::file::{Format, PREAMBLE_BYTES, checksum};
+use crate::file::{Format, PREAMBLE_BYTES};
+
+pub(super) const BAD_PIECE: &str = "a piece of an object fails its checksum";
+pub(super) const BAD_ENTRY: &str = "a directory entry fails its checksum";
 
 impl Pack {
     /// Where an object starts in the file.
     pub fn offset_of(&self, object: Reference) -> Result<u64> {
         let Some(directory) = self.directory else { return Ok(object.ordinal) };
-        let place = |index: u64| {
+        let place = |directory: Directory, index: u64| {
             let (mut entry, offset) = ([0; ENTRY_BYTES], directory.offset + index * ENTRY_BYTES as u64);
             self.read_at(offset, &mut entry)?;
-            format::entry_place(&entry)
-                .ok_or_else(|| self.damage(offset, "a directory entry fails its checksum"))
+            format::read_entry(&entry).ok_or_else(|| self.damage(offset, BAD_ENTRY))
         };
         let mut among = 0..directory.count;
         while !among.is_empty() {
             let middle = among.start.midpoint(among.end);
-            let [pack, ordinal, offset] = place(middle).or_else(|_| place(directory.count + middle))?;
-            match (pack, ordinal).cmp(&(object.pack, object.ordinal)) {
+            let (found, offset) = place(directory, middle).or_else(|_| place(directory.second(), middle))?;
+            match (found.reference.pack, found.reference.ordinal).cmp(&(object.pack, object.ordinal)) {
                 Ordering::Less => among.start = middle + 1,
                 Ordering::Equal => return Ok(offset),
                 Ordering::Greater => among.end = middle,
@@ -57,8 +59,8 @@ impl Pack {
     /// Whole pieces of one stretch, and then their checksums.
     pub(super) fn read_pieces(&self, object: Reference, offset: u64, range: Range<u64>) -> Result<Vec<u8>> {
         let (stretch, len) = (object.stretch(range.start), range.end - range.start);
-        let (first, start) = (range.start / PIECE_BYTES, offset + format::stored_position(range.start));
-        let mut bytes = vec![0; (len + len.div_ceil(PIECE_BYTES) * CHECKSUM_BYTES) as usize];
+        let start = offset + format::stored_position(range.start);
+        let mut bytes = vec![0; format::with_checksums(len) as usize];
         if range == stretch {
             self.read_at(start, &mut bytes)?;
         } else {
@@ -67,17 +69,10 @@ impl Pack {
             self.read_at(start, pieces)?;
             self.read_at(start + (stretch.end - range.start) + skipped, checksums)?;
         }
-        let ((pieces, checksums), key) = (bytes.split_at(len as usize), object.key(range.start));
-        for ((piece, stored), index) in
-            pieces.chunks(PIECE_BYTES as usize).zip(checksums.as_chunks().0).zip(0..)
-        {
-            if format::piece_checksum(checksum(piece), first + index, key) != *stored {
-                return Err(
-                    self.damage(start + index * PIECE_BYTES, "a piece of an object fails its checksum")
-                );
-            }
+        match format::bad_piece(object, range, &bytes) {
+            Some(index) => Err(self.damage(start + index * PIECE_BYTES, BAD_PIECE)),
+            None => Ok(bytes),
         }
-        Ok(bytes)
     }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {

@@ -32,6 +32,8 @@ pub(crate) fn rewrite(pool: &Pool, objects: &[(Owned, &Pack)], cancelled: &Atomi
         span = span.hull(TimeRange { first: time, last: time });
     }
     let directory = Directory { offset: appender.put(&file, buffer, &entries)?, count: objects.len() as u64 };
+    let gap_bytes = directory.second().offset - directory.offset - directory.bytes();
+    appender.put(&file, buffer, &vec![0; gap_bytes as usize])?;
     let end = appender.put(&file, buffer, &entries)? + entries.len() as u64;
     appender.put(&file, buffer, &format::trailer(run_offset, directory, end))?;
     appender.drain(&file, buffer)?;

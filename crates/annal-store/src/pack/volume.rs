@@ -3,41 +3,70 @@
 //! The folder has an empty file named `store-` and the store's id in 16 hexadecimal digits. Without it, an
 //! unmounted volume would pass for one that has lost every pack.
 
-use std::io::ErrorKind;
+use std::path::PathBuf;
 
-use crate::error::{Error, IoContext, Result};
-use crate::file::{Files, PACKS};
+use crate::error::{Error, Result};
+use crate::file::{Files, PACKS, name_of};
+use crate::ledger::{LEDGER, Ledger};
 use crate::manifest::Manifest;
+use crate::snapshot;
 
 const MARK: &str = "store-";
 
+pub(crate) fn is_elsewhere(files: &Files) -> bool {
+    files.packs_root != files.root.join(PACKS)
+}
+
+pub(crate) fn mark_path(files: &Files, store_id: u64) -> PathBuf {
+    files.packs_root.join(format!("{MARK}{store_id:016x}"))
+}
+
+/// The ids of the stores whose marks the folder has.
+pub(crate) fn owners(files: &Files) -> Result<Vec<u64>> {
+    let id = |path: &PathBuf| u64::from_str_radix(name_of(path).strip_prefix(MARK)?, 16).ok();
+    Ok(files.list(&files.packs_root)?.iter().filter_map(id).collect())
+}
+
+/// Fails if the folder is another store's.
+pub(crate) fn is_marked(files: &Files, store_id: u64) -> Result<bool> {
+    match owners(files)?[..] {
+        [] => Ok(false),
+        [owner] if owner == store_id => Ok(true),
+        _ => Err(Error::ForeignObjects { path: files.packs_root.clone() }),
+    }
+}
+
+pub(crate) fn mark(files: &Files, store_id: u64) -> Result<()> {
+    files.create_folder(&files.packs_root)?;
+    files.sync_folders_above(&files.packs_root)?;
+    files.write_whole(&mark_path(files, store_id), &[])?;
+    files.sync_folder(&files.packs_root)
+}
+
+/// Locks the folder, if it is outside the store's own.
+pub(crate) fn lock(files: &Files) -> Result<Option<Box<dyn Send + Sync>>> {
+    let folder = &files.packs_root;
+    let is_apart = is_elsewhere(files) && *folder != files.root && files.exists(folder)?;
+    is_apart.then(|| files.lock(folder)).transpose()
+}
+
 /// Checks the folder, or marks a new one. If it is outside the store's own, gives the lock on it.
 pub(crate) fn attach(files: &Files, manifest: &mut Manifest) -> Result<Option<Box<dyn Send + Sync>>> {
-    let (folder, is_elsewhere) = (&files.packs_root, files.packs_root != files.root.join(PACKS));
-    let own_mark = folder.join(format!("{MARK}{:016x}", manifest.identity.seed));
-    let mut marks = match files.disk.list(folder) {
-        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
-        listed => listed.doing("list", folder)?,
-    };
-    marks.retain(|path| path.file_name().is_some_and(|name| name.to_string_lossy().starts_with(MARK)));
-    if marks.iter().any(|mark| *mark != own_mark) {
-        return Err(Error::ForeignObjects { path: folder.clone() });
-    }
-    if marks.is_empty() {
+    snapshot::refuse_to_open(files)?;
+    let is_elsewhere = is_elsewhere(files);
+    if !is_marked(files, manifest.store_id)? {
         if !manifest.packs.is_empty() || (is_elsewhere && manifest.has_packs_elsewhere) {
-            return Err(Error::ObjectsMissing { mark: own_mark });
+            return Err(Error::ObjectsMissing { mark: mark_path(files, manifest.store_id) });
         }
-        files.create_folder(folder)?;
-        files.sync_folders_above(folder)?;
-        files.write_whole(&own_mark, &[])?;
+        mark(files, manifest.store_id)?;
     }
-    let locked = || {
-        files.disk.lock(folder).doing("lock", folder)?.ok_or_else(|| Error::Locked { path: folder.clone() })
-    };
-    let lock = (is_elsewhere && *folder != files.root).then(locked).transpose()?;
-    files.sync_folder(folder)?;
+    let lock = lock(files)?;
+    files.sync_folder(&files.packs_root)?;
     if std::mem::replace(&mut manifest.has_packs_elsewhere, is_elsewhere) != is_elsewhere {
         manifest.write(files)?;
+    } else if !files.exists(&files.root.join(LEDGER))? {
+        // A full disk must not keep the store from opening.
+        Ledger::update(files, manifest, files.next_id()).unwrap_or_else(|error| tracing::warn!("{error}"));
     }
     Ok(lock)
 }

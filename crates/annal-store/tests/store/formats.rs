@@ -8,6 +8,7 @@ use annal_store::disk::{Disk, SimulatedDisk};
 use crc_fast::crc32_iscsi;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
+use crate::frames::{CAMERA, delete, frame, noise, put_all};
 use crate::support::*;
 
 const BLOCK: usize = 4096;
@@ -35,10 +36,42 @@ fn preamble(magic: &[u8]) -> Vec<u8> {
     [magic, &[1, 0, 0, 0]].concat()
 }
 
-fn identity() -> Vec<u8> {
-    let mut bytes = vec![5];
-    annal_codec::raw::put_varint(&mut bytes, catalog_seed());
+fn varints(numbers: &[u64]) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    numbers.iter().for_each(|&number| annal_codec::raw::put_varint(&mut bytes, number));
     bytes
+}
+
+fn identity() -> Vec<u8> {
+    varints(&[5, catalog_seed()])
+}
+
+/// A new store's id is its seed.
+fn identity_and_id() -> Vec<u8> {
+    varints(&[5, catalog_seed(), catalog_seed()])
+}
+
+fn twice(magic: &[u8], fields: &[u8]) -> Vec<u8> {
+    let mut copy = [&preamble(magic), &varints(&[fields.len() as u64]), fields].concat();
+    copy.extend(crc32_iscsi(&copy).to_le_bytes());
+    [&copy[..], &vec![0; BLOCK - copy.len()], &copy].concat()
+}
+
+/// A record of log file 2.
+fn record(kind: u8, sequence: u64, payload: &[u8], offset: usize) -> Vec<u8> {
+    let (length, checksum) = (payload.len() as u32, crc32_iscsi(payload));
+    let header =
+        [&[0xA7, kind][..], &length.to_le_bytes(), &sequence.to_le_bytes(), &checksum.to_le_bytes()].concat();
+    let place = [2, offset as u64].map(u64::to_le_bytes).concat();
+    [&header, &crc32_iscsi(&[&header[..], &place].concat()).to_le_bytes()[..], payload].concat()
+}
+
+/// Whether the log has this record, which is the first of its group, at the start of a block.
+fn is_logged(disk: &SimulatedDisk, kind: u8, sequence: u64, payload: &[u8]) -> bool {
+    let log = file(disk, "log/0000000002.log");
+    (0..log.len())
+        .step_by(BLOCK)
+        .any(|offset| log[offset..].starts_with(&record(128 + kind, sequence, payload, offset)))
 }
 
 fn catalog_seed() -> u64 {
@@ -70,14 +103,7 @@ fn the_log() {
     two_commits(&disk);
     let mut expected = preamble(b"annalLOG");
     let mut add = |kind: u8, sequence: u64, payload: &[u8], pad: bool| {
-        let (length, checksum) = (payload.len() as u32, crc32_iscsi(payload));
-        let header =
-            [&[0xA7, kind][..], &length.to_le_bytes(), &sequence.to_le_bytes(), &checksum.to_le_bytes()]
-                .concat();
-        let place = [2, expected.len() as u64].map(u64::to_le_bytes).concat();
-        expected.extend(
-            [&header, &crc32_iscsi(&[&header[..], &place].concat()).to_le_bytes()[..], payload].concat(),
-        );
+        expected.extend(record(kind, sequence, payload, expected.len()));
         expected.resize(expected.len().next_multiple_of(if pad { BLOCK } else { 1 }), 0);
     };
     let change = [&[0, 1, 1, LABELS.len() as u8], LABELS, &[0, 1, 2], b"Om\0"].concat();
@@ -100,7 +126,7 @@ fn the_catalog_table() {
     let keys = [b"H", &hash[..4], b"L\0\0\0\0\0\x01", b"Om", b"P__name__\xffm"].concat();
     assert_eq!(
         zstd::decode_all(frame).unwrap(),
-        [&[4, 5, 7, 2, 11, 1, 11, 0, 1], &keys[..], &[1], LABELS, &[1]].concat()
+        [&[0, 4, 5, 7, 2, 11, 1, 11, 0, 1], &keys[..], &[1], LABELS, &[1]].concat()
     );
     let header = [&[1, 2, 0, 1], &identity()[..], &[1, 12, frame.len() as u8], &[1, 1, 0, 0, 0, 0]].concat();
     assert_eq!(table, one_block(b"annalCAT", 1, frame, &header));
@@ -129,11 +155,67 @@ fn the_segments_and_the_manifest() {
     let (tables, two_blocks) = ([1, 1, 0x80, 0x40, 1, 2, 0, 1], [0x80, 0x40]);
     let segments =
         [&[2, 2, 0], &two_blocks[..], &meta, &[0; 3], &[3, 0], &two_blocks, &deletes_meta, &[0; 3]].concat();
-    let fields = [&identity(), &[4, 3, 2][..], &tables, &segments, &[0; 3]].concat();
-    let mut manifest = [&preamble(b"annalMAN"), &[fields.len() as u8][..], &fields].concat();
-    manifest.extend(crc32_iscsi(&manifest).to_le_bytes());
+    let fields = [&identity_and_id(), &[4, 3, 2][..], &tables, &segments, &[0; 3]].concat();
+    assert_eq!(file(&disk, "manifest"), twice(b"annalMAN", &fields));
+}
+
+#[test]
+fn a_delete_of_single_samples() {
+    let disk = SimulatedDisk::new(1);
+    let store = two_commits(&disk);
+    let id = store.series(&named("m")).unwrap();
+    store.delete_samples(&[(id, Timestamp(2 * SECOND)), (id, Timestamp(SECOND))]).unwrap();
+    let tombstone = [SECONDS[1], SECONDS[0], 1, SECONDS[1], 0, SECONDS[1]];
+    assert!(is_logged(&disk, 3, 3, &tombstone));
+}
+
+const FRAME_BYTES: u64 = 120_000;
+/// Its header, and a run of one frame.
+const PACK_BYTES: u64 = 31 * BLOCK as u64;
+
+/// The fill of a pack with one frame, at second 1.
+fn fill(bytes: u64) -> Vec<u8> {
+    [&varints(&[bytes, FRAME_BYTES])[..], &[SECONDS[1], SECONDS[1]]].concat()
+}
+
+#[test]
+fn the_log_record_of_an_object() {
+    let disk = SimulatedDisk::new(1);
+    let store = open(&disk);
+    write(&store, &named(CAMERA), []).unwrap();
+    write(&store, &named(CAMERA), [frame(SECOND, 7, FRAME_BYTES as usize)]).unwrap();
+    let hash = xxhash_rust::xxh3::xxh3_128(&noise(7, FRAME_BYTES as usize)).to_le_bytes();
+    let (one_row, good_object) = ([1, 1, 2, SECONDS[1], 255], [0, 7]);
+    let described = [&b"\x0aimage/jpeg\x01\x05plate"[..], b"\x05\x14plate-00007-of-a-car"].concat();
+    let body = [&varints(&[1, 1, BLOCK as u64, FRAME_BYTES])[..], &hash].concat();
+    let payload = [&[1, 1][..], &fill(PACK_BYTES), &one_row, &good_object, &described, &body].concat();
+    assert!(is_logged(&disk, 4, 1, &payload));
+}
+
+#[test]
+fn a_manifest_with_packs_and_its_ledger() {
+    let disk = SimulatedDisk::new(1);
+    let store = open(&disk);
+    put_all(&store, SECOND..SECOND + 1, FRAME_BYTES as usize);
+    let no_objects_yet = [&varints(&[PACK_BYTES - 30 * BLOCK as u64, 0])[..], NO_TIME].concat();
+    let open_pack = [&[0, 1, 1, 0, 0][..], &no_objects_yet, &[0]].concat();
+    let fields = [&identity_and_id()[..], &[2, 1, 0, 0, 0], &open_pack, &[1, 1]].concat();
+    assert_eq!(file(&disk, "manifest"), twice(b"annalMAN", &fields));
+
+    put_all(&store, 2 * SECOND..2 * SECOND + 1, FRAME_BYTES as usize);
+    delete(&store, [2 * SECOND]);
+    store.compact().unwrap();
+    let tables = [1, 2, 0x80, 0x40, 1, 2, 0, 1];
+    let (meta, holdings) =
+        ([0, 1, 3, 3, 1, 0, SECONDS[1], SECONDS[1], 1], varints(&[0, 0, 1, 1, FRAME_BYTES, FRAME_BYTES]));
+    let segments = [&[1, 3, 0, 0x80, 0x40][..], &meta, &holdings].concat();
+    let directory = varints(&[2, BLOCK as u64 + FRAME_BYTES + 16, 1]);
+    let rewritten = [&[0, 1, 5, 0, 0][..], &fill(PACK_BYTES + BLOCK as u64), &directory, &[1, 1]].concat();
+    let fields = [&identity_and_id()[..], &[6, 3, 3], &tables, &segments, &rewritten, &[1, 1]].concat();
+    assert_eq!(file(&disk, "manifest"), twice(b"annalMAN", &fields));
+    let (first_log, retired) = ([3], [2, 1, 3]);
     assert_eq!(
-        file(&disk, "manifest"),
-        [&manifest[..], &vec![0; BLOCK - manifest.len()], &manifest].concat()
+        file(&disk, "ledger"),
+        twice(b"annalLED", &[&identity_and_id()[..], &first_log, &retired].concat())
     );
 }

@@ -1,0 +1,134 @@
+//! What a store that is not open consists of: its manifest, the files that it names, and its log.
+
+mod logs;
+mod member;
+mod rebuild;
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub(crate) use self::logs::{Gap, LogFile};
+pub(crate) use self::member::{Member, Verdict};
+use crate::error::{Error, Result};
+use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, Place, SEGMENTS, name_of};
+use crate::folder::on_all_cores;
+use crate::ids::{FileId, IdSet};
+use crate::ledger::Ledger;
+use crate::manifest::Manifest;
+use crate::pack::{Packs, volume};
+
+pub(crate) struct Contents {
+    pub files: Arc<Files>,
+    /// With the fills of the packs as the log has them.
+    pub manifest: Manifest,
+    /// From the manifest's first on, with those that are missing.
+    pub logs: Vec<LogFile>,
+    pub is_manifest_intact: bool,
+    /// If the manifest had to be rebuilt: the files that it leaves out.
+    pub left_out: Option<LeftOut>,
+}
+
+#[derive(Default)]
+pub(crate) struct LeftOut {
+    /// Others have all that counts of these.
+    pub superseded: Vec<PathBuf>,
+    /// These were either never finished, or are lost.
+    pub unreadable: Vec<PathBuf>,
+}
+
+/// The files that are on the disk, whatever the manifest says.
+struct Found {
+    data: BTreeMap<FileId, Place>,
+    logs: Vec<u64>,
+}
+
+impl Found {
+    fn list(files: &Files) -> Result<Self> {
+        let numbers = |folder: &std::path::Path, format: Format| {
+            Ok(Vec::from_iter(files.list(folder)?.iter().filter_map(|path| format.number_of(path))))
+        };
+        let mut folders = vec![(files.root.join(CATALOG), Format::Table, Place::Catalog)];
+        let kinds = [
+            (&files.root.join(SEGMENTS), Format::Segment, Place::Segments as fn(u32) -> Place),
+            (&files.packs_root, Format::Pack, Place::Packs),
+        ];
+        for (parent, format, place) in kinds {
+            for folder in files.numbered_folders(parent)? {
+                let number = name_of(&folder).parse().expect("the folder is numbered");
+                folders.push((folder, format, place(number)));
+            }
+        }
+        let mut data = BTreeMap::new();
+        for (folder, format, place) in folders {
+            data.extend(numbers(&folder, format)?.into_iter().map(|id| (FileId(id), place)));
+        }
+        Ok(Self { data, logs: numbers(&files.root.join(LOG), Format::Log)? })
+    }
+
+    fn next_id(&self) -> FileId {
+        FileId(self.data.keys().last().map_or(1, |id| id.0.saturating_add(1)))
+    }
+}
+
+impl Contents {
+    /// Changes nothing. The caller has locked the folder.
+    pub fn read(files: Arc<Files>) -> Result<Self> {
+        let lost = |unlisted: PathBuf| Error::ManifestLost { path: files.root.join(MANIFEST), unlisted };
+        let (manifest, is_manifest_intact) =
+            Manifest::read_as_it_is(&files)?.ok_or_else(|| lost(files.root.join(LOG)))?;
+        let (found, listed) =
+            (Found::list(&files)?, IdSet::from_iter(manifest.files().map(|file| file.id.0)));
+        let retired = Ledger::read(&files)?.map(|it| it.0.retired).unwrap_or_default();
+        let is_outdated = !found.logs.contains(&manifest.first_log)
+            || (&listed & retired).iter().any(|id| !found.data.contains_key(&FileId(id)));
+        if let Some((&id, &place)) = found.data.iter().rfind(|it| is_outdated && !listed.contains(it.0.0)) {
+            return Err(lost(files.adopt(id, place).path()));
+        }
+        files.set_next_id(files.next_id().max(found.next_id()));
+        let last_log = found.logs.iter().copied().fold(manifest.first_log, u64::max);
+        let logs =
+            on_all_cores(&Vec::from_iter(manifest.first_log..=last_log), |&it| LogFile::read(&files, it))?;
+        let contents = Self { files: files.clone(), manifest, logs, is_manifest_intact, left_out: None };
+        if let Some(unknown) = contents.grow_packs() {
+            return Err(lost(format!("pack {unknown}").into()));
+        }
+        contents.require_packs_volume().map(|()| contents)
+    }
+
+    /// Like [`Self::read`], but works the manifest out from the other files if it is lost or out of date.
+    pub fn read_or_rebuild(files: Arc<Files>) -> Result<Self> {
+        match Self::read(files.clone()) {
+            Err(Error::ManifestLost { .. } | Error::Damaged { .. }) => rebuild::rebuild(files),
+            read => read,
+        }
+    }
+
+    /// Gives a pack that the log names and the manifest does not.
+    fn grow_packs(&self) -> Option<u64> {
+        let (packs, mut unknown) = (Packs::new(self.manifest.packs.clone()), None);
+        for &(id, fill) in self.logs.iter().flat_map(|log| &log.fills) {
+            match packs.get(id) {
+                Some(pack) if pack.file.id.0 == id => pack.grow_to(fill),
+                Some(_) => {}
+                None => unknown = Some(id),
+            }
+        }
+        unknown
+    }
+
+    /// A volume that is not mounted must not pass for one that has lost every pack.
+    fn require_packs_volume(&self) -> Result<()> {
+        let (files, manifest) = (&self.files, &self.manifest);
+        let needs_packs = !manifest.packs.is_empty()
+            || manifest.segments.iter().any(|segment| !segment.holdings.packs.is_empty())
+            || self.logs.iter().any(|log| !log.fills.is_empty());
+        let has_a_pack =
+            || manifest.packs.iter().any(|pack| files.exists(&pack.file.path()).unwrap_or(false));
+        if volume::is_marked(files, manifest.store_id)? || !needs_packs || has_a_pack() {
+            Ok(())
+        } else {
+            Err(Error::ObjectsMissing { mark: volume::mark_path(files, manifest.store_id) })
+        }
+    }
+}
