@@ -217,7 +217,7 @@ fn rot_is_found_by_the_scrub_and_repaired_with_a_backup_or_without() {
 
     annal.stop();
     flip(&segment, 100);
-    let lost = "lost: noise_0000: 200 samples from 1970-01-01T00:00:00Z to 1970-01-01T00:03:19Z";
+    let lost = "lost: noise_0000{}: 200 samples from 1970-01-01T00:00:00Z to 1970-01-01T00:03:19Z";
     fails(&["check", "--data", &data], lost);
     let lost_series = succeeds(&["check", "--data", &data, "--repair"], lost).matches("lost:").count();
     annal.restart();
