@@ -4,6 +4,8 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+pub(crate) const REMEDY: &str = "stop annal and run `annal check --repair`, with `--backup` if you have one";
+
 /// The result of a store call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -13,21 +15,21 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 pub enum Error {
     #[error("cannot {action} {path}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: Arc<io::Error> },
-    #[error(
-        "{path} is damaged at byte {offset}: {cause}; restore it from a backup, or see \"Faults\" in the manual"
-    )]
+    #[error("{path} is damaged at byte {offset}: {cause}; {REMEDY}")]
     Damaged { path: PathBuf, offset: u64, cause: &'static str },
     #[error(
-        "{path} has format version {version}, which this release cannot read; use the newer annal that wrote it, or if none did, restore it from a backup"
+        "{path} has format version {version}, which this release cannot read; use the newer annal that wrote it, or if none did, move it away and run `annal check --repair`"
     )]
     UnknownVersion { path: PathBuf, version: u32 },
     #[error(
         "{path} is missing or older than the data beside it, such as {unlisted}; \
-         restore the folder from a backup. Nothing was changed"
+         `annal check --repair` rebuilds it. Nothing was changed"
     )]
     ManifestLost { path: PathBuf, unlisted: PathBuf },
-    #[error("the catalog in {path} has no labels for series {id}; restore the folder from a backup")]
+    #[error("the catalog in {path} has no labels for series {id}; {REMEDY}")]
     LabelsLost { path: PathBuf, id: u64 },
+    #[error("a restore or a clone into {path} was interrupted; run the same command again")]
+    Unfinished { path: PathBuf },
     #[error("{path} is in use by another annal; stop that one, or choose another folder")]
     Locked { path: PathBuf },
     #[error("this store was created with {created} storage groups, which cannot change to {asked}")]
@@ -44,9 +46,7 @@ pub enum Error {
     ObjectsMissing { mark: PathBuf },
     #[error("{path} holds the objects of another store; give each store a folder of its own")]
     ForeignObjects { path: PathBuf },
-    #[error(
-        "the manifest does not list pack {id}, which a sample refers to; restore the folder from a backup"
-    )]
+    #[error("the manifest does not list pack {id}, which a sample refers to; {REMEDY}")]
     PackLost { id: u64 },
     #[error("a running read or upload still holds a file with erased data; erase again when it has ended")]
     InUse,
@@ -106,11 +106,20 @@ impl Error {
             Self::Damaged { .. }
             | Self::UnknownVersion { .. }
             | Self::ManifestLost { .. }
+            | Self::Unfinished { .. }
             | Self::ObjectsMissing { .. }
             | Self::ForeignObjects { .. }
             | Self::PackLost { .. }
             | Self::LabelsLost { .. } => Remedy::Repair,
         }
+    }
+}
+
+/// Takes damage for an answer, and any other error for a failure.
+pub(crate) fn unless_damaged<T>(result: Result<T>) -> Result<Option<T>> {
+    match result {
+        Err(Error::Damaged { .. }) => Ok(None),
+        result => result.map(Some),
     }
 }
 

@@ -24,16 +24,22 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod backup;
 mod batch;
 mod catalog;
+mod check;
 mod commit;
 mod confine;
+mod contents;
 pub mod disk;
 mod error;
 mod file;
+mod folder;
 mod follow;
 mod head;
 mod ids;
+mod inspect;
+mod ledger;
 mod log;
 mod maintenance;
 mod manifest;
@@ -46,20 +52,26 @@ mod recovery;
 mod resolve;
 mod retention;
 mod room;
+mod scrub;
 mod search;
 mod segment;
 mod shared;
+mod snapshot;
 mod stats;
 mod store;
 mod tombstone;
 mod tree;
 mod window;
 
+pub use backup::{BackedUp, Backup, BackupFolder, Backups, Destination};
 pub use batch::Batch;
+pub use check::{Damage, LostSamples, Report};
 pub use confine::Confinement;
 pub use error::{Error, Remedy, Result};
+pub use folder::{Folder, Progress};
 pub use follow::{Follower, Update};
 pub use ids::SeriesId;
+pub use inspect::inspect;
 pub use maintenance::Erased;
 pub use names::{NameHash, NameHasher};
 pub use object::{Body, OnConflict, Placed};
@@ -70,8 +82,10 @@ pub use resolve::{Name, Naming, Unnamed};
 pub use retention::{
     Admission, Clock, Expired, Keep, Loss, Preview, Quota, Retention, Rule, SystemClock, Target,
 };
+pub use scrub::{Finding, ScrubSettings, ScrubStatus, Scrubber};
 pub use search::Matches;
 pub use segment::{Direction, Summary};
+pub use snapshot::Snapshot;
 pub use stats::Stats;
 pub use store::Store;
 pub use tree::{Child, Point, Scope};

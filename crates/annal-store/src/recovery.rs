@@ -10,7 +10,7 @@ use parking_lot::{Mutex, RwLock};
 
 use crate::catalog::{Catalog, Identity, TableMeta};
 use crate::commit::{Committer, Scratch};
-use crate::error::{Error, IoContext, Result};
+use crate::error::{Error, IoContext, REMEDY, Result};
 use crate::file::{CATALOG, DAMAGED, Files, Format, LOG, MANIFEST, PACKS, PREAMBLE_BYTES, SEGMENTS};
 use crate::head::Head;
 use crate::ids::{FileId, SERIES_ID_BITS, Sequence, SeriesId};
@@ -24,7 +24,7 @@ use crate::retention::Keeper;
 use crate::segment::Segments;
 use crate::shared::{Manifests, Shared, View};
 
-const DEFAULT_STORAGE_GROUPS: u32 = 5;
+pub(crate) const DEFAULT_STORAGE_GROUPS: u32 = 5;
 const MAX_OBJECT_THRESHOLD_BYTES: usize = 16 << 20;
 const FIRST_LOG: u64 = 1;
 /// No count of commits or files, and no file's size, comes near this. A number beyond it is damage.
@@ -165,7 +165,7 @@ impl Found {
         let lacks_a_pack = manifest.packs.iter().any(|pack| !self.data.contains(&pack.file.path()));
         for path in manifest.files().map(|file| file.path()) {
             if !self.data.remove(&path) {
-                files.report_damage(format_args!("{} is missing; restore it from a backup", path.display()));
+                files.report_damage(format_args!("{} is missing; {REMEDY}", path.display()));
             }
         }
         let logs = self.logs.split_off(&manifest.first_log);
@@ -211,9 +211,11 @@ fn create(files: &Arc<Files>, options: &Options) -> Result<Manifest> {
     files.sync_folders_above(&files.root)?;
     LogWriter::new(files.clone(), 0, FIRST_LOG).rotate()?;
     let storage_groups = options.storage_groups.unwrap_or(DEFAULT_STORAGE_GROUPS);
+    // Hashed, since the seed itself keys the names of this process.
+    let seed = xxhash_rust::xxh3::xxh3_64(&options.seed.to_le_bytes());
     let manifest = Manifest {
-        // Hashed, since the seed itself keys the names of this process.
-        identity: Identity { storage_groups, seed: xxhash_rust::xxh3::xxh3_64(&options.seed.to_le_bytes()) },
+        identity: Identity { storage_groups, seed },
+        store_id: seed,
         first_log: FIRST_LOG,
         flushed_sequence: Sequence(0),
         tables: Vec::new(),

@@ -51,6 +51,12 @@ pub struct Config {
     /// How far back PromQL looks for a series' newest sample [default: 300]
     #[arg(long, value_name = "SECONDS")]
     lookback_seconds: NonZeroU32,
+    /// How much the background scrub reads a second; 0 turns it off [default: 4MiB]
+    #[arg(long, value_name = "SIZE")]
+    scrub_rate: ByteSize,
+    /// The least time from the start of one scrub to that of the next [default: 7]
+    #[arg(long, value_name = "DAYS")]
+    scrub_days: NonZeroU32,
     /// The least severe messages to print [default: info]
     #[arg(long, value_name = "LEVEL")]
     pub log_level: LogLevel,
@@ -219,6 +225,8 @@ impl Default for Config {
             memory: machine::memory_bytes().map_or(ByteSize::gib(1), |all| ByteSize(all / 4).max(MIN_MEMORY)),
             storage_groups: None,
             lookback_seconds: NonZeroU32::new(300).expect("it is not zero"),
+            scrub_rate: ByteSize::mib(4),
+            scrub_days: NonZeroU32::new(7).expect("it is not zero"),
             log_level: LogLevel::Info,
             retention: Length::default(),
             retention_rules: Vec::new(),
@@ -327,6 +335,11 @@ impl Config {
             tuning: annal_store::Tuning { pack_bytes: self.pack_size.as_u64(), ..Default::default() },
             ..Default::default()
         }
+    }
+
+    pub fn scrub(&self) -> annal_store::ScrubSettings {
+        let interval = Duration::from_hours(24) * self.scrub_days.get();
+        annal_store::ScrubSettings { bytes_per_second: self.scrub_rate.as_u64(), interval }
     }
 
     pub fn write_limits(&self) -> intake::Limits {

@@ -8,6 +8,7 @@ mod demo;
 mod export;
 mod import;
 mod iotdb;
+mod keeping;
 mod machine;
 mod query;
 mod retention;
@@ -91,6 +92,17 @@ enum Command {
     },
     /// Show, try and change how long a server keeps data
     Retention(retention::command::Args),
+    /// Take, list, delete, restore and clone snapshots
+    #[command(subcommand)]
+    Snapshot(keeping::snapshot::Command),
+    /// Copy what is new in a store to a folder of backups
+    Backup(keeping::backup::Args),
+    /// Make a store of a backup, in a new folder
+    Restore(keeping::backup::Restore),
+    /// Verify every file of a stopped store, and repair it
+    Check(keeping::check::Args),
+    /// Explain one of a store's files
+    Inspect(keeping::check::Inspect),
     /// Show a running server's figures and timings
     Stats(client::Connection),
     /// Send a made-up load to a server, then read it back and compare every bit
@@ -114,6 +126,11 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Get { objects, connection } => transfer::get::run(objects, &connection),
         Command::Erase { objects, connection } => transfer::erase::run(objects, &connection),
         Command::Retention(args) => retention::command::run(args),
+        Command::Snapshot(command) => keeping::snapshot::run(command),
+        Command::Backup(args) => keeping::backup::run(&args),
+        Command::Restore(args) => keeping::backup::restore(&args),
+        Command::Check(args) => keeping::check::run(&args),
+        Command::Inspect(args) => keeping::check::inspect(&args),
         Command::Stats(connection) => Ok(io::stdout().write_all(connection.get(routes::STATS)?.as_bytes())?),
         Command::Bench { connection, load } => annal_load::run(
             &load,

@@ -9,6 +9,7 @@ mod gate;
 pub mod history;
 mod influx;
 pub mod iotdb;
+pub mod keeping;
 mod live;
 mod metrics;
 mod needs;
@@ -52,6 +53,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .merge(prometheus::routes())
         .merge(history::routes())
         .merge(tree::routes())
+        .merge(keeping::routes())
         .merge(retention::routes())
         .route("/api/v1/live", get(live::handle))
         .merge(iotdb::routes())

@@ -22,7 +22,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use annal_promql::Engine;
-use annal_store::Store;
+use annal_store::{Scrubber, Store};
 use annal_wire::remote_write::Pairs;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -66,6 +66,7 @@ pub struct Common {
     pub pairs: Option<Pairs>,
     pub tokens: Tokens,
     pub audit: Audit,
+    pub scrubber: Scrubber,
     pub engine: Engine,
     /// Runs reads, on threads that give way to writes.
     pub readers: Handle,
@@ -119,6 +120,7 @@ pub fn run_with(
     readers.shutdown_background();
     runtime.shutdown_background();
     let server = server?;
+    server.scrubber.stop();
     let closed = server.store.close();
     server.audit.catch_up();
     closed.context("cannot flush at the stop, so the next start will replay the log")?;
@@ -190,6 +192,7 @@ impl Server {
             pairs: config.pairs(),
             tokens: Tokens::new(config.token_entries.clone(), store.clone()),
             audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64()),
+            scrubber: Scrubber::start(&store, config.scrub())?,
             traffic: Traffic::default(),
             receiving: Budget::new(pace::beyond(config.receiving_bytes()), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),

@@ -59,6 +59,14 @@ impl<'a> Record<'a> {
         out.extend_from_slice(self.payload);
     }
 
+    /// Whether a damaged batch starts with packs, and the bytes from its payload on: good only for a guess at what was lost.
+    pub fn unverified(file: &'a [u8], offset: usize) -> Option<(bool, &'a [u8])> {
+        let (header, rest) = file.get(offset..)?.split_first_chunk::<HEADER_BYTES>()?;
+        let kind = header[1] & !STARTS_GROUP;
+        let has_packs = kind == RecordKind::Objects as u8;
+        (has_packs || kind == RecordKind::Batch as u8).then_some((has_packs, rest))
+    }
+
     fn decode(file: &'a [u8], file_number: u64, offset: usize) -> Option<Self> {
         let (header, rest) =
             file[offset..].split_first_chunk::<HEADER_BYTES>().filter(|split| split.0[0] == MARKER)?;

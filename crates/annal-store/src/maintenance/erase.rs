@@ -9,8 +9,8 @@ use annal_model::{Samples, TimeRange, Timestamp, Value};
 
 use super::expire::Urgency;
 use super::plan::Plan;
-use crate::error::{Error, IoContext, Result};
-use crate::file::{Access, DAMAGED, LOG};
+use crate::error::{Error, Result};
+use crate::file::{Access, LOG};
 use crate::ids::{IdSet, Sequence, Track};
 use crate::read::{Merger, Sources};
 use crate::segment::{Segment, Segments};
@@ -22,8 +22,8 @@ const POLL: Duration = Duration::from_millis(20);
 /// What [`Store::erase`](crate::Store::erase) had to leave.
 #[derive(Debug)]
 pub struct Erased {
-    /// Copies of damaged log files, which may hold what was erased. Only an operator removes them.
-    pub log_copies: Vec<PathBuf>,
+    /// What is under `damaged/`, which may hold what was erased. Only an operator removes it.
+    pub set_aside: Vec<PathBuf>,
 }
 
 impl Shared {
@@ -57,13 +57,8 @@ impl Shared {
         }
         self.files.sync_folder(&self.files.root.join(LOG))?;
         self.files.sync_removals()?;
-        let damaged = self.files.root.join(DAMAGED);
-        match self.files.disk.list(&damaged) {
-            Err(error) if error.kind() == std::io::ErrorKind::NotFound => {
-                Ok(Erased { log_copies: Vec::new() })
-            }
-            listed => Ok(Erased { log_copies: listed.doing("list", &damaged)? }),
-        }
+        self.tidy_snapshots()?;
+        Ok(Erased { set_aside: self.files.set_aside()? })
     }
 
     /// Rewrites the segments in which these tracks have replaced samples: if `is_erasing` all of them, and

@@ -26,6 +26,7 @@ mod list;
 mod reader;
 mod steady;
 mod summary;
+mod survey;
 mod writer;
 
 use std::sync::Arc;

@@ -24,7 +24,7 @@ pub fn plate(seed: i64) -> String {
     format!("plate-{seed:05}-of-a-car")
 }
 
-fn object(seed: i64, body: ObjectBody) -> Value {
+pub fn object(seed: i64, body: ObjectBody) -> Value {
     let attributes = vec![("plate".to_owned(), Attribute::Text(plate(seed)))];
     Value::Object(Arc::new(Object { content_type: "image/jpeg".to_owned(), attributes, body }))
 }

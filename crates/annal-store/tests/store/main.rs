@@ -2,8 +2,10 @@
 
 mod frames;
 mod retention;
+mod stock;
 mod support;
 
+mod backups;
 mod catalog;
 mod concurrency;
 mod damage;
@@ -13,5 +15,9 @@ mod listing;
 mod model;
 mod objects;
 mod packs;
+mod rebuild;
+mod repair;
+mod scrub;
+mod snapshots;
 mod timeline;
 mod tree;

@@ -182,7 +182,12 @@ fn the_bytes_of_a_pack() {
         file.extend((0..32).flat_map(|number| checksum(number, &words(&[1, 4096]))));
         file.extend(bytes[1 << 20..].iter().chain(&checksum(32, &hash)));
         let directory = file.len() as u64;
-        file.extend(sealed([&words(&[1, 4096, 4096, size as u64, 1, 9])[..], &hash].concat()).repeat(copies));
+        let entry = sealed([&words(&[1, 4096, 4096, size as u64, 1, 9])[..], &hash].concat());
+        file.extend(&entry);
+        if copies == 2 {
+            file.resize(file.len().next_multiple_of(4096), 0);
+            file.extend(&entry);
+        }
         file.resize(file.len().next_multiple_of(4096) - 28, 0);
         [file, sealed(words(&[4096, directory, 1]))].concat()
     };

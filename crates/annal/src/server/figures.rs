@@ -28,10 +28,16 @@ pub enum Figure {
 }
 
 pub fn gather(server: &Server) -> Vec<Family> {
-    [of_process(server), of_store(server.store.stats()), of_traffic(server), of_pairs(server)]
-        .into_iter()
-        .flatten()
-        .collect()
+    [
+        of_process(server),
+        of_store(server.store.stats()),
+        of_scrub(server),
+        of_traffic(server),
+        of_pairs(server),
+    ]
+    .into_iter()
+    .flatten()
+    .collect()
 }
 
 fn single(name: &'static str, help: &'static str, figure: Figure) -> Family {
@@ -101,6 +107,22 @@ fn of_store(stats: Stats) -> Vec<Family> {
         single("annal_fsync_duration_seconds", "Fsync time", Durations(stats.fsync)),
         single("annal_flush_duration_seconds", "Flush time", Durations(stats.flush)),
         single("annal_compaction_duration_seconds", "Compaction time", Durations(stats.compaction)),
+    ]
+}
+
+fn of_scrub(server: &Server) -> Vec<Family> {
+    let status = server.scrubber.status();
+    let damaged = status.findings.iter().filter(|finding| !finding.is_mended).count() as u64;
+    let finished = status.last_finished.map_or(0, |time| time.millis().max(0) as u64 / 1000);
+    vec![
+        single("annal_damaged_files", "Files that need a repair", Count(damaged)),
+        single("annal_scrub_read_bytes_total", "Read by the scrub", Bytes(status.read_bytes)),
+        single("annal_scrub_left_bytes", "Left to scrub", Bytes(status.total_bytes - status.checked_bytes)),
+        single(
+            "annal_scrub_finished_timestamp_seconds",
+            "Unix time of the last whole scrub",
+            Count(finished),
+        ),
     ]
 }
 

@@ -28,7 +28,12 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
     let objects = if count == 1 { "object" } else { "objects" };
     println!("{count} {objects} {}", if args.dry_run { "would be erased" } else { "erased" });
     for file in reply["kept_files"].as_array().into_iter().flatten() {
-        eprintln!("annal: the server keeps the damaged file {file}, which may hold them; remove it by hand");
+        eprintln!("annal: the server keeps {file}, which is damaged and may hold them; remove it by hand");
+    }
+    for name in reply["snapshots"].as_array().into_iter().flatten() {
+        eprintln!(
+            "annal: the snapshot {name} still holds whatever it had of them; `annal snapshot delete` removes it"
+        );
     }
     Ok(())
 }

@@ -8,6 +8,7 @@ mod demo;
 mod history;
 mod import;
 mod iotdb;
+mod keeping;
 mod life_cycle;
 mod limits;
 mod managing;

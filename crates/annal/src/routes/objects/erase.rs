@@ -34,10 +34,11 @@ pub async fn handle(
         let ids = store.ids(&scope)?;
         let (count, series) = delete_where(store, &ids, range, &condition, is_dry_run)?;
         // This runs even if nothing matched, since an earlier delete may only have hidden the objects.
-        let kept = if is_dry_run { Vec::new() } else { store.erase(&ids, range)?.log_copies };
+        let kept = if is_dry_run { Vec::new() } else { store.erase(&ids, range)?.set_aside };
         let kept: Vec<_> = kept.iter().map(|path| path.to_string_lossy()).collect();
+        let snapshots = store.folder().snapshot_names()?;
         out.set_header("content-type", "application/json");
-        let body = json!({"count": count, "series": series, "dry_run": is_dry_run, "kept_files": kept});
+        let body = json!({"count": count, "series": series, "dry_run": is_dry_run, "kept_files": kept, "snapshots": snapshots});
         Ok(out.write_owned(body.to_string().into())?)
     });
     reply.await
