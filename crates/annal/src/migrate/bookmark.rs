@@ -1,0 +1,135 @@
+//! The file that says how far a copy has come.
+
+use std::fs;
+use std::io::{ErrorKind, Write};
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context, Error, Result, ensure};
+use indicatif::HumanCount;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+use super::window::{Copied, Witness, instant};
+use crate::client::Session;
+use crate::routes::history::EMPTY_HEADER;
+
+pub struct Bookmark {
+    path: PathBuf,
+    state: State,
+}
+
+#[derive(Serialize, Deserialize)]
+struct State {
+    /// A hash of the command, whose URLs may hold passwords.
+    job: String,
+    /// Unix milliseconds.
+    left: Range<i64>,
+    samples: u64,
+    refused_writes: u64,
+    witness: Option<Witness>,
+}
+
+impl Bookmark {
+    /// Takes up an earlier run of `job`, or else begins with all of `range` left.
+    pub fn open(path: Option<&Path>, job: &str, range: Range<i64>, annal: &Session) -> Result<Self> {
+        let job = format!("{:016x}", xxh3_64(job.as_bytes()));
+        let path = path.map_or_else(|| format!("annal-import-{job}.json").into(), Path::to_owned);
+        let mut state = State { job, left: range, samples: 0, refused_writes: 0, witness: None };
+        if let Some(earlier) =
+            read(&path).with_context(|| format!("cannot resume from {}", path.display()))?
+        {
+            ensure!(
+                earlier.job == state.job,
+                "{} is of another command; remove it, or give another --state",
+                path.display()
+            );
+            match &earlier.witness {
+                Some(witness) if is_missing(witness, annal) => {
+                    eprintln!(
+                        "annal: what an earlier run copied is no longer in annal, so this one starts over"
+                    );
+                }
+                Some(_) => {
+                    eprintln!(
+                        "annal: resuming at {}, as {} says",
+                        instant(earlier.left.start),
+                        path.display()
+                    );
+                    state = earlier;
+                }
+                None => {}
+            }
+        }
+        let bookmark = Self { path, state };
+        bookmark.save().map(|()| bookmark)
+    }
+
+    pub fn left(&self) -> Range<i64> {
+        self.state.left.clone()
+    }
+
+    pub fn samples(&self) -> u64 {
+        self.state.samples
+    }
+
+    /// Notes that all before `millis` is copied.
+    pub fn advance(&mut self, millis: i64, copied: Copied) -> Result<()> {
+        self.state.left.start = millis;
+        self.state.samples += copied.samples;
+        self.state.refused_writes += copied.refused_writes;
+        self.state.witness = copied.witness.or(self.state.witness.take());
+        self.save()
+    }
+
+    fn save(&self) -> Result<()> {
+        let save = || -> Result<_> {
+            let path = std::path::absolute(&self.path)?;
+            let mut draft = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
+            draft.write_all(&serde_json::to_vec(&self.state)?)?;
+            draft.as_file().sync_all()?;
+            Ok(draft.persist(path).map(drop)?)
+        };
+        save().with_context(|| format!("cannot write {}; --state names another place", self.path.display()))
+    }
+
+    pub fn finish(self) -> Result<()> {
+        fs::remove_file(&self.path).with_context(|| format!("cannot remove {}", self.path.display()))?;
+        let (samples, refused) = (HumanCount(self.state.samples), self.state.refused_writes);
+        ensure!(
+            refused == 0,
+            "annal refused some of the {samples} samples, in {refused} writes; the rest is stored"
+        );
+        match self.state.samples {
+            0 => eprintln!("annal: nothing was copied, since the source has no such samples"),
+            _ => println!("Copied {samples} samples."),
+        }
+        Ok(())
+    }
+
+    pub fn give_up(self, error: Error) -> Error {
+        if self.state.witness.is_none() {
+            fs::remove_file(&self.path).ok();
+            return error;
+        }
+        error.context(format!(
+            "stopped at {}, where the same command will resume",
+            instant(self.state.left.start)
+        ))
+    }
+}
+
+fn read(path: &Path) -> Result<Option<State>> {
+    match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        bytes => Ok(Some(serde_json::from_slice(&bytes?)?)),
+    }
+}
+
+/// Tells of a store that was emptied since. A token that may only write cannot know.
+fn is_missing(Witness { selector, millis }: &Witness, annal: &Session) -> bool {
+    let [start, end] = [*millis, millis + 1].map(|millis| instant(millis).to_string());
+    let reply =
+        annal.post_form("/api/v1/history", &[("match", selector.clone()), ("start", start), ("end", end)]);
+    reply.is_ok_and(|reply| reply.headers().contains_key(EMPTY_HEADER))
+}
