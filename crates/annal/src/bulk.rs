@@ -3,7 +3,6 @@
 use std::thread;
 use std::time::{Duration, Instant};
 
-use annal_wire::columns::{ROUTE, Writer};
 use anyhow::{Context, Result};
 use ureq::http::StatusCode;
 
@@ -12,12 +11,6 @@ use crate::client::{Refused, Session};
 const OVERLOAD_PATIENCE: Duration = Duration::from_secs(300);
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(15);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
-
-/// A writer each of whose requests is durable before the next is sent.
-#[allow(dead_code, reason = "only copies from other servers use it")]
-pub fn writer(session: &Session) -> Writer<impl FnMut(&[u8]) -> Result<()>> {
-    Writer::new(|body: &[u8]| post(session, ROUTE, body))
-}
 
 /// Posts a write that does no harm if it is stored twice.
 pub fn post(session: &Session, path: &str, body: &[u8]) -> Result<()> {

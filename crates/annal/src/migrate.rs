@@ -25,7 +25,7 @@ use crate::transfer::time;
 
 #[derive(clap::Args)]
 #[group(id = "migration")]
-#[command(next_help_heading = "Copying from a server", group = clap::ArgGroup::new("source"))]
+#[command(next_help_heading = "Copying from a server", group = clap::ArgGroup::new("source").conflicts_with("import"))]
 pub struct Args {
     /// Copy from Prometheus, or any other server with remote read, such as http://localhost:9090
     #[arg(long, value_name = "URL", group = "source")]

@@ -19,10 +19,10 @@ use crate::prepared::Prepared;
 use crate::server::{Product, Server};
 use crate::table::median;
 
-const TURNS: usize = 5;
+const TURNS: usize = 3;
 const TARGET: f64 = 2.0;
-const POINTS: usize = 200;
-const PLANT_SECONDS: u64 = 50_000;
+const POINTS: usize = 1000;
+const PLANT_SECONDS: u64 = 10_000;
 const HOSTS: usize = 20;
 const NODE_SCRAPES: u64 = 480;
 
@@ -224,6 +224,7 @@ fn compare(
             export.check(&reply, sent, &expected)?;
         }
         let rate = samples / median(seconds).expect("there were turns") / 1e6;
+        eprintln!("    {name}, {export:?}: {rate:.1}M samples a second, {cpu:.2?} of CPU");
         rows.push((export, [rate, cpu.as_nanos() as f64 / samples, reply.len() as f64 / samples]));
     }
     for (export, figures) in &rows {

@@ -193,6 +193,17 @@ fn the_source_gets_its_own_credentials_and_no_message_shows_them() {
 }
 
 #[test]
+fn the_options_for_files_are_refused() {
+    let (annal, folder) = (start(&[]), TempDir::new().unwrap());
+    for option in ["--dry-run", "a.csv"] {
+        assert!(
+            import(&annal, &folder, &[FROM_PROMETHEUS, annal.url(), option], false)
+                .contains("cannot be used with")
+        );
+    }
+}
+
+#[test]
 fn a_series_that_annal_refuses_is_named_and_the_others_are_copied() {
     let (annal, folder, source) = (start(&["--max-labels", "2"]), TempDir::new().unwrap(), start(&[]));
     source.write(&gauges()).expect_success();

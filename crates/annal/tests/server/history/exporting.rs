@@ -35,6 +35,76 @@ fn printed(annal: &Annal, arguments: &str) -> String {
 }
 
 #[test]
+fn export_then_import_is_exact() {
+    for (seed, arguments) in [
+        (2, "-o a.csv"),
+        (3, "-o a.parquet"),
+        (4, "-o a.csv.gz --timezone Europe/Amsterdam"),
+        (5, "-o a.parquet --with direction=backward"),
+    ] {
+        let (annal, copy, folder) = (start(&[]), start(&[]), TempDir::new().unwrap());
+        awkward::write(&annal, seed);
+        if seed > 3 {
+            annal.flush();
+        }
+        run("export", &annal, &folder, arguments);
+        run("import", &copy, &folder, arguments.split(' ').nth(1).unwrap());
+        // A labelled series' path follows the order in which its store first saw each label.
+        let [sent, found] = [&annal, &copy].map(|server| {
+            let mut entries = get(server, "path=root.**").json()["series"].as_array().unwrap().clone();
+            entries.iter_mut().for_each(|entry| entry["path"] = json!(entry["labels"].to_string()));
+            entries.sort_by_key(|entry| entry["path"].to_string());
+            json!(entries).to_string()
+        });
+        let difference = sent.split('{').zip(found.split('{')).find(|(sent, found)| sent != found);
+        assert!(sent == found, "seed {seed}: {difference:?}");
+    }
+}
+
+#[test]
+fn wide_integers_keep_their_digits_in_every_export_and_state() {
+    let (mut annal, folder) = (start(&[]), TempDir::new().unwrap());
+    let line = b"m a=9007199254740993i,b=18446744073709551615u,c=-9223372036854775808i 0";
+    annal.post("/write", &[], line).expect_success();
+    annal.in_every_state(|annal, state| {
+        let copy = start(&[]);
+        run("export", annal, &folder, "-o a.parquet");
+        run("import", &copy, &folder, "a.parquet");
+        let tables =
+            ["", "--layout simple", "--layout wide --start 0 --end 1 --step 1"].map(|it| printed(annal, it));
+        for table in tables.iter().chain([&get(&copy, "path=root.**").text()]) {
+            let digits = ["9007199254740993", "18446744073709551615", "-9223372036854775808"];
+            assert!(digits.iter().all(|digits| table.contains(digits)), "{state}: {table}");
+        }
+    });
+}
+
+#[test]
+fn parquet_and_long_csv_hold_the_same_rows_in_every_mode() {
+    let (annal, folder) = (start(&[]), TempDir::new().unwrap());
+    write(&annal, json!({"path": "root.p.a", "unit": "K"}), (0..20_000).map(|time| (time * 20, time % 97)));
+    write(&annal, json!({"path": "root.p.b"}), [(5, "x")]);
+    annal.flush();
+    for mode in [
+        "--mode last",
+        "--with limit=3 --with bounds=true --start 30 --with direction=backward",
+        "--mode plot --start 0 --end 400000 --with pixels=5000",
+        "--mode interpolated --with times=7,3",
+        "--fn Count --start 0 --end 400000 --step 1h",
+        "--path root.p.a --start 0 --end 270000 --step 1",
+    ] {
+        let [from_csv, from_parquet] = ["a.csv", "a.parquet"].map(|file| {
+            let copy = start(&[]);
+            run("export", &annal, &folder, &format!("{mode} -o {file}"));
+            run("import", &copy, &folder, file);
+            get(&copy, "path=root.**").text()
+        });
+        assert!(from_csv == from_parquet && from_csv.contains(r#""unit":"K""#), "{mode}");
+        assert_eq!(from_csv.matches(r#"{"t":"#).count(), printed(&annal, mode).lines().count() - 1, "{mode}");
+    }
+}
+
+#[test]
 fn pandas_and_duckdb_read_exports_with_no_options_and_run_the_manuals_examples() {
     let (annal, folder) = (start(&[]), TempDir::new().unwrap());
     awkward::write(&annal, 1);
