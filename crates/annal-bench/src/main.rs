@@ -44,6 +44,8 @@ enum Suite {
     Iotdb(iotdb::Args),
     /// A large CSV file into a running server
     Import(suites::import::Args),
+    /// A whole store as CSV and as Parquet
+    Export,
     /// Bytes on disk for one host's recording
     Size,
     /// Objects, against ReductStore, MinIO and the bare disk
@@ -95,6 +97,7 @@ fn main() -> Result<()> {
             Suite::Plant(Default::default()),
             Suite::Iotdb(iotdb::Args::default()),
             Suite::Import(Default::default()),
+            Suite::Export,
             Suite::Size,
             Suite::Objects(objects::Args::default()),
             Suite::Page(page::Args::default()),
@@ -111,6 +114,7 @@ fn main() -> Result<()> {
             Suite::Iotdb(args) => iotdb::run(&args, &options)?,
             Suite::Endurance(trial) => endurance::run(&trial, &options)?,
             Suite::Import(args) => suites::import::run(&args, &options)?,
+            Suite::Export => suites::export::run(&options)?,
             Suite::Size => size::run(&options)?.to_string(),
             Suite::Objects(args) => objects::run(&args, &options)?,
             Suite::Page(args) => page::run(&args, &options)?,

@@ -2,6 +2,7 @@
 
 pub mod access;
 pub mod endurance;
+pub mod export;
 pub mod histogram;
 pub mod history;
 pub mod import;

@@ -6,6 +6,7 @@
 
 mod chunk;
 mod label_order;
+pub mod received;
 mod sampled;
 mod streamed;
 

@@ -10,6 +10,7 @@ mod import;
 mod iotdb;
 mod keeping;
 mod machine;
+mod migrate;
 mod query;
 mod retention;
 mod routes;
@@ -62,10 +63,12 @@ enum Command {
         #[command(flatten)]
         connection: client::Connection,
     },
-    /// Bring history in from CSV, xlsx, Parquet or line protocol
+    /// Bring history in from CSV, xlsx, Parquet or line protocol, or from Prometheus or VictoriaMetrics
     Import {
         #[command(flatten)]
         files: import::Args,
+        #[command(flatten)]
+        server: Box<migrate::Args>,
         #[command(flatten)]
         connection: client::Connection,
     },
@@ -121,7 +124,8 @@ fn run(command: Command) -> anyhow::Result<()> {
         Command::Query { query, connection } => query::run(query, &connection),
         Command::Sql { sql, connection } => sql::run(&sql, &connection),
         Command::Export { history, connection } => export::run(&history, &connection),
-        Command::Import { files, connection } => import::run(&files, &connection),
+        Command::Import { server, connection, .. } if server.is_asked() => migrate::run(&server, &connection),
+        Command::Import { files, connection, .. } => import::run(&files, &connection),
         Command::Put { files, connection } => transfer::put::run(files, &connection),
         Command::Get { objects, connection } => transfer::get::run(objects, &connection),
         Command::Erase { objects, connection } => transfer::erase::run(objects, &connection),

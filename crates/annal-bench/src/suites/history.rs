@@ -66,7 +66,7 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
 }
 
 /// Replaces `reply` in its own memory, so that the client's page faults are not timed.
-fn ask(server: &Process, url: &str, reply: &mut Vec<u8>) -> Result<Duration> {
+pub fn ask(server: &Process, url: &str, reply: &mut Vec<u8>) -> Result<Duration> {
     let (buffer, start) = (std::mem::take(reply), Instant::now());
     let answer = server.try_send_reusing("GET", url, &[("Accept-Encoding", "identity")], &[], buffer)?;
     let took = start.elapsed();

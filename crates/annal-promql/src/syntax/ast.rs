@@ -41,7 +41,9 @@ pub struct Select {
     pub shift: Shift,
 }
 
-#[derive(Debug)]
+/// A condition on one label, as it was written. It displays as PromQL.
+#[derive(Clone, Debug)]
+#[allow(missing_docs, reason = "they are the three parts of `name=~\"value\"`")]
 pub struct Condition {
     pub name: String,
     pub op: MatchOp,

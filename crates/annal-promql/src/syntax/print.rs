@@ -98,14 +98,17 @@ fn pieces(kind: &Kind, children: Vec<Layout>) -> Vec<Piece> {
 }
 
 fn selector(select: &Select) -> String {
-    let conditions = select.conditions.iter().map(|condition| {
-        let (op, _) = MATCH_OPS.iter().find(|it| it.1 == condition.op).expect("every operator has a symbol");
-        format!("{}{op}{}", format_name(&condition.name), quote(&condition.value))
-    });
-    let mut conditions: Vec<_> = conditions.collect();
+    let mut conditions: Vec<_> = select.conditions.iter().map(ToString::to_string).collect();
     conditions.sort();
     let metric = select.metric.clone().unwrap_or_default();
     if conditions.is_empty() { metric } else { format!("{metric}{{{}}}", conditions.join(",")) }
+}
+
+impl std::fmt::Display for super::ast::Condition {
+    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        let (op, _) = MATCH_OPS.iter().find(|it| it.1 == self.op).expect("every operator has a symbol");
+        write!(out, "{}{op}{}", format_name(&self.name), quote(&self.value))
+    }
 }
 
 fn shift(Shift { at, offset }: Shift) -> String {

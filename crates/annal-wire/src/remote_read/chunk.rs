@@ -4,7 +4,9 @@
 //! follows as a zigzag varint, the second as a varint difference, and the others as the change in that
 //! difference. Each time is followed by its value.
 
+mod bit_reader;
 mod bits;
+pub mod decode;
 mod histogram;
 
 use annal_model::prometheus_view::Point;

@@ -12,6 +12,7 @@ mod keeping;
 mod life_cycle;
 mod limits;
 mod managing;
+mod migrating;
 mod mock;
 mod objects;
 mod observing;
