@@ -1,6 +1,6 @@
 // Numbers, values and names as text.
 
-import { isObject, isPoint, type Sample, type Scalar, type Series } from "./api/series";
+import { isHistogram, isObject, isPoint, type Sample, type Scalar, type Series } from "./api/series";
 
 export function scalarText(value: Scalar): string {
   return Object.is(value, -0) ? "-0" : String(value);
@@ -9,9 +9,8 @@ export function scalarText(value: Scalar): string {
 /** With every digit that is stored. */
 export function valueText(sample: Sample): string {
   if (isObject(sample)) return `${sample.v.content_type}, ${bytesText(sample.v.size)}`;
-  if (sample.v === null) return "";
-  if (typeof sample.v !== "object") return scalarText(sample.v);
-  return "count" in sample.v ? `count ${scalarText(sample.v.count)}, sum ${scalarText(sample.v.sum)}` : "";
+  if (isHistogram(sample)) return `count ${scalarText(sample.v.count)}, sum ${scalarText(sample.v.sum)}`;
+  return typeof sample.v === "object" ? "" : scalarText(sample.v);
 }
 
 /** To `digits` significant digits, but with all that stand before the point. */
@@ -43,7 +42,9 @@ export function secondsText(seconds: number): string {
 
 /** As a PromQL selector. */
 export function labelsText({ __name__: name = "", ...labels }: Record<string, string>): string {
-  const pairs = Object.entries(labels).map(([label, value]) => `${label}=${JSON.stringify(value)}`);
+  const quoted = (label: string) => (/^[a-z_]\w*$/i.test(label) ? label : JSON.stringify(label));
+  const pairs = Object.entries(labels).map(([label, value]) => `${quoted(label)}=${JSON.stringify(value)}`);
+  if (!/^([a-z_:][\w:]*)?$/i.test(name)) return `{${[quoted(name), ...pairs].join(", ")}}`;
   return name + (pairs.length || !name ? `{${pairs.join(", ")}}` : "");
 }
 

@@ -2,6 +2,7 @@
 
 import type { RefObject } from "preact";
 import { useEffect, useLayoutEffect, useRef, useState } from "preact/hooks";
+import { Refusal } from "./api/http";
 
 export interface Loaded<T> {
   /** The last answer, which stays until the next has come. */
@@ -13,6 +14,8 @@ export interface Loaded<T> {
 
 /** A read that is no longer wanted may run this long, so that a moving cursor gets answers on its way. */
 const GRACE_MILLIS = 300;
+/** A read that repeats waits this many times as long as it took, so that an open page cannot keep a server busy. */
+const REST_FACTOR = 4;
 
 export function messageOf(error: unknown): string {
   return error instanceof Error ? error.message : String(error);
@@ -40,14 +43,18 @@ export function useLoad<T>(
     let [isWanted, timer] = [true, 0];
     const attempt = async () => {
       if (!isWanted) return;
+      const start = performance.now();
       try {
         setState({ data: await latest.current(controller.signal), key });
       } catch (error) {
         if (controller.signal.aborted) return;
         setState((old) => ({ data: old.key === key ? old.data : undefined, error: messageOf(error), key }));
+        if (error instanceof Refusal) return;
       }
       // A hidden tab gets no frames, and so asks for nothing.
-      if (pauseMillis) timer = window.setTimeout(() => requestAnimationFrame(enqueue), pauseMillis);
+      const rest = REST_FACTOR * (performance.now() - start);
+      if (pauseMillis)
+        timer = window.setTimeout(() => requestAnimationFrame(enqueue), Math.max(pauseMillis, rest));
     };
     const enqueue = () => void (queue.current = queue.current.then(attempt));
     enqueue();

@@ -10,6 +10,9 @@ const CLOCK_TOLERANCE_MILLIS = 3000;
 
 let clockErrorMillis = 0;
 
+/** The same request would be refused again. */
+export class Refusal extends Error {}
+
 /** Live views end at the server's time, since an operator's PC may be minutes off. */
 export function serverNow(): number {
   return Date.now() - clockErrorMillis;
@@ -47,7 +50,8 @@ export async function request(route: string, init: RequestInit = {}): Promise<Re
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event(UNAUTHORIZED));
   const failure = (await response.json().catch(() => ({}))) as { error?: string; message?: string };
-  throw new Error(failure.error ?? failure.message ?? `The server answered with status ${response.status}.`);
+  const message = failure.error ?? failure.message ?? `The server answered with status ${response.status}.`;
+  throw response.status < 500 ? new Refusal(message) : new Error(message);
 }
 
 /** An integer that a number would round becomes a bigint. */

@@ -24,9 +24,14 @@ export interface StoredObject {
   url: string;
 }
 
+interface Histogram {
+  count: Scalar;
+  sum: Scalar;
+}
+
 export interface Sample {
   t: string;
-  v: Scalar | StoredObject | { count: Scalar; sum: Scalar } | null;
+  v: Scalar | StoredObject | Histogram | null;
   q: string;
   /** Given where `v` does not tell, as for a float that is `"NaN"`. */
   type?: string;
@@ -48,6 +53,10 @@ export interface TreeNode extends Partial<Series> {
 
 export function isObject(sample: Sample): sample is ObjectSample {
   return typeof sample.v === "object" && sample.v !== null && "url" in sample.v;
+}
+
+export function isHistogram(sample: Sample): sample is Sample & { v: Histogram } {
+  return typeof sample.v === "object" && sample.v !== null && "count" in sample.v;
 }
 
 export function isBad(sample: Sample): boolean {

@@ -49,7 +49,8 @@ export function trace(entry: Entry, pen: Pick<Line, "name" | "colour">, now: num
     if (!q.startsWith("Good")) extend(flaws, from, to, isBad(sample) ? "Bad" : "Uncertain");
     if (typeof v === "object" && v) marks.push({ millis: from, time: sample.t });
     else if (isBad(sample)) return NaN;
-    else if (typeof v === "boolean" || (typeof v === "string" && !type)) extend(states, from, to, String(v));
+    else if (typeof v === "boolean" || (typeof v === "string" && type !== "float"))
+      extend(states, from, to, String(v));
     else if (v !== null) {
       hasFloats ||= type !== "int" && type !== "uint";
       return Number(v);

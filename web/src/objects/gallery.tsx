@@ -10,8 +10,8 @@ import { trace } from "../chart/trace";
 import { usePlot } from "../chart/use-plot";
 import { scalarText } from "../format";
 import { useLoad, useSize } from "../hooks";
-import { clockText, rfc3339, toNanos } from "../time/instant";
-import { ALL_TIME, refreshMillis, SECOND } from "../time/range";
+import { clockText } from "../time/instant";
+import { refreshMillis, SECOND } from "../time/range";
 import { type Pen, usePens } from "../trend/pens";
 import { Blank, Failure, IconButton, Quality } from "../ui/controls";
 import { Icon } from "../ui/icon";
@@ -26,8 +26,9 @@ const SHOWN_ATTRIBUTES = 6;
 /** No index tells which series have objects, so only a store this small is searched for them. */
 const MAX_SEARCHED_SERIES = 5000;
 
-async function withObjects(path: string[], signal: AbortSignal) {
-  const entries = await history({ path, mode: "last", end: rfc3339(toNanos(ALL_TIME.to)) }, signal);
+/** Those that have an object among their last `limit` samples. */
+async function withObjects(path: string[], limit: number, signal: AbortSignal) {
+  const entries = await history({ path, direction: "backward", limit }, signal);
   return entries.filter(({ samples }) => samples.some(isObject)).map(({ path }) => path);
 }
 
@@ -42,7 +43,7 @@ function narrowed(where: string, name: string, value: Scalar): string {
 function Suggestions({ view, change }: ViewProps): VNode {
   const { data } = useLoad([], async (signal) => {
     const isSmall = (await search({ limit: 0 }, signal)).total <= MAX_SEARCHED_SERIES;
-    return withObjects(isSmall ? ["root.**"] : [], signal);
+    return withObjects(isSmall ? ["root.**"] : [], 1, signal);
   });
   return (
     <Blank title="Choose a series with objects">
@@ -217,7 +218,7 @@ function Tiles({ view, change, pens }: ViewProps & { pens: Pen[] }): VNode {
 
 export function Gallery(props: ViewProps): VNode {
   const { pens, known, error } = usePens(props);
-  const found = useLoad([known], (signal) => withObjects(known, signal));
+  const found = useLoad([known], (signal) => withObjects(known, 100, signal));
   const shown = pens.filter(({ path }) => found.data?.includes(path));
   return (
     <main>
@@ -228,7 +229,7 @@ export function Gallery(props: ViewProps): VNode {
       {shown.length ? (
         <Tiles {...props} pens={shown} />
       ) : (
-        !found.isStale && known.length === pens.length && <Suggestions {...props} />
+        !found.isStale && pens.every((pen) => pen.series ?? pen.isUnknown) && <Suggestions {...props} />
       )}
     </main>
   );

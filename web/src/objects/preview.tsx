@@ -1,7 +1,7 @@
 // Shows an object's bytes. They are a user's, so they appear only as a raster image, as media or as text.
 
 import type { VNode } from "preact";
-import { useEffect } from "preact/hooks";
+import { useEffect, useMemo } from "preact/hooks";
 import { request } from "../api/http";
 import type { StoredObject } from "../api/series";
 import { bytesText } from "../format";
@@ -35,12 +35,12 @@ async function load(object: StoredObject, size: keyof typeof MAX_BYTES, signal: 
     return {};
   // The blob gets the type that was checked, even if the object has been overwritten since.
   const bytes = await (await request(routeOf(object), { signal })).blob();
-  return { kind, url: URL.createObjectURL(bytes.slice(0, bytes.size, type)) };
+  return { kind, blob: bytes.slice(0, bytes.size, type) };
 }
 
 export function Preview({ object, size }: { object: StoredObject; size: keyof typeof MAX_BYTES }): VNode {
   const { data, error, isStale } = useLoad([object.url, object.size], (signal) => load(object, size, signal));
-  const url = data?.url;
+  const url = useMemo(() => data?.blob && URL.createObjectURL(data.blob), [data]);
   useEffect(() => () => URL.revokeObjectURL(url ?? ""), [url]);
   return (
     <div class={`preview ${size}`} aria-busy={isStale}>

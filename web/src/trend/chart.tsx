@@ -62,7 +62,8 @@ export function TrendChart({
   const [hover, setHover] = useState<bigint>();
   const cursor = hover ?? view.at;
   const moment = cursor ?? toNanos(range.to) - 1n;
-  const around = useLoad([paths, moment], (signal) => readAround(data ? paths : [], moment, signal));
+  const read = data ? paths : [];
+  const around = useLoad([read, moment], (signal) => readAround(read, moment, signal));
   const frames = pens.flatMap((pen) => {
     const [{ before, after } = {}, nanos] = [around.data?.sides.get(pen.path), around.data?.nanos ?? 0n];
     const distance = ({ t }: Sample) => Math.abs(millisOf(t) - toMillis(nanos));

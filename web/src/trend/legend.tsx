@@ -2,9 +2,9 @@
 
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import type { Sample } from "../api/series";
+import { isHistogram, type Sample } from "../api/series";
 import { extremes, indexAfter, type Trace } from "../chart/trace";
-import { numberText, valueText } from "../format";
+import { labelsText, numberText, valueText } from "../format";
 import { clockText, nanosOf } from "../time/instant";
 import type { Range } from "../time/range";
 import { IconButton, Quality, Swatch } from "../ui/controls";
@@ -58,7 +58,7 @@ export function Legend({ view, change, pens, traces, range, valueOf }: Props): V
           </tr>
         </thead>
         <tbody>
-          {pens.map(({ path, name, colour, isHidden, series }) => {
+          {pens.map(({ path, name, colour, isHidden, isUnknown, series }) => {
             const [sample, [least, most] = []] = [valueOf(path), limits.get(path)];
             const hidden = isHidden ? without(view.hidden, path) : [...view.hidden, path];
             return (
@@ -80,11 +80,27 @@ export function Legend({ view, change, pens, traces, range, valueOf }: Props): V
                 <td class="value number" title={sample && `${valueText(sample)} ${sample.q}`}>
                   {sample ? (
                     <>
+                      {series && isHistogram(sample) && (
+                        <button
+                          type="button"
+                          class="tag"
+                          onClick={() =>
+                            change({
+                              tab: "query",
+                              language: "promql",
+                              show: "chart",
+                              query: `rate(${labelsText(series.labels)}[5m])`,
+                            })
+                          }
+                        >
+                          Heat map
+                        </button>
+                      )}
                       <Quality name={sample.q} /> <b>{valueText(sample)}</b>{" "}
                       <small>{sample.v !== null && series?.unit}</small>
                     </>
                   ) : (
-                    <small>{series ? "no value" : "not found"}</small>
+                    <small>{isUnknown ? "not found" : "no value"}</small>
                   )}
                 </td>
                 <td class="time">{sample && clockText(nanosOf(sample.t), view.zone)}</td>

@@ -12,8 +12,8 @@ export interface Pen {
   name: string;
   colour: string;
   isHidden: boolean;
-  /** Missing if there is no such series. */
   series: Series | undefined;
+  isUnknown: boolean;
 }
 
 /** A pattern in the URL is replaced with the paths that it matches, and only then is anything read. */
@@ -38,8 +38,15 @@ export function usePens({ view, change }: ViewProps): {
     const pens = paths.map((path, index) => {
       const series = data?.find((series) => series.path === path);
       const name = series ? seriesName(series) : pathText(path);
-      return { path, name, series, colour: penColour(index), isHidden: hidden.includes(path) };
+      return {
+        path,
+        name,
+        series,
+        colour: penColour(index),
+        isHidden: hidden.includes(path),
+        isUnknown: !series && !isStale,
+      };
     });
     return { pens, known: pens.filter((pen) => pen.series).map((pen) => pen.path), error };
-  }, [key, data, error]);
+  }, [key, data, error, isStale]);
 }

@@ -27,7 +27,7 @@ export async function readPage(
     {
       path,
       start,
-      end: before === undefined ? end : rfc3339(before),
+      end: before === undefined || before > nanosOf(end) ? end : rfc3339(before),
       direction: "backward",
       limit,
       where: where || undefined,
@@ -50,7 +50,8 @@ export async function readPage(
 }
 
 export function Pager({ view, change, page }: ViewProps & { page: Page }): VNode {
-  const oldest = page.rows.slice(-1).map(({ nanos }) => nanos);
+  const { at } = view;
+const oldest = page.rows.slice(-1).map(({ nanos }) => nanos);
   return (
     <div class="pager">
       <button
@@ -66,8 +67,8 @@ export function Pager({ view, change, page }: ViewProps & { page: Page }): VNode
         disabled={!page.hasOlder}
         onClick={() => change({ pages: [...new Set([...view.pages, ...oldest])] })}
       >
-        Older
-      </button>
+        Older</button>
+{at !== undefined && (<button type="button" onClick={() => change({ pages: [at + 1n] })}>To the cursor</button>)}
     </div>
   );
 }
