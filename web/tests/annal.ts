@@ -102,8 +102,11 @@ export function legendRow(page: Page, name: string): Locator {
 /** A place in the first plot, by its shares of the plot's width and height. */
 export async function place(page: Page, across: number, down = 0.5): Promise<[number, number]> {
   await expect(page.locator(".chart")).not.toHaveAttribute("aria-busy", "true");
-  const box = await page.locator(".u-over").first().boundingBox();
-  if (!box) throw new Error("nothing is plotted");
+  // A redraw replaces the plot, so it is found and measured in one step.
+  const found = await page.waitForFunction(
+    () => document.querySelector(".u-over")?.getBoundingClientRect().toJSON() as DOMRect,
+  );
+  const box = await found.jsonValue();
   return [box.x + across * box.width, box.y + down * box.height];
 }
 

@@ -26,18 +26,20 @@ function pathsOf(
 ): uPlot.Series.PathBuilder {
   return (plot) => {
     const [stroke, fill] = [new Path2D(), new Path2D()];
-    const place = (x: number, y: number) =>
-      [plot.valToPos(x, "x", true), plot.valToPos(y, axis, true)] as const;
+    const [left, top] = [
+      (time: number) => plot.valToPos(time, "x", true),
+      (value: number) => plot.valToPos(value, axis, true),
+    ];
     const dot = (time: number, value: number) => {
-      const [x, y] = place(time, value);
+      const [x, y] = [left(time), top(value)];
       fill.moveTo(x, y);
       fill.arc(x, y, 2.5 * uPlot.pxRatio, 0, 2 * Math.PI);
     };
     xs.forEach((x, index) => {
-      const [before = NaN, y = NaN, after = NaN] = [ys[index - 1], ys[index], ys[index + 1]];
+      const y = ys[index] ?? NaN;
       if (Number.isNaN(y)) return;
-      if (!Number.isNaN(before)) stroke.lineTo(...place(x, y));
-      else if (!Number.isNaN(after)) stroke.moveTo(...place(x, y));
+      if (!Number.isNaN(ys[index - 1] ?? NaN)) stroke.lineTo(left(x), top(y));
+      else if (!Number.isNaN(ys[index + 1] ?? NaN)) stroke.moveTo(left(x), top(y));
       else dot(x, y);
     });
     const [first, end] = [indexAfter(line.times, scale.range.from), indexAfter(line.times, scale.range.to)];
@@ -205,9 +207,15 @@ export function Plot({ axes, scale, cursor }: { axes: Axis[]; scale: Scale; curs
   const [element, { height }] = useSize<HTMLDivElement>();
   const [tip, setTip] = useState<Nearest & { scale: Scale }>();
   useLayoutEffect(() => {
-    if (!element.current || !height || !axes.length) return undefined;
-    const plot = draw(axes, scale, height, element.current);
-    return () => plot.destroy();
+    const parent = element.current;
+    if (!parent || !height || !axes.length) return undefined;
+    let plot: uPlot | undefined;
+    // Waiting for the frame lets a zoom's request leave first.
+    const frame = requestAnimationFrame(() => (plot = draw(axes, scale, height, parent)));
+    return () => {
+      cancelAnimationFrame(frame);
+      plot?.destroy();
+    };
   }, [axes, scale, height, element]);
 
   // One pixel of a month is most of an hour, so only snapping lets the cursor land on a spike.

@@ -45,7 +45,9 @@ export function trace(entry: Entry, pen: Pick<Line, "name" | "colour">, now: num
   const { states, flaws, marks }: Trace = { states: [], flaws: [], marks: [] };
   let hasFloats = false;
   const values = samples.map((sample, index) => {
-    const [{ v, q, type }, from, to] = [sample, times[index] ?? NaN, times[index + 1] ?? until];
+    const { v, q, type } = sample;
+    const from = times[index] ?? NaN;
+    const to = times[index + 1] ?? until;
     if (!q.startsWith("Good")) extend(flaws, from, to, isBad(sample) ? "Bad" : "Uncertain");
     if (typeof v === "object" && v) marks.push({ millis: from, time: sample.t });
     else if (isBad(sample)) return NaN;
@@ -81,36 +83,35 @@ export function corners(
 ): [number[], number[]] {
   const [xs, ys]: [number[], number[]] = [[], []];
   const add = (x: number, y: number) => {
-    if (xs.at(-1) === x && Object.is(ys.at(-1), y)) return;
+    if (xs[xs.length - 1] === x && ys[ys.length - 1] === y) return;
     xs.push(x);
     ys.push(y);
   };
-  times.forEach((time, index) => {
-    const [value = NaN, next = NaN] = [values[index], values[index + 1]];
+  for (let index = Math.max(indexAfter(times, range.from) - 1, 0); index < times.length; index++) {
+    const time = times[index] ?? NaN;
+    const value = values[index] ?? NaN;
+    const next = values[index + 1] ?? NaN;
     // A stored value is in force until the next sample, even if that one is Bad.
     const end = Number.isFinite(next) || samples ? (times[index + 1] ?? until ?? time) : time;
-    if (end < range.from || time > range.to) return;
-    const [from, to] = [Math.max(time, range.from), Math.min(end, range.to)];
-    const at = (x: number) =>
-      isStepped || !Number.isFinite(next) || x === time
-        ? value
-        : x === end
-          ? next
-          : value + ((next - value) * (x - time)) / (end - time);
+    if (time > range.to) break;
     if (!Number.isFinite(value)) {
-      add(from, NaN);
-    } else {
-      add(from, at(from));
-      add(to, at(to));
+      add(time, NaN);
+    } else if (end >= range.from) {
+      const last = isStepped || !Number.isFinite(next) || end === time ? value : next;
+      const slope = (last - value) / (end - time);
+      add(Math.max(time, range.from), time < range.from ? value + slope * (range.from - time) : value);
+      add(Math.min(end, range.to), end > range.to ? value + slope * (range.to - time) : last);
     }
-  });
+  }
   return [xs, ys];
 }
 
 export function extremes(values: Iterable<number>): [number, number] | undefined {
   let [least, most] = [Infinity, -Infinity];
   for (const value of values) {
-    if (Number.isFinite(value)) [least, most] = [Math.min(least, value), Math.max(most, value)];
+    if (!Number.isFinite(value)) continue;
+    least = Math.min(least, value);
+    most = Math.max(most, value);
   }
   return least <= most ? [least, most] : undefined;
 }

@@ -4,12 +4,20 @@ import { type Entry, history } from "../api/series";
 import { type Loaded, useLoad } from "../hooks";
 import { type Period, type Range, rangeOf, refreshMillis, startAndEnd } from "../time/range";
 
+/**
+ * A read takes time for each column of each series. A few lines get a column for each pixel, and many share these.
+ * Each column keeps its extremes at their own times, so a wider one loses no peak.
+ */
+const COLUMNS_IN_ALL = 4000;
+const MIN_COLUMNS = 300;
+
 /** The range changes at once, so that the samples at hand are redrawn while finer ones are on their way. */
 type Plotted = Loaded<{ now: number; entries: Entry[] }> & { range: Range };
 
-/** Each column has its extremes, so two pixels a column lose nothing that the eye would see. */
 export function usePlot(path: string[], period: Period, width: number, where?: string): Plotted {
-  const pixels = Math.ceil(width / 100) * 50;
+  const allowed = Math.max(Math.ceil(COLUMNS_IN_ALL / path.length), MIN_COLUMNS);
+  // In steps, so that not every pixel of a resize reads again.
+  const pixels = Math.min(Math.ceil(width / 100) * 100, allowed);
   const { data, ...state } = useLoad(
     [path, period, pixels, where],
     async (signal) => {

@@ -10,6 +10,7 @@ export const LOCAL_ZONE = Temporal.Now.timeZoneId();
 
 /** Of a time as the server prints it. */
 export function millisOf(time: string): number {
+  if (time.length === WHOLE_SECONDS + 1) return Date.parse(time);
   const fraction = Number(`0${time.slice(WHOLE_SECONDS, -1)}`);
   return Date.parse(`${time.slice(0, WHOLE_SECONDS)}Z`) + fraction * 1000;
 }

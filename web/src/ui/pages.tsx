@@ -51,7 +51,7 @@ export async function readPage(
 
 export function Pager({ view, change, page }: ViewProps & { page: Page }): VNode {
   const { at } = view;
-const oldest = page.rows.slice(-1).map(({ nanos }) => nanos);
+  const oldest = page.rows.slice(-1).map(({ nanos }) => nanos);
   return (
     <div class="pager">
       <button
@@ -67,8 +67,13 @@ const oldest = page.rows.slice(-1).map(({ nanos }) => nanos);
         disabled={!page.hasOlder}
         onClick={() => change({ pages: [...new Set([...view.pages, ...oldest])] })}
       >
-        Older</button>
-{at !== undefined && (<button type="button" onClick={() => change({ pages: [at + 1n] })}>To the cursor</button>)}
+        Older
+      </button>
+      {at !== undefined && (
+        <button type="button" onClick={() => change({ pages: [at + 1n] })}>
+          To the cursor
+        </button>
+      )}
     </div>
   );
 }
