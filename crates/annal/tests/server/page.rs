@@ -43,3 +43,15 @@ fn figures_have_recent_writes_percentiles_and_the_last_failure() {
     assert_eq!(reply["failures"][0]["reason"], "partly_refused");
     assert!(reply["failures"][0]["last_message"].as_str().unwrap().contains("late"), "{reply}");
 }
+
+#[test]
+fn a_search_that_threads_share_counts_all_and_ranks_across_them() {
+    let annal = start(&[]);
+    let lines = (0..25_000).map(|index| format!("load,host=h{index} v=1\n"));
+    let lines: String = lines.chain(["load,host=h v=1".into()]).collect();
+    annal.post("/write", &[], lines.as_bytes()).expect_success();
+    let found = annal.get("/api/v1/search?q=h&limit=2").json();
+    assert_eq!(found["total"], 25_001);
+    let hosts = found["series"].as_array().unwrap().iter().map(|series| &series["labels"]["host"]);
+    assert_eq!(Vec::from_iter(hosts), ["h", "h0"]);
+}
