@@ -7,7 +7,8 @@ const FLOWS = ["a", "b"].map((pump, index) => ({
 }));
 
 async function run(page: Page, query: string) {
-  await page.getByLabel("Query").fill(query);
+  await page.getByLabel("Query").press("ControlOrMeta+a");
+  await page.keyboard.insertText(query);
   await page.getByRole("button", { name: "Run" }).click();
 }
 
@@ -71,7 +72,7 @@ test("tree SQL completes paths, keeps integers whole, and changes nothing", asyn
   await run(page, "select '炉😀' frm root.plant");
   await expect(page.locator(".cm-lintRange-error")).toHaveText("frm");
 
-  await page.getByLabel("Query").clear();
+  await page.getByLabel("Query").press("ControlOrMeta+a");
   await page.getByLabel("Query").pressSequentially("select * from root.p");
   await page.getByRole("option", { name: "plant" }).click();
   await page.keyboard.press("Enter");

@@ -1,5 +1,7 @@
 import { expect } from "@playwright/test";
 import { execSync } from "node:child_process";
+import { readdirSync, truncateSync } from "node:fs";
+import { join } from "node:path";
 import { legendRow, RANGE, samples, test } from "./annal";
 
 test("an empty store's lines work as they are copied", async ({ page, start, context }) => {
@@ -52,7 +54,7 @@ test("a token opens what it may read, and appears in no URL", async ({ page, sta
   expect(urls.filter((url) => url.includes("secret"))).toEqual([]);
 });
 
-test("the status shows writes, sizes, cardinality and refusals", async ({ page, start }) => {
+test("the status shows writes, sizes, cardinality, refusals and damage", async ({ page, start }) => {
   const annal = await start("serve");
   await annal.write(
     ["a", "b", "c"].map((pump) => ({
@@ -70,6 +72,18 @@ test("the status shows writes, sizes, cardinality and refusals", async ({ page, 
   await expect(region("most series")).toContainText("flow 3");
   await expect(region("Refusals")).toContainText(/1 samples?: .*line 2/s);
   await expect(region("Latency")).toContainText(/\/api\/v1\/points1[\d.]+ [µm]?s/);
+  await expect(region("Damage")).toContainText("No damage");
+
+  const [segment = ""] = readdirSync(annal.data, { recursive: true, encoding: "utf8" }).filter((name) =>
+    name.endsWith(".seg"),
+  );
+  truncateSync(join(annal.data, segment), 100);
+  await expect(async () => {
+    await annal.send("/api/v1/admin/scrub", "");
+    await page.reload();
+    await expect(region("Damage")).toContainText(segment, { timeout: 3000 });
+  }).toPass();
+  await expect(page.getByRole("alert")).toContainText("1 damaged file");
 });
 
 test("the theme follows the system until it is switched", async ({ page, start }) => {

@@ -182,7 +182,8 @@ export function Damage({ scrub, zone }: { scrub: Scrub; zone: string }): VNode {
       </ul>
       {damage.some(({ mended }) => !mended) && (
         <p class="notice bad">
-          Restore these files from a backup, or run <code>annal check --repair</code>.
+          Stop the server and run <code>annal check --repair</code>, with <code>--backup</code> if you have
+          one.
         </p>
       )}
     </Panel>

@@ -20,7 +20,11 @@ function Tiles({ data }: { data: Figures }): VNode {
   const minute = data.recent_writes.each_second.slice(-60);
   const rate = minute.reduce((a, b) => a + b, 0) / Math.max(minute.length, 1);
   const [stored, failures] = [of("segment_samples"), of("background_failures_total")];
-  const [evicted, doubt] = [of("evicted_samples_total"), of("clock_doubt_seconds")];
+  const [damaged, evicted, doubt] = [
+    of("damaged_files"),
+    of("evicted_samples_total"),
+    of("clock_doubt_seconds"),
+  ];
   const tiles = [
     ["Written a second", rate < 100 ? numberText(rate, 3) : countText(rate), "over the last minute"],
     ["Series", countText(of("series")), `${countText(of("active_series"))} active`],
@@ -47,7 +51,11 @@ function Tiles({ data }: { data: Figures }): VNode {
   ];
   return (
     <>
-      <Failure error={of("damage_found_total") ? "Damage has been found. It is listed below." : undefined} />
+      <Failure
+        error={
+          damaged ? `A repair is needed for ${counted(damaged, "damaged file")}, listed below.` : undefined
+        }
+      />
       <Failure
         error={
           failures
