@@ -1,7 +1,10 @@
 //! Finds series by words in their names and descriptions.
 
 use std::cmp::Reverse;
-use std::collections::BinaryHeap;
+use std::collections::{BTreeSet, BinaryHeap};
+use std::num::NonZero;
+use std::panic::resume_unwind;
+use std::thread;
 
 use annal_model::{Labels, TreePath};
 
@@ -12,6 +15,10 @@ use crate::store::Store;
 use crate::tree::{Point, Scope};
 
 const MAX_WORDS: usize = 32;
+const MIN_SERIES_A_THREAD: usize = 10_000;
+
+/// The least is the best.
+type Rank = (Reverse<usize>, SeriesId);
 
 /// What [`Store::search`] found.
 #[derive(Debug)]
@@ -29,10 +36,37 @@ impl Store {
         if words.len() > MAX_WORDS {
             return Err(Error::Invalid(format!("a search has at most {MAX_WORDS} words")));
         }
-        let (ids, view) = (self.ids_in(scope)?, self.shared.catalog.view());
+        let ids = self.ids_in(scope)?;
+        let cores = thread::available_parallelism().map_or(1, NonZero::get);
+        let share = (ids.len() as usize).div_ceil(cores).max(MIN_SERIES_A_THREAD);
+        let rank = |first| self.rank(ids.iter().skip(first).take(share), &words, limit);
+        let shares = thread::scope(|threads| {
+            let firsts = (share..ids.len() as usize).step_by(share);
+            let others: Vec<_> = firsts.map(|first| threads.spawn(move || rank(first))).collect();
+            let others =
+                others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
+            std::iter::once(rank(0)).chain(others).collect::<Result<Vec<_>>>()
+        })?;
+        let total = shares.iter().map(|(_, total)| total).sum();
+        let ranked = BTreeSet::from_iter(shares.into_iter().flat_map(|(best, _)| best));
+        let ranks: foldhash::HashMap<_, _> =
+            ranked.into_iter().take(limit).map(|(rank, id)| (id, rank)).collect();
+        let mut best = self.points_by_id(&Vec::from_iter(ranks.keys().copied()))?;
+        best.sort_by(|a, b| (ranks[&a.id], &a.path).cmp(&(ranks[&b.id], &b.path)));
+        Ok(Matches { best, total })
+    }
+
+    /// The best of these series, and how many of them match.
+    fn rank(
+        &self,
+        ids: impl Iterator<Item = u64>,
+        words: &[String],
+        limit: usize,
+    ) -> Result<(BinaryHeap<Rank>, u64)> {
+        let view = self.shared.catalog.view();
         let (mut reader, mut entries) = (view.label_reader(Access::Cached), view.entry_reader());
         let (mut best, mut total, mut known) = (BinaryHeap::new(), 0, String::new());
-        for id in ids.iter().map(SeriesId) {
+        for id in ids.map(SeriesId) {
             known.clear();
             reader.read(id, |labels| {
                 Labels::decode(labels).for_each(|label| add_folded(label.1, &mut known))
@@ -52,10 +86,7 @@ impl Store {
             }
             total += 1;
         }
-        let ranks: foldhash::HashMap<_, _> = best.into_iter().map(|(rank, id)| (id, rank)).collect();
-        let mut best = self.points_by_id(&Vec::from_iter(ranks.keys().copied()))?;
-        best.sort_by(|a, b| (ranks[&a.id], &a.path).cmp(&(ranks[&b.id], &b.path)));
-        Ok(Matches { best, total })
+        Ok((best, total))
     }
 }
 
