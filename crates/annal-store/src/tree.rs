@@ -211,6 +211,7 @@ impl Store {
             if writer.view.find(&labels, identity)?.is_some_and(|holder| !ids.contains(holder.0)) {
                 return Err(Error::Taken(path));
             }
+            self.shared.check_rename(id, &path, &labels)?;
             bytes += labels.encoded().len();
             renames.push((id, labels));
         }

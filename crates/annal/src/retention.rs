@@ -33,11 +33,12 @@ pub fn record_at_start(server: &Server) {
 fn news(store: &Store) -> Option<String> {
     let now = settings::describe(&store.retention());
     let recorded = store.properties(RECORDED).ok()?.pop();
-    if now == recorded.map_or_else(|| settings::describe(&Retention::default()), |(_, text)| text) {
+    let before = recorded.map_or_else(|| settings::describe(&Retention::default()), |(_, text)| text);
+    if now == before {
         return None;
     }
     if let Err(error) = store.set_property(RECORDED, Some(&now)) {
         warn!("cannot note the retention, so the audit log may repeat it: {error}");
     }
-    Some(now)
+    Some(format!("{now} (before, {before})"))
 }

@@ -61,6 +61,13 @@ impl CatalogView {
         self.growing().read().meta.series.end - SeriesId::FIRST.0
     }
 
+    /// The ids that have been given out.
+    pub fn every_id(&self) -> IdSet {
+        let mut all = IdSet::new();
+        all.insert_range(SeriesId::FIRST.0..=self.series_count());
+        all
+    }
+
     /// How many series there are, which leaves out those that were dropped.
     pub fn live_series_count(&self) -> Result<u64> {
         let mut count = 0;

@@ -62,7 +62,7 @@ impl Shared {
     pub fn compact_once(&self, diligence: Diligence) -> Result<bool> {
         let _compacting = self.maintenance.compactor.lock();
         self.check_open()?;
-        let (loan, is_full) = (self.borrow_room(), self.files.room.is_full());
+        let (loan, is_full) = (self.borrow_room(), self.is_short_of_room());
         let manifest = self.manifest();
         let (merged_bytes, limit_bytes) =
             (self.options.tuning.merged_segment_bytes, self.retention.policy().file_limit_bytes());

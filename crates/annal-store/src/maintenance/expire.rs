@@ -15,17 +15,17 @@ use super::plan::{Plan, TINY_BYTES};
 use crate::error::{Error, Result};
 use crate::ids::{FileId, IdSet, Track};
 use crate::read::{Sources, TimelineReader};
-use crate::retention::{Expiry, Floors, Grouped, Keep, Policy, SPARED_GROUP};
+use crate::retention::{Expiry, Floors, GRACE, Grouped, Keep, Policy, SPARED_GROUP};
 use crate::segment::{Direction, Segment, Segments};
 use crate::shared::Shared;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Urgency {
-    /// A segment is rewritten once its start is overdue by a quarter of the retention.
+    /// A segment is rewritten once its start is overdue by a quarter of the retention, and not in the [`GRACE`].
     Routine,
     /// Everything that has expired goes.
     Thorough,
-    /// What lies before this time goes too, where it is a fair part of a segment.
+    /// Room is short, so a rewrite is worth much less. What lies before this time goes too.
     Room(Timestamp),
 }
 
@@ -33,6 +33,7 @@ pub(crate) enum Urgency {
 #[derive(Default)]
 pub(crate) struct Expirer {
     policy: Arc<Policy>,
+    has_warned: bool,
     /// For each group that a segment has tracks of: the cutoff before which only spared values are left.
     cleared: foldhash::HashMap<FileId, Vec<(Keep, Timestamp)>>,
 }
@@ -62,16 +63,37 @@ impl Expirer {
         if span.first >= expiry.latest_cutoff {
             return Ok(false);
         }
+        if urgency == Urgency::Routine && self.is_in_grace(segment, expiry)? {
+            return Ok(false);
+        }
         Ok(self.cleared(segment, expiry)?.iter().any(|&(keep, cleared)| {
+            let (cutoff, length_nanos) =
+                (expiry.cutoff(keep), keep.length().map_or(0, |length| length.as_nanos()));
             let slack_nanos = match urgency {
-                Urgency::Routine => keep.length().map_or(0, |length| length.as_nanos() / 4),
-                Urgency::Thorough => 0,
-                Urgency::Room(_) => u128::from(span.length_nanos() / 16),
+                Urgency::Routine => length_nanos / 4,
+                Urgency::Room(horizon) if horizon < cutoff => length_nanos / 256,
+                // Neighbouring segments overlap a little, which is not worth rewriting a large one for.
+                Urgency::Room(_) if segment.bytes > TINY_BYTES && segment.holdings.packs.is_empty() => {
+                    u128::from(span.length_nanos() / 32)
+                }
+                Urgency::Room(_) | Urgency::Thorough => 0,
             };
-            let cutoff = expiry.cutoff(keep);
             let has_just_ended = cleared <= span.last && span.last < cutoff;
             has_just_ended || (cutoff > cleared && u128::from(cutoff.0.abs_diff(cleared.0)) > slack_nanos)
         }))
+    }
+
+    fn is_in_grace(&mut self, segment: &Segment, expiry: &Expiry) -> Result<bool> {
+        let first = segment.meta.span.first;
+        let is_in_grace =
+            self.cleared(segment, expiry)?.iter().any(|&(keep, _)| expiry.is_in_grace(keep, first));
+        if is_in_grace && !std::mem::replace(&mut self.has_warned, true) {
+            tracing::warn!(
+                "retention hides data as old as {first}, and removes it {} minutes after its change; until then, a longer one brings it back",
+                GRACE.as_secs() / 60
+            );
+        }
+        Ok(is_in_grace)
     }
 
     fn note_cleared(&mut self, segment: &Segment, expiry: &Expiry) -> Result<()> {
@@ -96,7 +118,10 @@ impl Expirer {
                     || (self.is_due(other, expiry, Urgency::Thorough)?
                         && !other.header()?.tracks.is_disjoint(&due.header()?.tracks)))
             {
-                if other.file.is_damaged() || other.bytes > affordable_bytes {
+                if other.file.is_damaged()
+                    || other.bytes > affordable_bytes
+                    || (urgency == Urgency::Routine && self.is_in_grace(other, expiry)?)
+                {
                     return Ok(None);
                 }
                 due = other;
@@ -191,7 +216,7 @@ impl Shared {
         };
         outputs.iter().try_for_each(|output| expirer.note_cleared(output, expiry))?;
         let removed = before(&inputs) - before(&Vec::from_iter(&outputs));
-        let meter = if let Urgency::Room(_) = urgency {
+        let meter = if matches!(urgency, Urgency::Room(horizon) if horizon > Timestamp::MIN) {
             &self.meters.samples_evicted
         } else {
             &self.meters.samples_expired

@@ -17,6 +17,7 @@ use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
+use annal_model::Timestamp;
 use parking_lot::{Condvar, Mutex};
 
 pub use self::erase::Erased;
@@ -165,7 +166,12 @@ impl Shared {
     /// Carries out retention and the quota.
     pub fn retain(&self) -> Result<()> {
         // Neither may hold up the other, since either may be what frees a full disk.
-        let (expired, made_room) = (self.expire(Urgency::Routine), self.make_room());
+        let urgency = if self.is_short_of_room() { Urgency::Room(Timestamp::MIN) } else { Urgency::Routine };
+        if urgency != Urgency::Routine {
+            // An open pack keeps its dead objects.
+            self.pool.close_idle(MIN_FILE_AGE);
+        }
+        let (expired, made_room) = (self.expire(urgency), self.make_room());
         if self.note_clock(false) {
             self.commit(None)?;
         }

@@ -74,7 +74,7 @@ impl Shared {
                 usage.iter().filter(|it| !it.pack.file.is_damaged() && loan.fits_pack(it.live_bytes));
             let is_thorough = diligence.is_thorough();
             // On a full disk, only the packs with dead objects are worth the room.
-            let is_full = self.files.room.is_full();
+            let is_full = self.is_short_of_room();
             let usable = usable.filter(|it| !is_full || it.dead_bytes > 0);
             let usable = usable.filter(|it| is_thorough || is_full || !self.is_about_to_expire(&it.pack));
             inputs = plan(usable, is_thorough || is_full, self.pool.small_pack_bytes());

@@ -36,6 +36,12 @@ impl Shared {
         self.maintenance.base_bytes.load(Relaxed).wrapping_add(self.maintenance.added_bytes.load(Relaxed))
     }
 
+    /// Whether the disk is full, or writes are refused at the quota or soon will be.
+    pub fn is_short_of_room(&self) -> bool {
+        let is_near = |quota: Quota| !quota.drops_oldest && self.used_bytes() > quota.bytes / 100 * DROP_FROM;
+        self.files.room.is_full() || self.retention.policy().given.quota.is_some_and(is_near)
+    }
+
     /// Lets a write of `bytes` in, or refuses it.
     pub fn charge_quota(&self, bytes: u64) -> Result<()> {
         let Some(quota) = self.retention.policy().given.quota else { return Ok(()) };
@@ -75,7 +81,11 @@ impl Shared {
             |hundredths| (self.measure_usage() + wanted_bytes).saturating_sub(quota_bytes / 100 * hundredths);
         // A sample in the log takes many times the room that it does in a segment.
         let log_limit_bytes = quota_bytes / if excess(DROP_FROM) > 0 { 64 } else { 16 };
-        if self.log_bytes() > log_limit_bytes {
+        let has_deletes = || self.view().heads.iter().any(|head| !head.read().tombstones.is_empty());
+        if self.is_short_of_room() && has_deletes() {
+            self.pool.close_all();
+            self.flush()?;
+        } else if self.log_bytes() > log_limit_bytes {
             self.flush()?;
         }
         if excess(DROP_FROM) == 0 || !drops_oldest {
@@ -89,14 +99,17 @@ impl Shared {
                 self.maintenance.room.notify();
                 continue;
             }
-            let segments: Vec<_> =
-                self.view().segments.iter().map(|it| (it.meta.span, it.weight_bytes())).collect();
-            let Some(next) = next_horizon(&segments, horizon, excess_bytes, quota_bytes / 16) else { break };
+            let (packs, view) = self.pack_usage();
+            let files = view.segments.iter().map(|segment| (segment.meta.span, segment.bytes));
+            let files: Vec<_> =
+                files.chain(packs.iter().map(|it| (it.pack.fill().span, it.live_bytes))).collect();
+            drop((packs, view));
+            let Some(next) = next_horizon(&files, horizon, excess_bytes, quota_bytes / 32) else { break };
             horizon = next;
             self.expire(Urgency::Room(horizon))?;
         }
         if horizon > Timestamp::MIN {
-            tracing::info!("the quota has dropped what lay before {horizon}");
+            tracing::warn!("the quota has dropped what lay before {horizon}");
         }
         Ok(())
     }
@@ -107,7 +120,7 @@ impl Shared {
         let (mut usage, view) = self.pack_usage();
         usage.retain(|it| it.is_settled && (it.live_bytes == 0 || !it.pack.file.is_damaged()));
         let mut inputs: Vec<_> = usage.iter().filter(|it| it.live_bytes == 0).collect();
-        let spare_bytes = self.retention.policy().file_limit_bytes();
+        let spare_bytes = self.retention.policy().file_limit_bytes() / 2;
         if inputs.is_empty()
             && usage.iter().map(|it| it.dead_bytes).sum::<u64>() >= excess_bytes.max(spare_bytes)
         {
@@ -124,9 +137,9 @@ impl Segment {
     }
 }
 
-/// A time such that about `wanted_bytes` lie between `after` and it. To end with a segment, it takes `spare_bytes` more.
+/// A time such that about `wanted_bytes` lie between `after` and it. To end with a file, it takes `spare_bytes` more.
 fn next_horizon(
-    segments: &[(TimeRange, u64)],
+    files: &[(TimeRange, u64)],
     after: Timestamp,
     wanted_bytes: u64,
     spare_bytes: u64,
@@ -137,9 +150,9 @@ fn next_horizon(
             let length = |span: TimeRange| span.length_nanos() as f64 + 1.0;
             if part.is_empty() { 0.0 } else { bytes as f64 * length(part) / length(span) }
         };
-        segments.iter().map(share).sum::<f64>() as u64
+        files.iter().map(share).sum::<f64>() as u64
     };
-    let ends = || segments.iter().filter(|(span, _)| !span.is_empty()).map(|(span, _)| span.last);
+    let ends = || files.iter().filter(|(span, _)| !span.is_empty()).map(|(span, _)| span.last);
     let (mut low, mut high) = (after, ends().max().filter(|&end| end >= after)?);
     while low < high {
         let middle = Timestamp(low.0.saturating_add_unsigned(high.0.abs_diff(low.0) / 2));

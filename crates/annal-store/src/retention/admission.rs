@@ -27,7 +27,7 @@ pub struct Expired {
 
 impl Display for Expired {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "refused {} for expired; the rest is stored. {}", self.rows, self.example)
+        write!(f, "refused {} for expired; any others are stored. {}", self.rows, self.example)
     }
 }
 

@@ -1,11 +1,13 @@
 //! Says where each series starts, once what has expired is left out.
 
 use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 use annal_model::{TimeRange, Timestamp};
 
 use super::clock::Reading;
 use super::groups::Groups;
+use super::rules::nanos;
 use super::{Keep, Policy};
 use crate::catalog::CatalogView;
 use crate::error::Result;
@@ -13,6 +15,9 @@ use crate::ids::{IdSet, SeriesId, Track};
 use crate::object::as_object;
 use crate::read::{Sources, TimelineReader};
 use crate::segment::Direction;
+
+/// How long a mistake in the rules can be undone.
+pub(crate) const GRACE: Duration = Duration::from_secs(3600);
 
 /// What has expired at one moment. It asks the catalog only once a read reaches back that far.
 pub(crate) struct Expiry {
@@ -50,16 +55,18 @@ impl Expiry {
 
     /// The series whose value in force is spared.
     pub fn holding(&self) -> Result<&IdSet> {
-        let holding = self.holding.get_or_init(|| {
-            let mut all = IdSet::new();
-            all.insert_range(SeriesId::FIRST.0..=self.catalog.series_count());
-            self.catalog.holding(&all)
-        });
+        let holding = self.holding.get_or_init(|| self.catalog.holding(&self.catalog.every_id()));
         holding.as_ref().map_err(Clone::clone)
     }
 
     pub fn cutoff(&self, keep: Keep) -> Timestamp {
         keep.length().map_or(self.horizon, |length| self.reading.cutoff(length).max(self.horizon))
+    }
+
+    /// Whether something from `time` on had expired as soon as the rules changed, and that was a short while ago.
+    pub fn is_in_grace(&self, keep: Keep, time: Timestamp) -> bool {
+        let Some((changed, length)) = self.policy.changed.zip(keep.length()) else { return false };
+        self.reading.cutoff(GRACE) < changed && time.0 < changed.0.saturating_sub(nanos(length))
     }
 
     /// The part of `range` in which none of the series' samples has expired.

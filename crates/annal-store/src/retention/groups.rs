@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use annal_model::{Labels, Node, PathPattern, Step, TreePath};
+use annal_model::{Labels, Node, PathPattern, Step, Timestamp, TreePath};
 use parking_lot::Mutex;
 
 use super::{Keep, Retention, Rule, Target};
@@ -24,6 +24,8 @@ pub(crate) struct Policy {
     pub(super) rules: Vec<Rule>,
     /// Of the rules and the default, ascending. With none, nothing expires.
     pub lengths: Vec<Duration>,
+    /// When the rules last changed.
+    pub changed: Option<Timestamp>,
     storage_groups: u32,
     groups: Mutex<Option<Arc<Groups>>>,
 }
@@ -44,11 +46,11 @@ impl Policy {
         let mut lengths: Vec<_> = keeps.filter_map(Keep::length).collect();
         lengths.sort();
         lengths.dedup();
-        Self { given, rules, lengths, storage_groups, groups: Mutex::default() }
+        Self { given, rules, lengths, changed: None, storage_groups, groups: Mutex::default() }
     }
 
     pub(super) fn with(&self, given: Retention, stored: Vec<Rule>) -> Self {
-        Self::new(given, stored, self.storage_groups)
+        Self { changed: self.changed, ..Self::new(given, stored, self.storage_groups) }
     }
 
     pub(super) fn stored(&self) -> &[Rule] {
@@ -95,6 +97,13 @@ impl Policy {
         });
         let sets: Vec<_> = matches.map(|matches| IdSet::from_iter(matches.then_some(0))).collect();
         self.decide(&sets).first().map_or(self.given.default, |&(keep, _)| keep)
+    }
+
+    /// How many series `target` matches.
+    pub(super) fn count(&self, target: &Target, catalog: &CatalogView) -> Result<u64> {
+        let alone =
+            self.with(Retention::default(), vec![Rule { target: target.clone(), keep: Keep::Forever }]);
+        Ok(alone.matches(catalog, &catalog.roster(&catalog.every_id())?.defined)?[0].len())
     }
 
     /// For each rule, those of `series` that it matches.

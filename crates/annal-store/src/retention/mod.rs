@@ -3,8 +3,6 @@
 //! Invariants:
 //! - What has expired is hidden by every read, whether or not [maintenance](crate::maintenance) has removed it yet.
 //! - The rules alone decide what has expired. A file's retention group only keeps like with like.
-//!
-//! Stored rules and the clock's last reading are properties in the catalog, under [`RULES`] and [`CLOCK`].
 
 mod admission;
 mod clock;
@@ -12,33 +10,33 @@ mod expiry;
 mod groups;
 mod preview;
 mod rules;
+mod stored;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use annal_model::TreePath;
+use annal_model::{Labels, TimeRange, Timestamp, TreePath};
 use parking_lot::{Mutex, RwLock};
 
 pub use self::admission::{Admission, Expired};
+use self::clock::GuardedClock;
 pub(crate) use self::clock::Reading;
 pub use self::clock::{Clock, SystemClock};
-use self::clock::{GuardedClock, Mark};
-pub(crate) use self::expiry::{Expiry, Floors};
+pub(crate) use self::expiry::{Expiry, Floors, GRACE};
 pub(crate) use self::groups::Policy;
 pub use self::preview::{Loss, Preview};
 pub use self::rules::{Keep, Rule, Target};
 pub(crate) use self::rules::{SPARED_GROUP, file_span_nanos};
-use crate::catalog::CatalogView;
+use self::stored::Stored;
+
 use crate::error::{Error, Remedy, Result};
-use crate::ids::IdSet;
+use crate::ids::{IdSet, SeriesId};
+use crate::object::as_object;
 use crate::options::Options;
+use crate::segment::Direction;
 use crate::shared::Shared;
 use crate::store::Store;
 
-/// Followed by a [`Target`]'s stored form. The value is a count of nanoseconds, or `forever`.
-const RULES: &str = "retention/rule/";
-/// The value is a [`Mark`].
-const CLOCK: &str = "retention/clock";
 /// Each new series is tested against each rule.
 const MAX_RULES: usize = 1000;
 /// Each length has files of its own.
@@ -93,32 +91,24 @@ impl Keeper {
     }
 }
 
-fn stored_rules(catalog: &CatalogView) -> Result<Vec<Rule>> {
-    let decode = |(name, value): (String, String)| {
-        Rule::decode(&name[RULES.len()..], &value)
-            .ok_or_else(|| Error::Invalid(format!("the stored retention rule {name:?} is unreadable")))
-    };
-    catalog.properties(RULES)?.into_iter().map(decode).collect()
-}
-
-fn checked(policy: Policy) -> Result<Arc<Policy>> {
+fn checked(policy: Policy) -> Result<Policy> {
     if policy.rules.len() > MAX_RULES {
         Err(Error::Invalid(format!("there can be at most {MAX_RULES} retention rules")))
     } else if policy.lengths.len() > MAX_LENGTHS {
         Err(Error::Invalid(format!("retention rules can have at most {MAX_LENGTHS} different lengths")))
     } else if policy.lengths.first().is_some_and(Duration::is_zero) {
-        Err(Error::Invalid("a retention of 0 would keep nothing; for no limit, say forever".to_owned()))
+        Err(Error::Invalid(
+            "a retention of 0 would keep nothing; for no limit, say forever, or in SQL, INF".to_owned(),
+        ))
     } else {
-        Ok(Arc::new(policy))
+        Ok(policy)
     }
 }
 
 impl Shared {
     /// Takes up the stored rules and the clock. Until then nothing expires.
     pub fn start_retention(&self) -> Result<()> {
-        let catalog = self.catalog.view();
-        let read = || Result::<_>::Ok((stored_rules(&catalog)?, catalog.properties(CLOCK)?));
-        let (stored, mark) = match read() {
+        let stored = match Stored::read(&self.catalog.view()) {
             // A lost rule may have kept something for longer.
             Err(error) if error.remedy() == Remedy::Repair => {
                 tracing::error!("nothing expires, since the retention rules cannot be read: {error}");
@@ -126,14 +116,26 @@ impl Shared {
             }
             read => read?,
         };
-        self.retention.clock.resume(mark.first().and_then(|(_, text)| Mark::decode(text)));
-        self.adopt(checked(self.retention.policy().with(self.options.retention.clone(), stored))?);
+        self.retention.clock.resume(stored.mark);
+        self.configure(self.options.retention.clone(), stored)
+    }
+
+    fn configure(&self, given: Retention, stored: Stored) -> Result<()> {
+        let is_change = (given.default, &given.rules) != (stored.given.default, &stored.given.rules);
+        let mut policy = checked(self.retention.policy().with(given, stored.rules))?;
+        policy.changed = stored.changed;
+        self.adopt(policy, is_change);
         Ok(())
     }
 
-    fn adopt(&self, policy: Arc<Policy>) {
+    fn adopt(&self, mut policy: Policy, is_change: bool) {
+        if is_change {
+            let now = self.retention.clock.read(None).cutoff(Duration::ZERO);
+            self.catalog.store_change(&policy.given, now);
+            policy.changed = Some(now);
+        }
         self.pool.limit_pack_bytes(policy.file_limit_bytes());
-        *self.retention.policy.write() = policy;
+        *self.retention.policy.write() = Arc::new(policy);
         self.measure_usage();
         self.note_clock(false);
         self.maintenance.work.notify();
@@ -143,23 +145,55 @@ impl Shared {
     /// It becomes durable with the next commit.
     pub fn note_clock(&self, is_closing: bool) -> bool {
         let due = self.retention.clock.due_mark(self.retention.policy().lengths.last().copied(), is_closing);
-        due.inspect(|mark| self.catalog.writer().set_property(CLOCK, mark.map(Mark::encode).as_deref()))
-            .is_some()
+        due.map(|mark| self.catalog.store_mark(mark)).is_some()
     }
 
-    /// The policy with one stored rule set or, without `keep`, taken away.
-    fn policy_with(&self, target: &Target, keep: Option<Keep>) -> Result<Arc<Policy>> {
-        let (policy, mut stored) = (self.retention.policy(), stored_rules(&self.catalog.view())?);
-        let count = stored.len();
-        stored.retain(|rule| rule.target != *target);
-        if stored.len() == count && policy.given.rules.iter().any(|rule| rule.target == *target) {
+    /// The policy with one stored rule set or, without `keep`, taken away; and the rule that it replaces.
+    fn policy_with(&self, target: &Target, keep: Option<Keep>) -> Result<(Policy, Option<Rule>)> {
+        let (policy, mut stored) = (self.retention.policy(), Stored::read(&self.catalog.view())?.rules);
+        let replaced = stored.extract_if(.., |rule| rule.target == *target).last();
+        if (keep.is_some() || replaced.is_none())
+            && policy.given.rules.iter().any(|rule| rule.target == *target)
+        {
             return Err(Error::Invalid(format!(
                 "the rule for {target} is in the configuration; change it there"
             )));
         }
         stored.extend(keep.map(|keep| Rule { target: target.clone(), keep }));
         stored.sort_by_cached_key(|rule| rule.target.encode());
-        checked(policy.with(policy.given.clone(), stored))
+        Ok((checked(policy.with(policy.given.clone(), stored))?, replaced))
+    }
+
+    /// Fails if a series would lose samples by getting this name.
+    pub fn check_rename(&self, series: SeriesId, path: &TreePath, labels: &Labels) -> Result<()> {
+        let policy = self.retention.policy();
+        let keep @ Keep::For(length) = policy.keep_at(path, || Some(labels.clone())) else { return Ok(()) };
+        let catalog = self.catalog.view();
+        if keep >= policy.groups(&catalog)?.keep(series) {
+            return Ok(());
+        }
+        let (timeline, cutoff) = (self.timeline(|_| {}), self.retention.clock.read(None).cutoff(length));
+        let end = |direction| {
+            timeline.reader().find(
+                series,
+                TimeRange { first: Timestamp::MIN, last: cutoff },
+                direction,
+                |_| true,
+            )
+        };
+        let Some(first) = end(Direction::Forward)?.filter(|first| first.time < cutoff) else { return Ok(()) };
+        let holds = catalog.entry_reader().settings(series)?.hold.unwrap_or(!path.is_labelled());
+        if holds
+            && as_object(&first.value).is_none()
+            && end(Direction::Backward)?.is_some_and(|last| last.time == first.time)
+        {
+            return Ok(());
+        }
+        Err(Error::Invalid(format!(
+            "{path} would be kept for {keep}, so its samples since {} would expire; nothing was moved. \
+                 If that is meant, first give the old name that retention",
+            first.time
+        )))
     }
 
     /// Files are worth writing even if the catalog cannot tell the groups.
@@ -180,9 +214,8 @@ impl Store {
     /// Replaces what it was opened with, at once.
     pub fn set_retention(&self, retention: Retention) -> Result<()> {
         let _changing = self.shared.retention.changing.lock();
-        let stored = stored_rules(&self.shared.catalog.view())?;
-        self.shared.adopt(checked(self.shared.retention.policy().with(retention, stored))?);
-        Ok(())
+        self.shared.configure(retention, Stored::read(&self.shared.catalog.view())?)?;
+        self.shared.commit(None)
     }
 
     /// The rules that [`Self::set_retention_rule`] has stored.
@@ -193,14 +226,13 @@ impl Store {
     /// Durably sets a rule, or without `keep` takes it away.
     pub fn set_retention_rule(&self, target: &Target, keep: Option<Keep>) -> Result<()> {
         let _changing = self.shared.retention.changing.lock();
-        let policy = self.shared.policy_with(target, keep)?;
-        self.shared
-            .catalog
-            .writer()
-            .set_property(&format!("{RULES}{}", target.encode()), keep.map(Keep::encode).as_deref());
-
+        let (policy, replaced) = self.shared.policy_with(target, keep)?;
+        // The new one comes first, so that a crash leaves no time without either.
+        keep.inspect(|_| self.shared.catalog.store_rule(target, keep));
+        let stale = replaced.filter(|rule| keep.is_none() || rule.target.encode() != target.encode());
+        stale.inspect(|rule| self.shared.catalog.store_rule(&rule.target, None));
         // Even if the commit fails, the next one makes the change durable.
-        self.shared.adopt(policy);
+        self.shared.adopt(policy, true);
         self.shared.commit(None)
     }
 
@@ -211,7 +243,7 @@ impl Store {
         keep: Option<Keep>,
         listed: usize,
     ) -> Result<Preview> {
-        self.shared.preview(self.shared.policy_with(target, keep)?, listed)
+        self.shared.preview(Arc::new(self.shared.policy_with(target, keep)?.0), target, listed)
     }
 
     /// How long a series at `path` is kept, or would be.
@@ -221,8 +253,10 @@ impl Store {
 
     /// Makes retention go by the system's clock, whatever it says.
     pub fn trust_clock(&self) -> Result<()> {
+        let _changing = self.shared.retention.changing.lock();
+        let policy = self.shared.retention.policy();
         self.shared.retention.clock.trust();
-        self.shared.note_clock(false);
+        self.shared.adopt(policy.with(policy.given.clone(), policy.stored().to_vec()), true);
         self.shared.commit(None)
     }
 }

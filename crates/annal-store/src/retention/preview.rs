@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use annal_model::{TimeRange, Timestamp, Value};
 
-use super::{Floors, Keep, Policy};
+use super::{Floors, Keep, Policy, Target};
 use crate::error::{Error, Result};
 use crate::ids::{IdSet, SeriesId, Track};
 use crate::segment::Direction;
@@ -14,6 +14,8 @@ use crate::shared::Shared;
 /// The samples that can be read now, and could not under other rules.
 #[derive(Debug, Default)]
 pub struct Preview {
+    /// How many series the rule matches.
+    pub matched: u64,
     /// How many series have any.
     pub series: u64,
     /// How many there are, objects included.
@@ -40,7 +42,7 @@ pub struct Loss {
 }
 
 impl Shared {
-    pub(super) fn preview(&self, policy: Arc<Policy>, listed: usize) -> Result<Preview> {
+    pub(super) fn preview(&self, policy: Arc<Policy>, target: &Target, listed: usize) -> Result<Preview> {
         let mut old = IdSet::new();
         let timeline = self.timeline(|head| old |= &*head.tracks);
         let expiry = self.expiry(policy, self.retention.clock.read(None), Timestamp::MIN);
@@ -52,6 +54,7 @@ impl Shared {
         }
         let (mut floors, mut reader, mut preview) =
             (Floors::new(&expiry), timeline.reader(), Preview::default());
+        preview.matched = expiry.policy.count(target, &self.catalog.view())?;
         let trim = |largest: &mut Vec<Loss>| {
             largest.sort_by_key(|loss| std::cmp::Reverse(loss.samples));
             largest.truncate(listed);

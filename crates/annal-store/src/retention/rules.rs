@@ -55,6 +55,14 @@ impl Keep {
         if group == 0 { Self::Forever } else { Self::For(Duration::from_secs(group.into())) }
     }
 
+    pub(super) fn decode(text: &str) -> Option<Self> {
+        if text == FOREVER {
+            Some(Self::Forever)
+        } else {
+            text.parse().ok().map(Duration::from_nanos).map(Self::For)
+        }
+    }
+
     pub(super) fn encode(self) -> String {
         self.length().map_or(FOREVER.to_owned(), |length| nanos(length).to_string())
     }
@@ -92,9 +100,10 @@ impl Display for Target {
     }
 }
 
+/// `root.a` and `root.a.**` are one target.
 impl PartialEq for Target {
     fn eq(&self, other: &Self) -> bool {
-        self.encode() == other.encode()
+        self.branch().map_or_else(|| self.encode() == other.encode(), |branch| other.branch() == Some(branch))
     }
 }
 
@@ -133,13 +142,22 @@ impl Target {
         other.covers(self) && !self.covers(other)
     }
 
+    /// The steps to the branch that it stands for, if it is all of one.
+    fn branch(&self) -> Option<&[Step]> {
+        let Self::Path(pattern) = self else { return None };
+        let steps = pattern.steps().strip_suffix(&[Step::Many]).unwrap_or(pattern.steps());
+        steps.iter().all(|step| step.name().is_some()).then_some(steps)
+    }
+
     fn covers(&self, inner: &Self) -> bool {
         match (self, inner) {
-            (Self::Path(outer), Self::Path(inner)) if outer.as_path().is_some() => {
-                inner.steps().starts_with(outer.steps())
+            (_, Self::Path(inner))
+                if self.branch().is_some_and(|branch| inner.steps().starts_with(branch)) =>
+            {
+                true
             }
             (Self::Path(outer), Self::Path(inner)) => steps_cover(outer.steps(), inner.steps()),
-            (Self::Path(outer), Self::Labels(_)) => matches!(outer.steps(), [] | [Step::Many]),
+            (Self::Path(_), Self::Labels(_)) => self.branch() == Some(&[]),
             (Self::Labels(outer), Self::Labels(inner)) => outer.0.iter().all(|it| inner.0.contains(it)),
             (Self::Labels(_), Self::Path(_)) => false,
         }
@@ -169,8 +187,6 @@ fn steps_cover(outer: &[Step], inner: &[Step]) -> bool {
 
 impl Rule {
     pub(super) fn decode(target: &str, keep: &str) -> Option<Self> {
-        let keep =
-            if keep == FOREVER { Keep::Forever } else { Keep::For(Duration::from_nanos(keep.parse().ok()?)) };
-        Some(Self { target: Target::decode(target)?, keep })
+        Some(Self { target: Target::decode(target)?, keep: Keep::decode(keep)? })
     }
 }

@@ -278,14 +278,49 @@ fn a_dry_run_counts_what_the_rule_then_hides() {
     store.set_retention_rule(&at("root.a"), Some(days(10))).unwrap();
     assert_eq!(["temp", "frame", "other"].map(|name| times(&store, name).len()), [11, 11, 2]);
 
-    store.rename(&"root.b".parse().unwrap(), &"root.a.b".parse().unwrap(), false).unwrap();
+    let rename = || store.rename(&"root.b".parse().unwrap(), &"root.a.b".parse().unwrap(), false);
+    assert!(rename().unwrap_err().to_string().contains("would expire"));
+    store.set_retention_rule(&at("root.b.**"), Some(days(20))).unwrap();
+    rename().unwrap();
     assert_eq!(times(&store, "other"), [1]);
+    store.set_retention_rule(&at("root.b"), None).unwrap();
+    assert_eq!(store.retention_rules(), [Rule { target: at("root.a"), keep: days(10) }]);
+}
+
+#[test]
+fn a_mistake_in_the_rules_can_be_undone_for_an_hour() {
+    let site = Site::new(0);
+    let mut store = site.open(Retention::default());
+    write(&store, &named("m"), (1..=100).map(|day| float(START - day * DAY, 1.0))).unwrap();
+    for (minutes, left) in [(25, 100), (35, 0)] {
+        // The hour runs on through a restart.
+        for _ in 0..2 {
+            store.close().unwrap();
+            store = site.open(by_default(Keep::For(Duration::from_secs(600))));
+            site.clock.pass(minutes * 60 * SECOND);
+            store.maintain().unwrap();
+            assert!(times(&store, "m").is_empty());
+        }
+        store.set_retention(Retention::default()).unwrap();
+        assert_eq!(times(&store, "m").len(), left);
+    }
 }
 
 const QUOTA_BYTES: u64 = 3_000_000;
 
 fn with_quota(drops_oldest: bool) -> Retention {
     Retention { quota: Some(Quota { bytes: QUOTA_BYTES, drops_oldest }), ..Retention::default() }
+}
+
+#[test]
+fn a_quota_drops_no_more_than_it_must() {
+    let site = Site::new(0);
+    let store = site.open(with_quota(true));
+    write(&store, &named("m"), [900, 800, 500, 95, 50, 1].map(|day| float(START - day * DAY, 1.0))).unwrap();
+    for day in 0..80 {
+        write(&store, &point("root.cam.frame"), [frame(START - (100 - day) * DAY, 72_000)]).unwrap();
+        assert!(times(&store, "frame").len() as i64 >= (day + 1).min(28), "{} at {day}", site.stored_bytes());
+    }
 }
 
 #[test]

@@ -49,12 +49,20 @@ pub fn run(Args { action, connection }: Args) -> Result<()> {
         Action::List => list(&serde_json::from_str(&connection.get(RULES)?)?),
         Action::Set { change, keep } => change.send(&connection, Some(keep)),
         Action::Unset(change) => change.send(&connection, None),
-        Action::TrustClock => connection.post_form(TRUST_CLOCK, &[]).map(drop),
+        Action::TrustClock => {
+            let reply: Value = serde_json::from_str(&connection.post_form(TRUST_CLOCK, &[])?)?;
+            println!("Retention's clock has moved ahead by {:.1} days.", days(&reply["advanced_seconds"]));
+            Ok(())
+        }
     }
 }
 
 fn text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
+}
+
+fn days(seconds: &Value) -> f64 {
+    seconds.as_f64().unwrap_or(0.0) / 86_400.0
 }
 
 fn size(bytes: &Value) -> ByteSize {
@@ -71,10 +79,10 @@ fn list(reply: &Value) -> Result<()> {
         let (used, limit) = (size(&reply["stored_bytes"]), size(&quota["bytes"]));
         println!("\nQuota: {used} of {limit}; when full, {}", text(&quota["when_full"]));
     }
-    if let Some(seconds @ 1..) = reply["clock_doubt_seconds"].as_u64() {
+    if reply["clock_doubt_seconds"] != 0 {
         println!(
             "\nRetention goes by a time {:.1} days behind the server's clock, which has jumped.",
-            seconds as f64 / 86_400.0
+            days(&reply["clock_doubt_seconds"])
         );
         println!("If that clock is right, run: annal retention trust-clock");
     }
@@ -103,7 +111,8 @@ impl Change {
             println!();
         }
         println!(
-            "{} samples of {} series {}, among them {} objects ({})",
+            "The rule matches {} series. {} samples of {} series {}, among them {} objects ({}).",
+            reply["matched"],
             expired["samples"],
             expired["series"],
             if self.dry_run { "would expire now" } else { "have expired" },

@@ -24,7 +24,7 @@ impl FromStr for Length {
             Some(millis @ 1..) => Ok(Self(Keep::For(Duration::from_millis(millis as u64)))),
             None if text.eq_ignore_ascii_case("forever") => Ok(Self(Keep::Forever)),
             _ => Err(format!(
-                "{text:?} is no retention; give forever, or a whole number above 0 with a unit: \
+                "{text:?} is no retention; give forever, or up to 292 years as a whole number above 0 with a unit: \
                  y (365 days), w, d, h, m (minutes) or s"
             )),
         }

@@ -94,7 +94,8 @@ impl<'a> Asked<'a> {
     }
 
     fn unreadable(&self, name: &str, cause: impl Display) -> ApiError {
-        let has_lost_its_plus = self.parameters.text(name).replace(' ', "+").parse::<Timestamp>().is_ok();
+        let text = self.parameters.text(name);
+        let has_lost_its_plus = text.contains(' ') && text.replace(' ', "+").parse::<Timestamp>().is_ok();
         invalid(
             name,
             format!("{cause}{}", if has_lost_its_plus { "; in a URL or a form, write + as %2B" } else { "" }),
@@ -109,6 +110,7 @@ impl<'a> Asked<'a> {
         let mut known = self.known;
         known.sort_unstable();
         known.dedup();
+        known.extend(known.is_empty().then_some("no parameters"));
         Err(invalid(unknown, format!("it is unknown here; this request takes {}", known.join(", "))))
     }
 }

@@ -62,14 +62,15 @@ fn change(
         .map_err(|cause| ApiError::new(Reason::Malformed, cause))?;
     let is_dry_run = asked.optional("dry_run")?.unwrap_or(false);
     asked.finish()?;
-    let expired = describe(store, &store.preview_retention_rule(&target, keep, LISTED_SERIES)?)?;
+    let preview = store.preview_retention_rule(&target, keep, LISTED_SERIES)?;
+    let expired = describe(store, &preview)?;
     if keep.is_none() && store.retention_rules().iter().all(|rule| rule.target != target) {
         return Err(ApiError::new(Reason::NotFound, format!("there is no rule for {target}")));
     }
     if !is_dry_run {
         store.set_retention_rule(&target, keep)?;
     }
-    reply.put(&json!({"dry_run": is_dry_run, "expired": expired}).to_string());
+    reply.put(&json!({"dry_run": is_dry_run, "matched": preview.matched, "expired": expired}).to_string());
     Ok(())
 }
 

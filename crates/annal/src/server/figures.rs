@@ -95,6 +95,7 @@ fn of_store(stats: Stats) -> Vec<Family> {
         single("annal_disk_full", "Writes refused for lack of room", Count(stats.is_disk_full.into())),
         single("annal_expired_samples_total", "Samples removed by retention", Count(stats.samples_expired)),
         single("annal_evicted_samples_total", "Samples dropped for the quota", Count(stats.samples_evicted)),
+        single("annal_stored_bytes", "Size of all files in use", Bytes(stats.stored_bytes())),
         single("annal_quota_bytes", "Quota, or 0", Bytes(stats.quota_bytes.unwrap_or(0))),
         single("annal_clock_doubt_seconds", "Clock's lead over retention's", Time(stats.clock_doubt)),
         single("annal_pending_deletes", "Deletes awaiting compaction", Count(stats.pending_deletes)),

@@ -103,7 +103,10 @@ fn a_rule_is_tried_set_and_kept() {
     annal.write(&series("gone", [(ages[0] * 1000, 1.0)])).expect_success();
     ages.iter().for_each(|&time| _ = put_frame(&annal, time).expect_success());
     let tried = command(&annal, &["set", "root.**", "30d", "--dry-run"]);
-    assert!(tried.contains("4 samples of 3 series would expire now, among them 2 objects"), "{tried}");
+    assert!(
+        tried.contains("matches 3 series. 4 samples of 3 series would expire now, among them 2 objects"),
+        "{tried}"
+    );
     assert_eq!(times(&annal, "root.cam.frame"), ages);
 
     assert!(
@@ -137,18 +140,18 @@ fn a_rule_is_tried_set_and_kept() {
 fn rules_reload_and_files_go_by_themselves() {
     let config = tempfile::NamedTempFile::new().unwrap();
     let (annal, now) = (start(&["--config", config.path().to_str().unwrap()]), now());
-    put_frame(&annal, now - 60).expect_success();
     post_points(&annal, "root.a.v", &[now - 61, now - 60]).expect_success();
     let reload = |text: &str| {
         std::fs::write(config.path(), text).unwrap();
         annal.post("/-/reload", &[], b"")
     };
     assert_error(&reload("[[retention_rules]]\nkeep = '1d'"), 400, "either a path or a match");
-    reload("[[retention_rules]]\npath = 'root.cam'\nkeep = '10s'").expect_success();
-    assert_eq!((times(&annal, "root.cam.*").len(), times(&annal, "root.a.*").len()), (0, 2));
+    reload("[[retention_rules]]\npath = 'root.cam'\nkeep = '15s'").expect_success();
+    put_frame(&annal, self::now()).expect_success();
     wait_until(|| annal.metric("annal_packs") == 0.0 && annal.metric("annal_series") == 1.0);
+    assert_eq!((times(&annal, "root.cam.*").len(), times(&annal, "root.a.*").len()), (0, 2));
     let audit = std::fs::read_to_string(&files_under(&annal.data().join("audit"))[0]).unwrap();
-    assert!(audit.contains("10s for root.cam"), "{audit}");
+    assert!(audit.contains("15s for root.cam"), "{audit}");
 }
 
 #[test]
@@ -157,6 +160,11 @@ fn a_quota_refuses_or_drops_the_oldest() {
     let refusal = (0..25).map(|time| put_frame(&annal, time)).find(|reply| reply.status >= 300).unwrap();
     assert_error(&refusal, 503, "quota of 4000000");
     assert!(times(&annal, "root.cam.frame").len() >= 17);
+    annal
+        .try_send("DELETE", "/api/v1/history?path=root.cam.frame&start=2&end=5", &[], b"")
+        .unwrap()
+        .expect_success();
+    wait_until(|| put_frame(&annal, 100).status < 300);
 
     let annal = start(&["--quota", "4MB", "--when-full", "drop-oldest"]);
     for time in 0..80 {
