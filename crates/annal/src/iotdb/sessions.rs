@@ -138,12 +138,12 @@ impl Connection {
             let wake = patience.or(expiry.map(|expiry| if in_lane.is_none() { slow_at } else { expiry }));
 
             tokio::select! {
-                           biased;
-                           _ = self.stopping.changed() => return false,
-            () = self.server.caller.grant.revoked() => return false,
-                           peeked = self.stream.fill_buf() => return peeked.is_ok_and(|bytes| !bytes.is_empty()),
-                           () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
-                       }
+                biased;
+                _ = self.stopping.changed() => return false,
+                () = self.server.caller.grant.revoked() => return false,
+                peeked = self.stream.fill_buf() => return peeked.is_ok_and(|bytes| !bytes.is_empty()),
+                () = sleep_until(wake.unwrap_or_else(Instant::now)), if wake.is_some() => {}
+            }
             if !session.is_open() {
                 return false;
             }
