@@ -7,7 +7,7 @@ use std::collections::VecDeque;
 use std::io::{Error, ErrorKind, Read, Result};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use bytes::Bytes;
 use futures_util::TryStreamExt;
@@ -22,6 +22,7 @@ use tokio::runtime::{Builder, Handle, Runtime};
 /// A read that waits longer holds up a query, and whatever runs in the background tries again by itself.
 const RETRY_TIMEOUT: Duration = Duration::from_secs(3);
 
+const RETRIES: usize = 3;
 const PART_BYTES: u64 = 8 << 20;
 /// An upload has at most 10,000 parts, so after each run of this many they are four times as large.
 const EQUAL_PARTS: u32 = 2500;
@@ -97,8 +98,14 @@ impl Bucket {
         // It fails only if there is one already.
         #[allow(deprecated, reason = "the server has the same provider")]
         rustls::crypto::ring::default_provider().install_default().ok();
-        let retry = RetryConfig { max_retries: 3, retry_timeout: RETRY_TIMEOUT, ..RetryConfig::default() };
-        let store = builder.with_retry(retry).build().map_err(|cause| invalid(&cause))?;
+        let retry =
+            RetryConfig { max_retries: RETRIES, retry_timeout: RETRY_TIMEOUT, ..RetryConfig::default() };
+        // Not every server deletes in bulk, and one key needs no such thing.
+        let store = builder
+            .with_retry(retry)
+            .with_disable_bulk_delete(true)
+            .build()
+            .map_err(|cause| invalid(&cause))?;
         let runtime =
             Builder::new_multi_thread().worker_threads(1).thread_name("annal-s3").enable_all().build()?;
         Ok(Arc::new(Self {
@@ -128,7 +135,14 @@ impl Bucket {
             object_store::Error::NotFound { .. } => {
                 Error::new(ErrorKind::NotFound, format!("{}/{key} is not there", self.url))
             }
-            cause => Error::new(ErrorKind::NotConnected, format!("{}/{key}: {cause}", self.url)),
+            cause => {
+                // Its own text leaves out the first cause, such as a refused connection or a bad certificate.
+                let causes = std::iter::successors(Some::<&dyn std::error::Error>(&cause), |it| it.source());
+                let (text, first) = (cause.to_string(), causes.last().map(|it| it.to_string()));
+                let first =
+                    first.filter(|it| !text.contains(it)).map_or(String::new(), |it| format!(": {it}"));
+                Error::new(ErrorKind::NotConnected, format!("{}/{key}: {text}{first}", self.url))
+            }
         })
     }
 
@@ -217,17 +231,21 @@ impl Bucket {
     }
 
     fn try_put_if(&self, key: &str, bytes: Bytes, expected: Option<&str>) -> Result<Option<String>> {
-        use object_store::Error::{AlreadyExists, Precondition};
+        use object_store::Error::{AlreadyExists, Generic, Precondition};
         let version = |tag: &str| UpdateVersion { e_tag: Some(tag.to_owned()), version: None };
         let mode = expected.map_or(PutMode::Create, |tag| PutMode::Update(version(tag)));
-        let len = bytes.len() as u64;
+        let (started, mut retries) = (Instant::now(), 0..RETRIES);
         let stored = self.write(key, async {
-            match self.store.put_opts(&self.path(key), bytes.into(), mode.into()).await {
-                Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
-                stored => stored.map(Some),
+            loop {
+                match self.store.put_opts(&self.path(key), bytes.clone().into(), mode.clone().into()).await {
+                    Err(AlreadyExists { .. } | Precondition { .. }) => return Ok(None),
+                    // MinIO drops the connection after a refusal, and the client repeats no conditional put.
+                    Err(Generic { .. }) if started.elapsed() < RETRY_TIMEOUT && retries.next().is_some() => {}
+                    stored => return stored.map(Some),
+                }
             }
         })?;
-        self.sent_bytes.fetch_add(len, Relaxed);
+        self.sent_bytes.fetch_add(bytes.len() as u64, Relaxed);
         stored.map(|stored| self.require_tag(stored.e_tag)).transpose()
     }
 

@@ -61,6 +61,8 @@ struct Index {
     slots: Vec<Slot>,
     /// Where the search for a slot to reuse goes on.
     hand: usize,
+    /// Counts the clearings, which void the slots that were being filled.
+    clearings: u64,
 }
 
 #[derive(Default)]
@@ -92,6 +94,26 @@ impl Cache {
     /// What it takes now.
     pub fn bytes(&self) -> u64 {
         self.index.lock().slots.len() as u64 * CHUNK_BYTES
+    }
+
+    /// The most that it takes.
+    pub fn capacity_bytes(&self) -> u64 {
+        self.capacity as u64 * CHUNK_BYTES
+    }
+
+    /// Takes all that it has kept off the disk.
+    pub fn clear(&self) -> Result<()> {
+        let mut index = self.index.lock();
+        let _exclusive = self.stripes.each_ref().map(RwLock::write);
+        index.places.clear();
+        index.slots.iter_mut().for_each(|slot| slot.holds = None);
+        index.clearings += 1;
+        self.file.set_len(0)
+    }
+
+    /// What is fetched ahead must not push itself out before it is read.
+    fn most_chunks_ahead(&self) -> u64 {
+        MAX_CHUNKS_AHEAD.min(self.capacity as u64 / 8)
     }
 
     /// Sends no request, so a missing file shows at the first read. One key and epoch must always have the same bytes.
@@ -126,12 +148,17 @@ impl Cache {
         let skipped = (offset.wrapping_neg() % CHUNK_BYTES) as usize;
         let chunks = bytes.get(skipped..).unwrap_or_default().chunks(CHUNK_BYTES as usize);
         for (part, number) in chunks.zip(offset.div_ceil(CHUNK_BYTES)..) {
-            let Some(slot) = self.index.lock().take_slot((id, number), self.capacity) else { continue };
+            let mut index = self.index.lock();
+            let Some(slot) = index.take_slot((id, number), self.capacity) else { continue };
+            let clearings = index.clearings;
+            drop(index);
             let filling = self.stripes[slot % self.stripes.len()].write();
             let is_written = self.file.write_all_at(part, slot as u64 * CHUNK_BYTES).is_ok();
             drop(filling);
             let index = &mut *self.index.lock();
-            let is_kept = is_written && *index.places.entry((id, number)).or_insert(slot) == slot;
+            let is_kept = is_written
+                && index.clearings == clearings
+                && *index.places.entry((id, number)).or_insert(slot) == slot;
             index.slots[slot] = Slot { holds: is_kept.then_some((id, number)), ..Slot::default() };
         }
     }
@@ -206,8 +233,11 @@ impl File for Cached {
             let len = buffer.len().min((CHUNK_BYTES - within) as usize);
             if !self.cache.read((self.id, chunk), within, &mut buffer[..len]) {
                 let mut ahead = self.ahead.lock();
-                let further =
-                    if ahead.0 == chunk && chunk > 0 { (2 * ahead.1).clamp(2, MAX_CHUNKS_AHEAD) } else { 0 };
+                let further = if ahead.0 == chunk && chunk > 0 {
+                    (2 * ahead.1).max(2).min(self.cache.most_chunks_ahead())
+                } else {
+                    0
+                };
                 *ahead = (end_chunk + further, further);
                 drop(ahead);
                 let bytes = self.fetch(chunk..end_chunk + further)?;
@@ -223,7 +253,7 @@ impl File for Cached {
     /// One request for all of it is quicker than one for each read.
     fn prefetch(&self, offset: u64, len: u64) {
         let first = offset / CHUNK_BYTES;
-        let chunks = first..(offset + len).div_ceil(CHUNK_BYTES).min(first + MAX_CHUNKS_AHEAD);
+        let chunks = first..(offset + len).div_ceil(CHUNK_BYTES).min(first + self.cache.most_chunks_ahead());
         let mut missing = chunks.filter(|&chunk| !self.cache.has((self.id, chunk)));
         if let Some(first) = missing.next() {
             // The read that follows will report a failure.

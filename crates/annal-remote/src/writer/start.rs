@@ -1,0 +1,145 @@
+//! Opens a writer's folder: one that has shipped before, a store that is new to the bucket, or an empty one,
+//! which becomes whatever the bucket has under its name.
+
+use std::io::{Error, ErrorKind, Result};
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use annal_store::disk::{Disk, OsDisk};
+use annal_store::{Folder, Options, Store};
+
+use super::disk::{Far, TieredDisk};
+use super::holder::{Holder, put_node, read_node};
+use super::positions::{self, Positions};
+use super::record::Record;
+use super::shipper::MANIFEST;
+use super::{TICK, Writer, WriterOptions, refusal};
+use crate::node::VERSION;
+use crate::{Bucket, Cache, Credentials, Node};
+
+/// A holder of the name that does not answer a rival within this time is taken to be lost.
+const RIVAL_PATIENCE: Duration = TICK.saturating_mul(5);
+const RIVAL_POLL: Duration = Duration::from_millis(200);
+/// The most of the cache that is for parts of evicted files, which are indexed in memory.
+const MAX_FETCHED_BYTES: u64 = 16 << 30;
+
+impl Writer {
+    /// Opens the store in `data` and starts to ship it. Only a folder that has shipped before opens while the bucket is down.
+    pub fn open(
+        data: &std::path::Path,
+        mut store_options: Options,
+        options: WriterOptions,
+    ) -> Result<(Store, Arc<Self>)> {
+        let bucket = Bucket::connect(&options.url, options.credentials)?;
+        let home = Folder::new(data, &store_options);
+        let cache = Cache::new(data, fetched_bytes(data, options.cache_bytes)?)?;
+        let far = Far::Server(bucket.clone(), cache.clone());
+        store_options.disk = Arc::new(TieredDisk { home, name: options.name.clone(), far });
+        let folder = Folder::new(data, &store_options);
+        let has_store = folder.has_store().map_err(Error::other)?;
+        let known = if has_store { Record::read(data)? } else { None };
+        if let Some(Record { name, .. }) = known.as_ref().filter(|record| record.name != options.name) {
+            return Err(refusal(format!(
+                "{} is the folder of the writer {name}, not of {}",
+                data.display(),
+                options.name
+            )));
+        }
+        let has_shipped_here = known.as_ref().is_some_and(|record| record.url == bucket.url());
+        let mut record = known.unwrap_or_else(|| Record {
+            version: VERSION,
+            url: bucket.url().to_owned(),
+            has_instance_credentials: false,
+            name: options.name.clone(),
+            epoch: fastrand::u64(..),
+            runs: Vec::new(),
+            unconfirmed_from: None,
+        });
+        record.has_instance_credentials = options.credentials == Credentials::Instance;
+        if !has_store {
+            bucket.probe()?;
+            match (positions::storage_groups(&bucket)?, store_options.storage_groups) {
+                (Some(theirs), Some(asked)) if theirs != asked => {
+                    return Err(refusal(format!(
+                        "the writers of {} have {theirs} storage groups, not {asked}",
+                        bucket.url()
+                    )));
+                }
+                (theirs, asked) => store_options.storage_groups = theirs.or(asked),
+            }
+            restore(&bucket, &folder, &mut record)?;
+        }
+        let store = Store::open(data, store_options).map_err(Error::other)?;
+        let (shipper, status, failures, stopping_since, stopping, threads) = Default::default();
+        let writer = Arc::new(Self {
+            holder: Holder::new(data.to_owned(), record, store.next_file_id()),
+            positions: Positions::share(bucket.clone(), &store),
+            store: store.clone(),
+            options,
+            bucket,
+            cache,
+            shipper,
+            status,
+            failures,
+            stopping_since,
+            stopping,
+            threads,
+        });
+        if let Err(error) = writer.holder.hold(&writer, true) {
+            if !has_shipped_here || !matches!(error.kind(), ErrorKind::NotConnected | ErrorKind::Other) {
+                return Err(error);
+            }
+            writer.holder.save().unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
+        writer.start_threads().map(|()| (store, writer))
+    }
+}
+
+/// A quarter of the cache, but little of a small volume.
+fn fetched_bytes(data: &std::path::Path, cache_bytes: u64) -> Result<u64> {
+    let space = OsDisk.create_folder(data).and_then(|()| OsDisk.space(data));
+    let space = space
+        .map_err(|cause| Error::new(cause.kind(), format!("cannot create {}: {cause}", data.display())))?;
+    Ok((cache_bytes / 4).min(space.total_bytes / 16).min(MAX_FETCHED_BYTES))
+}
+
+/// Makes `folder` the writer that the bucket has under this name, if there is one and it is not running.
+fn restore(bucket: &Bucket, folder: &Folder, record: &mut Record) -> Result<()> {
+    let (name, url, run) = (&record.name.clone(), bucket.url(), fastrand::u64(..));
+    let Some((lost, mut tag)) = read_node(bucket, name)? else { return Ok(()) };
+    let running = || {
+        refusal(format!(
+            "the writer {name} of {url} is running, at {}; stop it, or choose another name",
+            lost.url
+        ))
+    };
+    if lost.is_live {
+        tracing::info!("asking whether the writer {name} is still running");
+        tag = put_node(bucket, name, &Node { rival: Some(run), ..lost.clone() }, Some(&tag))?
+            .ok_or_else(running)?;
+        let asked = Instant::now();
+        while asked.elapsed() < RIVAL_PATIENCE {
+            std::thread::sleep(RIVAL_POLL);
+            bucket.get_if_changed(&name.key(Node::FILE), Some(&tag))?.map_or(Ok(()), |_| Err(running()))?;
+        }
+    }
+    let key = name.key(MANIFEST);
+    let unshipping =
+        bucket.get(&key)?.map(|_| folder.begin_unshipping()).transpose().map_err(Error::other)?;
+    let node = Node { epoch: record.epoch, is_live: true, run, rival: None, ..lost.clone() };
+    put_node(bucket, name, &node, Some(&tag))?.ok_or_else(running)?;
+    record.runs.push(run);
+    let Some(unshipping) = unshipping else { return Ok(()) };
+    // With a new manifest, a put of the lost writer's that is still on its way fails too.
+    let manifest = loop {
+        let (shipped, tag) = bucket.get(&key)?.ok_or_else(|| Error::other(format!("{url}/{key} is gone")))?;
+        let manifest = folder.skip_ids(&shipped).map_err(Error::other)?;
+        if bucket.put_if(&key, manifest.clone().into(), Some(&tag))?.is_some() {
+            break manifest;
+        }
+    };
+    record.write(&folder.data)?;
+    unshipping.finish(folder, &manifest).map_err(Error::other)?;
+    tracing::info!("restored the writer {name} from {url}");
+    Ok(())
+}
