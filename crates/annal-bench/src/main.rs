@@ -54,6 +54,8 @@ enum Suite {
     Page(page::Args),
     /// What tokens, confinement and Prometheus pairs cost
     Access,
+    /// What shipping to S3 costs a writer, and the requests of a cold read
+    Bucket(suites::bucket::Args),
     /// The rate of the histogram's `add`
     Histogram,
     /// Long runs, little memory, decades of files, and recovery against Prometheus
@@ -102,6 +104,7 @@ fn main() -> Result<()> {
             Suite::Objects(objects::Args::default()),
             Suite::Page(page::Args::default()),
             Suite::Access,
+            Suite::Bucket(Default::default()),
             Suite::Histogram,
         ]
     };
@@ -119,6 +122,7 @@ fn main() -> Result<()> {
             Suite::Objects(args) => objects::run(&args, &options)?,
             Suite::Page(args) => page::run(&args, &options)?,
             Suite::Access => access::run(&options)?,
+            Suite::Bucket(args) => suites::bucket::run(&args, &options)?,
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };
         println!("{table}");

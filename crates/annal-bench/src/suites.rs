@@ -1,6 +1,7 @@
 //! Each suite measures one subject and returns a table.
 
 pub mod access;
+pub mod bucket;
 pub mod endurance;
 pub mod export;
 pub mod histogram;

@@ -3,7 +3,9 @@
 mod bucket;
 mod cache;
 mod node;
+mod writer;
 
 pub use bucket::{Bucket, Credentials, Listed};
 pub use cache::{Cache, Fetched, Origin};
 pub use node::{Node, NodeName};
+pub use writer::{Writer, WriterOptions, WriterStatus, refuse_if_shipped, with_evicted_files};

@@ -56,6 +56,7 @@ mod scrub;
 mod search;
 mod segment;
 mod shared;
+mod shipping;
 mod snapshot;
 mod stats;
 mod store;
@@ -65,6 +66,7 @@ mod window;
 
 pub use backup::{BackedUp, Backup, BackupFolder, Backups, Destination};
 pub use batch::Batch;
+pub use catalog::{Arbiter, LabelTables};
 pub use check::{Damage, LostSamples, Report};
 pub use confine::Confinement;
 pub use error::{Error, Remedy, Result};
@@ -85,6 +87,7 @@ pub use retention::{
 pub use scrub::{Finding, ScrubSettings, ScrubStatus, Scrubber};
 pub use search::Matches;
 pub use segment::{Direction, Summary};
+pub use shipping::{HeldFile, Shipment, Unshipping, shipped_name};
 pub use snapshot::Snapshot;
 pub use stats::Stats;
 pub use store::Store;

@@ -308,7 +308,13 @@ impl Work {
             self.read_bytes.fetch_add(bytes, Relaxed);
             spend(bytes)
         };
-        let verdict = spend(FILE_COST_BYTES).and_then(|()| member.verify(&pace))?;
+        let verdict = match spend(FILE_COST_BYTES).and_then(|()| member.verify(&pace)) {
+            // It has been evicted, and any damage has gone with the disk's copy.
+            Err(Error::Io { cause, .. }) if cause.kind() == std::io::ErrorKind::NotConnected => {
+                Default::default()
+            }
+            verdict => verdict?,
+        };
         let damage = Damage::of(file.path(), &verdict.flaws);
         let is_mended = damage.is_some()
             && verdict.is_mendable()

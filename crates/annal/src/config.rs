@@ -90,6 +90,28 @@ pub struct Config {
     #[arg(long, value_name = "SIZE", help_heading = "Objects")]
     pub max_object: ByteSize,
 
+    /// The bucket that writers ship to, as s3://BUCKET/PREFIX [default: none]
+    #[arg(long, value_name = "URL", help_heading = "S3")]
+    pub s3: Option<String>,
+    /// This writer's name in the bucket
+    #[arg(long, value_name = "NAME", help_heading = "S3")]
+    pub node: Option<annal_remote::NodeName>,
+    /// Where readers reach this writer [default: the address that it listens on]
+    #[arg(long, value_name = "URL", help_heading = "S3")]
+    pub advertise_url: Option<String>,
+    /// The most of the disk for what is in the bucket too [default: 10GiB]
+    #[arg(long, value_name = "SIZE", help_heading = "S3")]
+    pub cache_size: ByteSize,
+    /// How often all is shipped, which bounds what a lost disk costs [default: 300]
+    #[arg(long, value_name = "SECONDS", help_heading = "S3")]
+    pub ship_seconds: NonZeroU32,
+    /// How long the bucket keeps a replaced file, for readers' running queries [default: 900]
+    #[arg(long, value_name = "SECONDS", help_heading = "S3")]
+    pub s3_grace_seconds: u32,
+    /// Ask the cloud's metadata address for credentials, if no AWS_* variable gives any
+    #[arg(long, help_heading = "S3", num_args = 0, default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub s3_instance_credentials: bool,
+
     /// No flag, because other users can read a command line.
     #[arg(skip)]
     token: Option<Token>,
@@ -237,6 +259,13 @@ impl Default for Config {
             object_threshold: ByteSize(store.object_threshold_bytes as u64),
             pack_size: ByteSize(store.tuning.pack_bytes),
             max_object: ByteSize::gib(1),
+            s3: None,
+            node: None,
+            advertise_url: None,
+            cache_size: ByteSize::gib(10),
+            ship_seconds: NonZeroU32::new(300).expect("it is not zero"),
+            s3_grace_seconds: 900,
+            s3_instance_credentials: false,
             token: None,
             tokens: Vec::new(),
             token_entries: Vec::new(),
@@ -449,6 +478,7 @@ impl Flags {
         if let Some((key, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
             bail!("{key} is 0, which would refuse everything; for no practical limit, give a large number");
         }
+        config.check_shipping()?;
         config.lines = config.line_options()?;
         config.kept =
             settings::gather(config.retention, &config.retention_rules, config.quota, config.when_full)?;

@@ -51,12 +51,19 @@ impl Place {
         let file = self.config.as_ref().map(|path| read(path).with_context(|| path.display().to_string()));
         let file = file.transpose()?.unwrap_or_default();
         let data = self.data.clone().or(file.data).unwrap_or_else(|| crate::config::Config::default().data);
-        Ok(folder(data, self.objects_dir.clone().or(file.objects_dir)))
+        folder(data, self.objects_dir.clone().or(file.objects_dir))
     }
 }
 
-fn folder(data: PathBuf, objects_folder: Option<PathBuf>) -> Folder {
-    Folder::new(data, &Options { objects_folder, ..Options::default() })
+fn folder(data: PathBuf, objects_folder: Option<PathBuf>) -> Result<Folder> {
+    fn give_up(cause: std::io::Error) -> ! {
+        eprintln!("annal: cannot read the store's evicted files: {cause}");
+        std::process::exit(1)
+    }
+    Ok(annal_remote::with_evicted_files(
+        Folder::new(data, &Options { objects_folder, ..Options::default() }),
+        give_up,
+    )?)
 }
 
 fn with_progress<T>(work: impl FnOnce(&Progress) -> T) -> T {

@@ -15,6 +15,7 @@ mod query;
 mod retention;
 mod routes;
 mod server;
+mod shipping;
 mod sql;
 mod table;
 mod tls;

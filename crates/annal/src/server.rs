@@ -32,6 +32,8 @@ use tokio::signal::unix::{SignalKind, signal};
 use tokio::sync::watch;
 use tokio::task::spawn_blocking;
 use tracing::info;
+use tracing_subscriber::filter::Targets;
+use tracing_subscriber::prelude::*;
 
 use self::budget::Budget;
 use self::connections::Front;
@@ -40,7 +42,7 @@ use crate::access::audit::Audit;
 use crate::access::{Caller, Tokens, reload};
 use crate::config::Config;
 use crate::iotdb::sessions;
-use crate::{machine, retention, routes};
+use crate::{machine, retention, routes, shipping};
 
 /// How long requests in progress get to finish at shutdown.
 const GRACE: Duration = Duration::from_secs(10);
@@ -67,6 +69,7 @@ pub struct Common {
     pub tokens: Tokens,
     pub audit: Audit,
     pub scrubber: Scrubber,
+    pub writer: Option<Arc<annal_remote::Writer>>,
     pub engine: Engine,
     /// Runs reads, on threads that give way to writes.
     pub readers: Handle,
@@ -103,9 +106,17 @@ pub fn run_with(
     config: Config,
     prepare: impl FnOnce(&Arc<Server>, SocketAddr, &dyn Fn()) -> Result<()>,
 ) -> Result<()> {
-    let log = tracing_subscriber::fmt().with_max_level(tracing::Level::from(config.log_level));
+    let level = tracing::Level::from(config.log_level);
+    let log = tracing_subscriber::fmt().with_max_level(level);
+    // The S3 client would tell of each retry.
+    let quieter = Targets::new().with_default(level).with_target("object_store", tracing::Level::WARN);
     // A log on a full disk must not take requests down with it.
-    log.with_writer(std::io::stderr).with_target(false).log_internal_errors(false).init();
+    log.with_writer(std::io::stderr)
+        .with_target(false)
+        .log_internal_errors(false)
+        .finish()
+        .with(quieter)
+        .init();
     if config.memory < TIGHT_MEMORY {
         mimalloc::option_set(mimalloc::sys::mi_option_purge_delay, 0);
     }
@@ -123,7 +134,8 @@ pub fn run_with(
     server.scrubber.stop();
     let closed = server.store.close();
     server.audit.catch_up();
-    closed.context("cannot flush at the stop, so the next start will replay the log")?;
+    let shipped = server.stop_shipping(closed.is_ok());
+    closed.context("cannot flush at the stop, so the next start will replay the log").and(shipped)?;
     info!("stopped");
     Ok(())
 }
@@ -159,8 +171,10 @@ async fn serve(
     let query_options = config.query_options();
     // The engine's threads inherit the priority of the one that starts them.
     let engine = readers.spawn_blocking(|| Engine::new(query_options)).await?;
-    let server =
-        Arc::new(spawn_blocking(|| Server::open(config, front, engine, readers, is_stopping)).await??);
+    let server = Arc::new(
+        spawn_blocking(move || Server::open(config, front, (scheme, address), engine, readers, is_stopping))
+            .await??,
+    );
     if let Some(listener) = &iotdb_listener {
         info!("IoTDB's sessions are on {}", listener.local_addr()?);
     }
@@ -179,13 +193,14 @@ impl Server {
     fn open(
         config: Config,
         front: Arc<Front>,
+        (scheme, address): (&str, SocketAddr),
         engine: Engine,
         readers: Handle,
         is_stopping: Arc<AtomicBool>,
     ) -> Result<Self> {
         let (descriptors, mut options) = (front.descriptors, config.store_options());
         options.tuning.streaming_uploads = descriptors.uploads;
-        let (started, store) = (Instant::now(), Store::open(&config.data, options)?);
+        let (started, (store, writer)) = (Instant::now(), shipping::open(&config, options, scheme, address)?);
         let common = Common {
             started,
             front,
@@ -193,6 +208,7 @@ impl Server {
             tokens: Tokens::new(config.token_entries.clone(), store.clone()),
             audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64()),
             scrubber: Scrubber::start(&store, config.scrub())?,
+            writer,
             traffic: Traffic::default(),
             receiving: Budget::new(pace::beyond(config.receiving_bytes()), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),

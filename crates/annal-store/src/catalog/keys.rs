@@ -11,6 +11,7 @@
 //! | `R`                                   | the rules for settings: a pattern and settings in turn, each after its length |
 //! | `S` id                                | settings: each a field number (1 byte), a length and bytes |
 //! | `T` nodes                             | the set of the one point that has this path               |
+//! | `U` metric                            | like `O`: its label names that wait for a position        |
 //!
 //! A node is its name with 1 added to each byte, and then a 0, so that keys sort as paths do.
 //!
@@ -35,6 +36,7 @@ pub(super) const POSTINGS: u8 = b'P';
 pub(super) const RULES: &[u8] = b"R";
 pub(super) const SETTINGS: u8 = b'S';
 pub(super) const POINT: u8 = b'T';
+const UNPLACED: u8 = b'U';
 pub(super) const NODE_END: u8 = 0;
 
 pub(super) fn holds_ids(key: &[u8]) -> bool {
@@ -48,7 +50,7 @@ pub(crate) fn explain_entry<'a>(key: &[u8], value: &'a [u8]) -> (&'static str, O
         HASH => "hashes",
         LABELS => "label sets",
         PROPERTY => "properties",
-        POSITIONS => "metrics",
+        POSITIONS | UNPLACED => "metrics",
         POSTINGS => "label values",
         POINT => "points",
         _ => "settings",
@@ -130,6 +132,10 @@ pub(super) fn read_property(key: &[u8], value: &[u8]) -> Result<Option<(String, 
 
 pub(super) fn positions(metric: &str) -> Vec<u8> {
     [&[POSITIONS], metric.as_bytes()].concat()
+}
+
+pub(super) fn unplaced(metric: &str) -> Vec<u8> {
+    [&[UNPLACED], metric.as_bytes()].concat()
 }
 
 pub(super) fn postings(name: &str, value: &str) -> Vec<u8> {

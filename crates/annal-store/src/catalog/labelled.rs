@@ -80,7 +80,7 @@ impl CatalogView {
                 candidates |= self.candidates(&metric, &positions, &steps[done..], is_open)?;
             }
         }
-        self.visit_paths(&candidates, groups, |path, id| {
+        self.visit_paths(&(candidates - self.unplaced_series()?), groups, |path, id| {
             if pattern.matches(&path) {
                 found.add(path, id);
             }

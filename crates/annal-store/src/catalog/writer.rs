@@ -74,11 +74,19 @@ impl Catalog {
         writer.view.find_in_recent(&sets, &mut ids);
         let created = writer.create(candidates, &sets, &ids, room, limit);
         // A failure drops the change, so the positions that it gave must go too.
-        created.inspect_err(|_| writer.memory.positions = Positions::default())
+        created.inspect_err(|_| writer.memory.positions.forget())
     }
 }
 
 impl Writer<'_> {
+    pub(super) fn positions(&mut self) -> &mut Positions {
+        &mut self.memory.positions
+    }
+
+    pub(super) fn storage_groups(&self) -> u32 {
+        self.catalog.identity.storage_groups
+    }
+
     fn create(
         &mut self,
         candidates: &[Candidate<'_>],
@@ -107,13 +115,7 @@ impl Writer<'_> {
                 let id = SeriesId(change.first_id + change.series.len() as u64);
                 created.insert_unique(hash, (index, id), |&(other, _)| sets[other].0);
                 change.series.push(candidate.labels);
-                if !rules.is_empty() {
-                    let groups = self.catalog.identity.storage_groups;
-                    let path = self.memory.positions.path(&mut entries, candidate.labels, groups)?;
-                    for (_, settings) in rules.iter().filter(|(pattern, _)| pattern.matches(&path)) {
-                        changed.entry(id).or_default().update(settings);
-                    }
-                }
+
                 id
             };
             if !candidate.source.is_empty() {
@@ -133,7 +135,17 @@ impl Writer<'_> {
             }
             outcomes.push(Ok(id));
         }
-        change.entries = self.memory.positions.take_changes();
+        let (groups, positions) = (self.storage_groups(), &mut self.memory.positions);
+        positions.agree();
+        for (labels, id) in change.series.iter().zip(change.first_id..).take_while(|_| !rules.is_empty()) {
+            let path = positions.path(&mut entries, labels, groups)?;
+            for (_, settings) in
+                rules.iter().filter(|(pattern, _)| pattern.matches(&path) && positions.has_placed(labels))
+            {
+                changed.entry(SeriesId(id)).or_default().update(settings);
+            }
+        }
+        change.entries = positions.take_changes();
         change.entries.extend(changed.into_iter().map(settings_entry));
         self.publish(change);
         Ok(outcomes)
@@ -209,7 +221,7 @@ impl Writer<'_> {
         let (mut entries, _) = self.settings_entries(moved.clone().map(|(id, _)| (*id, &unbound)))?;
         let (mut reader, positions) = (self.view.entry_reader(), &mut self.memory.positions);
         let admitted = moved.try_for_each(|(_, labels)| positions.admit(&mut reader, labels).map(drop));
-        admitted.inspect_err(|_| *positions = Positions::default())?;
+        admitted.inspect_err(|_| positions.forget())?;
         entries.extend(positions.take_changes());
         self.publish(Change { renames, entries, ..Change::default() });
         Ok(())
@@ -239,7 +251,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn publish(&self, mut change: Change<'_>) {
+    pub(super) fn publish(&self, mut change: Change<'_>) {
         if change.is_empty() {
             return;
         }

@@ -1,5 +1,6 @@
 //! The one seam through which the store reaches files.
 
+mod evicted;
 mod os;
 mod simulated;
 #[cfg(target_os = "linux")]
@@ -9,6 +10,7 @@ use std::fmt::Debug;
 use std::io::Result;
 use std::path::{Path, PathBuf};
 
+pub use evicted::{evicted_bytes, mark_evicted};
 pub use os::OsDisk;
 pub use simulated::SimulatedDisk;
 

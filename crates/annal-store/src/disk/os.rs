@@ -5,6 +5,7 @@ use std::io::{Result, Seek, SeekFrom, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 
+use super::evicted::{evicted_bytes, unless_evicted};
 use super::{Description, Disk, File, Space};
 
 /// The real file system.
@@ -41,12 +42,12 @@ impl Disk for OsDisk {
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn File>> {
-        Ok(Box::new(fs::File::open(path)?))
+        Ok(Box::new(unless_evicted(path, fs::File::open(path))?))
     }
 
     #[cfg(target_os = "linux")]
     fn open_uncached(&self, path: &Path) -> Result<Box<dyn File>> {
-        Ok(Box::new(super::uncached::UncachedFile::open(path)?))
+        Ok(Box::new(unless_evicted(path, super::uncached::UncachedFile::open(path))?))
     }
 
     fn link(&self, from: &Path, to: &Path) -> Result<()> {
@@ -54,7 +55,14 @@ impl Disk for OsDisk {
     }
 
     fn describe(&self, path: &Path) -> Result<Description> {
-        let it = fs::metadata(path)?;
+        let it = match fs::metadata(path) {
+            Ok(it) => it,
+            Err(error) => {
+                let (bytes, changed) = (evicted_bytes(path).ok_or(error)?, Default::default());
+                // Its other name is in the bucket.
+                return Ok(Description { is_folder: false, bytes, names: 2, changed });
+            }
+        };
         let nanos = it.mtime().saturating_mul(1_000_000_000).saturating_add(it.mtime_nsec());
         let changed = annal_model::Timestamp(nanos);
         Ok(Description { is_folder: it.is_dir(), bytes: it.len(), names: it.nlink(), changed })

@@ -268,7 +268,7 @@ impl StoredFile {
         let first = open.number(needed.start);
         out.resize((open.number(end - 1) + 1 - first) as usize * BLOCK_BYTES, 0);
         // An unreadable sector fails the whole read; each block is then tried alone.
-        let readable = open.file.read_at(first * BLOCK_BYTES as u64, out).is_ok();
+        let readable = self.try_read(&*open.file, first * BLOCK_BYTES as u64, out)?.is_ok();
         let mut filled = 0;
         for block in needed.start..end {
             let number = open.number(block);
@@ -291,25 +291,37 @@ impl StoredFile {
         block[BLOCK_BYTES - 4..] == block_checksum(self.id, number, block)
     }
 
-    fn read_one(&self, file: &dyn File, number: u64) -> Result<Vec<u8>, Malformed> {
+    /// The inner failure is damage. The outer is a bucket out of reach, which says nothing of the file.
+    pub fn try_read(&self, file: &dyn File, offset: u64, buffer: &mut [u8]) -> Result<std::io::Result<()>> {
+        match file.read_at(offset, buffer) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotConnected => {
+                Err(error).doing("read", &self.path())
+            }
+            read => Ok(read),
+        }
+    }
+
+    fn read_one(&self, file: &dyn File, number: u64) -> Result<Result<Vec<u8>, Malformed>> {
         let mut block = vec![0; BLOCK_BYTES];
-        file.read_at(number * BLOCK_BYTES as u64, &mut block)
-            .map_err(|_| Malformed("a block cannot be read"))?;
-        if self.is_sound(number, &block) { Ok(block) } else { Err(Malformed("a block fails its checksum")) }
+        Ok(match self.try_read(file, number * BLOCK_BYTES as u64, &mut block)? {
+            Err(_) => Err(Malformed("a block cannot be read")),
+            Ok(()) if self.is_sound(number, &block) => Ok(block),
+            Ok(()) => Err(Malformed("a block fails its checksum")),
+        })
     }
 
     /// Reads a block alone or, failing that, rebuilds it from the rest of its stripe.
     #[cold]
     fn rescue(&self, open: &OpenFile, number: u64) -> Result<Vec<u8>> {
         let offset = number * BLOCK_BYTES as u64;
-        self.read_one(&*open.file, number).or_else(|cause| {
+        self.read_one(&*open.file, number)?.or_else(|cause| {
             let protected =
                 number.checked_sub(open.first_protected).ok_or_else(|| self.damage(offset, cause))?;
             let first = number - protected % (STRIPE_BLOCKS + 1);
             let mut payload = vec![0; PAYLOAD_BYTES];
             for other in (first..open.blocks.min(first + STRIPE_BLOCKS + 1)).filter(|&other| other != number)
             {
-                let block = self.read_one(&*open.file, other).map_err(|cause| self.damage(offset, cause))?;
+                let block = self.read_one(&*open.file, other)?.map_err(|cause| self.damage(offset, cause))?;
                 xor_into(&mut payload, &block);
             }
             if !open.repaired.swap(true, Relaxed) {
@@ -328,7 +340,11 @@ impl StoredFile {
             let file = self.open_uncounted()?;
             let size = file.size().doing("open", &path)?;
             let blocks = size / BLOCK_BYTES as u64;
-            let tail = (0..blocks).rev().take(2).find_map(|number| self.read_one(&*file, number).ok());
+            let tail = (0..blocks)
+                .rev()
+                .take(2)
+                .find_map(|number| self.read_one(&*file, number).map(Result::ok).transpose())
+                .transpose()?;
             let field = tail.and_then(|block| block[PAYLOAD_BYTES..].first_chunk().copied());
             match field.map(|field| u64::from(u32::from_le_bytes(field))) {
                 Some(first_protected) if first_protected + 2 <= blocks => {

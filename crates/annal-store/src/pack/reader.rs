@@ -76,7 +76,7 @@ impl Pack {
     }
 
     fn read_at(&self, offset: u64, bytes: &mut [u8]) -> Result<()> {
-        self.file.open_pack()?.read_at(offset, bytes).map_err(|error| match error.kind() {
+        self.file.try_read(&*self.file.open_pack()?, offset, bytes)?.map_err(|error| match error.kind() {
             ErrorKind::UnexpectedEof => self.damage(offset, "the file has lost its end"),
             _ => self.damage(offset, "a block cannot be read"),
         })

@@ -78,7 +78,11 @@ impl Policy {
         if groups.end < end {
             let mut new = IdSet::new();
             new.insert_range(groups.end..end);
-            let decided = self.decide(&self.matches(catalog, &new)?);
+            // A rule for its path may keep a series that has none yet.
+            let has_paths = self.rules.iter().any(|rule| matches!(rule.target, Target::Path(_)));
+            let unplaced = if has_paths { catalog.unplaced_series()? & &new } else { IdSet::new() };
+            let mut decided = self.decide(&self.matches(catalog, &(new - &unplaced))?);
+            decided.extend((!unplaced.is_empty()).then_some((Keep::Forever, unplaced)));
             let groups = Arc::make_mut(groups);
             for (keep, series) in decided.into_iter().filter(|(keep, _)| *keep != self.given.default) {
                 *groups.ruled.entry(keep).or_default() |= series;

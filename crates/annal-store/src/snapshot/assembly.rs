@@ -108,7 +108,7 @@ impl Assembly {
         let pairs = Vec::from_iter(manifest.files().zip(own.members()));
         progress.expect(pairs.iter().map(|(_, member)| member.bytes()).sum());
         let missing = on_all_cores(&pairs, |(from, to)| {
-            let is_there = self.files.link_or_copy(&from.path(), &to.file().path(), to.bytes())?;
+            let is_there = source.link_or_copy(&from.path(), &to.file().path(), to.bytes())?;
             progress.advance(to.bytes()).map(|()| (!is_there).then(|| from.path()))
         })?;
         self.finish(own).map(|()| missing.into_iter().flatten().collect())

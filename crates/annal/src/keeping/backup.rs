@@ -94,7 +94,7 @@ fn back_up(args: &Args, backups: &Backups) -> Result<BackedUp> {
     let local = args.store.place.is_given().then(|| args.store.place.folder()).transpose()?;
     let find = |listed: Listed| match &local {
         Some(store) => Ok(store.snapshot(&listed.name)?),
-        None if listed.path.exists() => Ok(folder(listed.path, listed.objects_path)),
+        None if listed.path.exists() => folder(listed.path, listed.objects_path),
         None => bail!(
             "{} is not here; run this on the server's machine, or give its folder with --data",
             listed.path.display()

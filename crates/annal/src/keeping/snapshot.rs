@@ -132,7 +132,7 @@ pub fn run(command: Command) -> Result<()> {
                 .for_each(|kept| say(format_args!("what the store held before is the snapshot {kept}")));
         }
         Command::Clone { name, to, to_objects_dir, place } => {
-            let (source, target) = (place.folder()?.snapshot(&name)?, folder(to, to_objects_dir));
+            let (source, target) = (place.folder()?.snapshot(&name)?, folder(to, to_objects_dir)?);
             with_progress(|progress| source.clone_to(&target, progress))?;
             say(format_args!("cloned {name} to {}", target.data.display()));
         }

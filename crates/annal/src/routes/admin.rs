@@ -1,4 +1,4 @@
-//! Flush and compaction on demand. Each answers when it is done.
+//! Flush and compaction on demand. Each answers when it is done, and on a writer shipped.
 
 use std::sync::Arc;
 
@@ -9,11 +9,11 @@ use crate::server::Server;
 use crate::server::error::{ApiError, blocking};
 
 pub async fn flush(Extension(server): Extension<Arc<Server>>) -> Result<StatusCode, ApiError> {
-    blocking(move || server.store.flush()).await??;
+    blocking(move || server.store.flush().map(|()| server.ship())).await???;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub async fn compact(Extension(server): Extension<Arc<Server>>) -> Result<StatusCode, ApiError> {
-    blocking(move || server.store.compact()).await??;
+    blocking(move || server.store.compact().map(|()| server.ship())).await???;
     Ok(StatusCode::NO_CONTENT)
 }

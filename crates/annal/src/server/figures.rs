@@ -9,7 +9,7 @@ use annal_store::Stats;
 
 use self::Figure::{Bytes, Count, Durations, Time};
 use super::Server;
-use crate::machine;
+use crate::{machine, shipping};
 
 /// A metric. It is a counter if its name ends in `_total`.
 pub struct Family {
@@ -32,6 +32,7 @@ pub fn gather(server: &Server) -> Vec<Family> {
         of_process(server),
         of_store(server.store.stats()),
         of_scrub(server),
+        shipping::figures(server),
         of_traffic(server),
         of_pairs(server),
     ]
@@ -40,7 +41,7 @@ pub fn gather(server: &Server) -> Vec<Family> {
     .collect()
 }
 
-fn single(name: &'static str, help: &'static str, figure: Figure) -> Family {
+pub fn single(name: &'static str, help: &'static str, figure: Figure) -> Family {
     Family { name, help, members: vec![(vec![], figure)] }
 }
 

@@ -36,7 +36,7 @@ fn text(path: &Path) -> String {
     path.to_str().unwrap().to_owned()
 }
 
-fn serve(data: &str, flags: &[&str]) -> Process {
+pub fn serve(data: &str, flags: &[&str]) -> Process {
     let mut command = Command::new(BINARY);
     command.args(["serve", "--listen", ANY_PORT, "--data", data]).args(flags).env_remove("ANNAL_TOKEN");
     Process::start(&mut command, "/-/ready")
@@ -48,14 +48,14 @@ fn frame(second: usize) -> Vec<u8> {
     bytes
 }
 
-fn put_frame(annal: &Client, second: usize) {
+pub fn put_frame(annal: &Client, second: usize) {
     let url = format!("{CAMERA}?time={second}&attr.second={second}");
     annal.try_send("PUT", &url, &[], &frame(second)).unwrap().expect_success();
 }
 
 /// The seconds of the frames that are listed, each of which must have its bytes.
 #[track_caller]
-fn frames(annal: &Client) -> Vec<usize> {
+pub fn frames(annal: &Client) -> Vec<usize> {
     let reply = annal.get("/api/v1/history?path=root.cam.frame").expect_success().json();
     let listed = reply["series"][0]["samples"].as_array().into_iter().flatten();
     let seconds = Vec::from_iter(listed.map(|it| it["v"]["attrs"]["second"].as_u64().unwrap() as usize));

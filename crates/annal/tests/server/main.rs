@@ -2,6 +2,7 @@
 
 mod access;
 mod bench;
+mod bucket;
 mod columns;
 mod command_line;
 mod demo;

@@ -23,7 +23,7 @@ pub async fn handle(
     request: Request,
 ) -> Result<Response, ApiError> {
     let parameters = Parameters::receive(&server, request).await?;
-    let reply = streaming::reply(server, move |Server { store, .. }, out| {
+    let reply = streaming::reply(server, move |server @ Server { store, .. }, out| {
         let mut asked = Asked::new(&parameters);
         let (condition, [start, end]) = (asked.required("where")?, asked.bounds_to_delete()?);
         let scope = asked.scope_or_all()?;
@@ -34,7 +34,7 @@ pub async fn handle(
         let ids = store.ids(&scope)?;
         let (count, series) = delete_where(store, &ids, range, &condition, is_dry_run)?;
         // This runs even if nothing matched, since an earlier delete may only have hidden the objects.
-        let kept = if is_dry_run { Vec::new() } else { store.erase(&ids, range)?.set_aside };
+        let kept = if is_dry_run { Vec::new() } else { server.erase(|| store.erase(&ids, range))?.set_aside };
         let kept: Vec<_> = kept.iter().map(|path| path.to_string_lossy()).collect();
         let snapshots = store.folder().snapshot_names()?;
         out.set_header("content-type", "application/json");
