@@ -1,15 +1,20 @@
 //! The store's files. An input is what lies behind a file's checksums: it is given right ones, and takes that
-//! file's place in a store, which is then read and compacted.
+//! file's place in a store, which is then read and compacted, or else inspected and repaired.
 
 use std::ops::Range;
 use std::path::Path;
+use std::sync::Arc;
 
 use annal_codec::raw::{Reader, put_bytes, put_varint};
+use annal_store::disk::Disk;
+use annal_store::{Folder, Progress, inspect};
 use crc_fast::crc32_iscsi as checksum;
 
 use crate::site::{self, IMAGE};
 use crate::{Target, Verdict, join, split};
 
+/// In an input's first byte, the rest of which chooses the file.
+const REPAIRS: u8 = 0x80;
 const BLOCK: usize = 4096;
 const PAYLOAD: usize = BLOCK - 8;
 const PREAMBLE: usize = 12;
@@ -27,7 +32,8 @@ macro_rules! target {
 }
 
 pub const TARGETS: &[Target] = &[
-    target!("manifest", "manifest", unseal_manifest, seal_manifest),
+    target!("manifest", "manifest", unseal_twice, seal_twice),
+    target!("ledger", "ledger", unseal_twice, seal_twice),
     target!("log", ".log", unseal_log, seal_log),
     target!("log_frames", ".log", |file| Ok(file.to_vec()), |input, _, _| Ok(input.to_vec())),
     target!("catalog", ".cat", unseal_table, seal_table),
@@ -40,26 +46,36 @@ fn files(ending: &str) -> impl Iterator<Item = (&Path, &[u8])> {
     all.filter(move |(path, _)| path.to_string_lossy().ends_with(ending))
 }
 
-/// An input's first byte chooses the file.
 fn seeds(ending: &str, unseal: Unseal) -> Vec<Vec<u8>> {
     let inputs = files(ending).map(|(_, file)| unseal(file).expect("the store wrote it"));
-    inputs.zip(0..).map(|(input, index)| [vec![index], input].concat()).collect()
+    inputs
+        .zip(0..)
+        .flat_map(|(input, index)| [index, index | REPAIRS].map(|it| [&[it], &input[..]].concat()))
+        .collect()
 }
 
 fn run(ending: &str, seal: Seal, input: &[u8]) -> Verdict {
-    let (&index, input) = input.split_first().ok_or("too short")?;
-    let (path, sound) = files(ending).nth(index.into()).ok_or("no such file")?;
+    let (&choice, input) = input.split_first().ok_or("too short")?;
+    let (path, sound) = files(ending).nth((choice & !REPAIRS).into()).ok_or("no such file")?;
     let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok()).unwrap_or(0);
-    let store = site::filled_but(Some((path, &seal(input, number, sound)?)))?;
+    let disk = site::disk_with(Some((path, &seal(input, number, sound)?)));
+    if choice & REPAIRS != 0 {
+        inspect(Arc::new(disk.clone()), path, true, &mut |_, fact| drop(fact.to_string())).ok();
+        if ending == "ledger" {
+            disk.remove(&path.with_file_name("manifest"))?;
+        }
+        Folder::new(site::ROOT, &site::options(&disk)).repair(None, &Progress::default())?;
+    }
+    let store = site::open(&disk)?;
     site::read_everything(&store).and(store.compact().map_err(Into::into))?;
     if store.stats().damage_found > 0 { Err("damaged".into()) } else { Ok(()) }
 }
 
-fn unseal_manifest(file: &[u8]) -> Verdict<Vec<u8>> {
+fn unseal_twice(file: &[u8]) -> Verdict<Vec<u8>> {
     Ok(Reader::new(&file[PREAMBLE..]).bytes()?.to_vec())
 }
 
-fn seal_manifest(fields: &[u8], _: u64, sound: &[u8]) -> Verdict<Vec<u8>> {
+fn seal_twice(fields: &[u8], _: u64, sound: &[u8]) -> Verdict<Vec<u8>> {
     let mut copy = sound[..PREAMBLE].to_vec();
     put_bytes(&mut copy, fields);
     copy.extend(checksum(&copy).to_le_bytes());

@@ -15,7 +15,7 @@ use prost::Message;
 
 use crate::{Verdict, writes};
 
-const ROOT: &str = "/data";
+pub const ROOT: &str = "/data";
 
 /// Each file's content.
 pub type Image = BTreeMap<PathBuf, Vec<u8>>;
@@ -46,10 +46,14 @@ fn fill(store: &Store) -> Verdict {
     Ok(())
 }
 
-fn open(disk: &SimulatedDisk) -> Result<Store, Error> {
+pub fn options(disk: &SimulatedDisk) -> Options {
     let disk = Arc::new(disk.clone());
     let options = Options { background: false, disk, seed: 1, memory_bytes: 16 << 20, ..Options::default() };
-    Store::open(ROOT, Options { object_threshold_bytes: 8, ..options })
+    Options { object_threshold_bytes: 8, ..options }
+}
+
+pub fn open(disk: &SimulatedDisk) -> Result<Store, Error> {
+    Store::open(ROOT, options(disk))
 }
 
 pub fn empty() -> Store {
@@ -58,17 +62,17 @@ pub fn empty() -> Store {
 
 /// The store of [`IMAGE`].
 pub fn filled() -> Store {
-    filled_but(None).expect("the files are sound")
+    open(&disk_with(None)).expect("the files are sound")
 }
 
-/// With other content in one of the files.
-pub fn filled_but(changed: Option<(&Path, &[u8])>) -> Result<Store, Error> {
+/// A disk with [`IMAGE`], and perhaps other content in one of its files.
+pub fn disk_with(changed: Option<(&Path, &[u8])>) -> SimulatedDisk {
     let disk = SimulatedDisk::new(1);
     for (path, bytes) in IMAGE.iter().map(|(path, bytes)| (&**path, &**bytes)).chain(changed) {
         let created = disk.create_folder(path.parent().expect("a file has a folder"));
         created.and_then(|()| disk.create(path)?.append(bytes)).expect("the disk is sound");
     }
-    open(&disk)
+    disk
 }
 
 /// Reads by every index and prints every sample. It goes on after an error, and gives the first.

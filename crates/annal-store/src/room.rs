@@ -112,7 +112,7 @@ impl Volume {
         }
         self.hold(&mut state, space);
         if is_full {
-            return Err(Error::DiskFull { path: self.folder.clone(), reserve_bytes });
+            return Err(Error::DiskFull { path: self.folder.clone() });
         }
         Ok(())
     }

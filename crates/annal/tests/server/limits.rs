@@ -9,7 +9,9 @@ use annal_testkit::{Data, floats, wait_for};
 use annal_wire::prompb::{MatcherType, ReadRequest};
 use prost::Message;
 
-use crate::{READ, WRITE, assert_error, begin_post, series, start, status_of, streamed_read, write_noise};
+use crate::{
+    READ, WRITE, assert_error, begin_post, metric, series, start, status_of, streamed_read, write_noise,
+};
 
 #[test]
 fn body_size() {
@@ -69,9 +71,13 @@ fn labels() {
 #[test]
 fn active_series() {
     let annal = start(&["--max-active-series", "100"]);
-    let admitted = write_noise(&annal, 100, 1);
+    let mut admitted = write_noise(&annal, 100, 1);
     assert_error(&annal.write(&series("one_more", [(1, 1.0)])), 400, "one_more");
+    let entry = |name: &str| format!(r#"{{"labels":{{"__name__":"{name}"}},"samples":[{{"t":1,"v":2}}]}}"#);
+    let points = format!(r#"{{"series":[{}]}}"#, ["new", "noise_0001", "newer"].map(entry).join(","));
+    assert_error(&annal.post("/api/v1/points", &[], points.as_bytes()), 400, "series[0]: the series is new");
     annal.write(&admitted).expect_success();
+    admitted.get_mut(&metric("noise_0001")).unwrap().extend(floats([(1000, 2.0)]));
     assert_eq!(annal.read_all(), admitted);
 }
 
@@ -95,6 +101,42 @@ fn an_explosion_of_series_crowds_out_no_other() {
     let steady = annal.read(query(&[("__name__", MatcherType::Regex, "steady.*")], 0, i64::MAX));
     assert_eq!(Vec::from_iter(steady.values().map(|samples| samples.len())), [15]);
     assert!(annal.peak_memory_bytes() < (32 + 40) << 20, "{}", annal.peak_memory_bytes());
+}
+
+/// The binary's own parsers, which no fuzz target can link.
+#[test]
+fn mangled_parameters_and_headers_are_no_fault_of_the_server() {
+    const REQUESTS: [&str; 9] = [
+        "PUT objects/root.a.o?time=1.5&attr.n=7&quality=Good&on_conflict=next bytes=0-1",
+        "GET objects/root.a.o?asof=2026-01-01T00:00:00Z&where=n>1 bytes=1-2",
+        "GET objects/root.a.*?start=0&end=9&format=tar bytes=-1",
+        "GET history?path=root.**&start=0&end=9&limit=1&after=1&direction=backward&bounds=true&format=csv bytes=0-",
+        "GET history?match=m&mode=aggregate&fn=Percentile&percentile=50&start=0&end=9&step=1d&tz=Asia/Tokyo bytes=0-",
+        "GET history?match=m&mode=interpolated&times=1,2.5 bytes=0-",
+        "GET query_range?query=m&start=0&end=9.5&step=1m&timeout=1s&lookback_delta=5m&limit=1 bytes=0-",
+        "GET label/U__a_2e_b/values?match[]=m&start=0&end=9 bytes=0-",
+        "POST admin/retention?path=root.a&keep=1y30d&dry_run=true bytes=0-",
+    ];
+    const PIECES: [&str; 9] =
+        ["", "-", "0", "18446744073709551615", "9223372036854775807", "1e308", "NaN", "%ff", "%E7%82%89"];
+    let (annal, mut random) = (start(&[]), fastrand::Rng::with_seed(1));
+    annal.write(&series("m", [(1000, 1.0), (2000, 2.0)])).expect_success();
+    for round in 0..2000 {
+        let (method, rest) = REQUESTS[round % REQUESTS.len()].split_once(' ').unwrap();
+        let (mut rest, is_sound) = (rest.replace('>', "%3E"), round < REQUESTS.len());
+        if !is_sound {
+            let start = random.usize(..rest.len());
+            rest.replace_range(
+                start..rest.len().min(start + random.usize(..3)),
+                random.choice(PIECES).unwrap(),
+            );
+        }
+        let (path, range) = rest.split_once(' ').unwrap_or((&rest, ""));
+        let reply = annal.try_send(method, &format!("/api/v1/{path}"), &[("Range", range)], b"abc");
+        let status = reply.unwrap_or_else(|error| panic!("{rest}: {error}")).status;
+        assert!(status < if is_sound { 300 } else { 500 }, "{rest}: {status}");
+    }
+    assert!(!annal.log().contains("panicked"));
 }
 
 #[test]

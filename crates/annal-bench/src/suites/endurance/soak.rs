@@ -95,10 +95,13 @@ fn use_once(annal: &Annal, second: u64, retention_seconds: u64) -> Result<()> {
         _ => format!("history?path={CAMERA}"),
     };
     let answer = annal.get(&format!("/api/v1/{query}")).expect_success().json();
-    if let Some(frames) = answer["series"][0]["samples"].as_array().filter(|_| second % 5 == 4) {
-        // A slow spell moves a few across the edge.
-        let expected = retention_seconds.min(second + 1);
-        ensure!(expected.abs_diff(frames.len() as u64) <= 60, "{} frames show, not {expected}", frames.len());
+    if second % 5 == 4 {
+        let oldest: Timestamp =
+            answer["series"][0]["samples"][0]["t"].as_str().unwrap_or_default().parse()?;
+        ensure!(
+            oldest.millis() / 1000 >= now - retention_seconds as i64 - 1,
+            "the frame of {oldest} still shows"
+        );
     }
     Ok(())
 }

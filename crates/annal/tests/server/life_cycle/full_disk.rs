@@ -5,6 +5,7 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 
+use annal_model::Timestamp;
 use annal_testkit::{Annal, Reply, wait_for};
 use tempfile::TempDir;
 
@@ -112,6 +113,20 @@ fn a_full_volume_of_packs_stops_only_large_objects() {
     (0..taken).step_by(2).for_each(|second| delete(&annal, &format!("path={FRAMES}"), second, second + 1));
     wait_for("room", || (put_frame(&annal, taken, FRAME_BYTES).status == 201).then_some(()));
     annal.in_every_state(|annal, _| assert_frames(annal, (1..taken).step_by(2).chain([taken]), FRAME_BYTES));
+}
+
+#[test]
+fn a_shorter_retention_frees_a_full_disk() {
+    const DAY: u64 = 86_400;
+    let data = TempDir::new().unwrap();
+    let Some(volume) = Volume::mount(data.path()) else { return };
+    let (annal, first) = (volume.start(data, &[]), Timestamp::now().millis() as u64 / 1000 - 200 * DAY);
+    let put = |day| put_frame(&annal, first + day * DAY + DAY / 2, FRAME_BYTES);
+    let taken = until_full(&annal, put);
+    volume.fill();
+    annal.post("/api/v1/admin/retention?path=root.road&keep=180d", &[], &[]).expect_success();
+    wait_for("room", || (put(taken).status == 201).then_some(()));
+    assert_frames(&annal, (20..=taken).map(|day| first + day * DAY + DAY / 2), FRAME_BYTES);
 }
 
 #[test]

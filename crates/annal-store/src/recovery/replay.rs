@@ -1,0 +1,135 @@
+//! Puts the log's records back into the head and the catalog, and sets damaged files aside.
+
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+
+use annal_codec::Malformed;
+
+use super::MAX_COUNT;
+use crate::commit::Scratch;
+use crate::error::{Error, IoContext, Result};
+use crate::file::{DAMAGED, Files, Format, MANIFEST};
+use crate::log::{self, Record, RecordKind};
+use crate::shared::Shared;
+
+pub(super) fn replay(shared: &Shared, logs: &[u64]) -> Result<()> {
+    let mut scratch = Scratch::default();
+    for &number in logs {
+        // With less memory than before, the log may hold more than one head. If the disk is too full
+        // to flush, the store must still open.
+        let relief = if shared.head_is_full() {
+            shared.flush_with(|| {
+                shared.freeze_head();
+                Ok(Some(number))
+            })
+        } else if shared.catalog_is_full() {
+            shared.seal_catalog()
+        } else {
+            Ok(())
+        };
+        relief.unwrap_or_else(|error| tracing::warn!("cannot flush while replaying the log: {error}"));
+        replay_file(shared, number, &mut scratch)?;
+    }
+    shared.committer.log.lock().last_sequence = shared.view().active_head().read().last_sequence;
+    Ok(())
+}
+
+fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()> {
+    let (files, path) = (&shared.files, &log::path(&shared.files, number));
+    // What a killed process left unsynced is about to become readable, so it must be durable. After a failed
+    // sync, the cache may hold what the disk never will.
+    let mut bytes = files
+        .disk
+        .open(path)
+        .and_then(|file| file.sync().inspect(|()| file.forget_cached()).and_then(|()| file.read_all()))
+        .doing("read", path)?;
+    let mut scanned = log::scan(&bytes, number);
+    // A record of this version shows that a different number in the preamble is damage.
+    if scanned.records.is_empty() {
+        Format::Log.refuse_unknown_version(&bytes, path)?;
+    }
+    let view = shared.view();
+    let mut head = view.active_head().write();
+    let (mut unnamed, mut recovered, mut torn) = (0, 0, Vec::new());
+    for &(offset, record) in &scanned.records {
+        let applied = if record.kind == RecordKind::Catalog {
+            shared.catalog.replay(record.payload)
+        } else if record.kind == RecordKind::Delete && record.sequence == head.last_sequence {
+            Ok(())
+        } else if record.sequence.0 >= MAX_COUNT {
+            Err(Malformed("a commit has an impossible number"))
+        } else {
+            // Deletes and compactions rely on numbers that rise.
+            let record = Record { sequence: record.sequence.max(head.last_sequence.next()), ..record };
+            scratch.apply(record, &mut head, &view.packs, |batch| {
+                let before = batch.len();
+                shared.catalog.sift_replayed(batch);
+                // A crash may have torn the last group, which was then never acknowledged.
+                // A batch of it must not show in part.
+                if batch.len() < before && offset >= scanned.last_group {
+                    batch.clear();
+                    torn.push(offset..offset + record.stored_bytes());
+                }
+                unnamed += before - batch.len();
+            })
+        };
+        if applied.is_ok() { recovered += 1 } else { scanned.damage.push(offset) }
+    }
+    if let Some(id) = scratch.unknown_pack {
+        return Err(Error::ManifestLost {
+            path: files.root.join(MANIFEST),
+            unlisted: format!("pack {id}").into(),
+        });
+    }
+    shared.object_series.add(&head.object_series);
+    if bytes != Format::Log.preamble() {
+        head.log_bytes += bytes.len().max(1) as u64;
+    }
+    shared.note_head_size(&head);
+    if unnamed > 0 {
+        files.report_damage(format_args!(
+            "{} has {unnamed} samples of series whose labels are lost",
+            path.display()
+        ));
+    }
+    if let Some(offset) = scanned.damage.iter().min() {
+        let at_end = *offset >= scanned.last_group;
+        files.report_damage(format_args!(
+            "{} is damaged at byte {offset}{}; every intact record ({recovered}) was recovered",
+            path.display(),
+            if at_end {
+                ", at its end, as it is when a crash cuts off a write that was never acknowledged"
+            } else {
+                ""
+            },
+        ));
+    }
+    if unnamed > 0 || !scanned.damage.is_empty() {
+        let kept = keep_aside(files, path, &bytes).and_then(|copy| {
+            tracing::warn!("a copy of {} is kept as {}", path.display(), copy.display());
+            strike_out(files, path, &mut bytes, &torn)
+        });
+        kept.unwrap_or_else(|error| {
+            tracing::error!("cannot set the damage in {} aside: {error}", path.display())
+        });
+    }
+    Ok(())
+}
+
+/// Once a table has skipped the ids in a torn batch, a later start could not tell it from a whole one.
+fn strike_out(files: &Files, path: &Path, bytes: &mut [u8], records: &[Range<usize>]) -> Result<()> {
+    if records.is_empty() {
+        return Ok(());
+    }
+    records.iter().for_each(|record| bytes[record.clone()].fill(0));
+    // A snapshot may share the old file.
+    files.replace_whole(path, bytes)
+}
+
+fn keep_aside(files: &Files, path: &Path, bytes: &[u8]) -> Result<PathBuf> {
+    let folder = files.root.join(DAMAGED);
+    let copy = folder.join(path.file_name().expect("a log file has a name"));
+    files.create_folder(&folder)?;
+    files.write_whole(&copy, bytes)?;
+    files.sync_folder(&folder).map(|()| copy)
+}
