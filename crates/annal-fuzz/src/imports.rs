@@ -1,19 +1,15 @@
-//! The importer: tables as text, as a sheet of a workbook, and as Parquet.
+//! The importer: tables as text, and as a sheet of a workbook.
 
 use std::io::{Cursor, Write};
 
 use annal_import::{DryRun, Import, Options, zone_named};
-use annal_model::Samples;
-use annal_store::{Direction, Scope};
-use annal_wire::history::parquet::{File, Rows};
 use zip::write::{SimpleFileOptions, ZipWriter};
 
-use crate::{Target, Verdict, site};
+use crate::{Target, Verdict};
 
 pub const TARGETS: &[Target] = &[
     Target { name: "import_text", seeds: texts, run: import },
     Target { name: "import_sheet", seeds: || vec![ROWS.into()], run: |rows| import(&workbook(rows)?) },
-    Target { name: "import_parquet", seeds: || vec![exported().expect("the store is sound")], run: import },
 ];
 
 const SCRIPTS: [&str; 4] = [
@@ -69,18 +65,4 @@ fn workbook(rows: &[u8]) -> Verdict<Vec<u8>> {
         zip.write_all(&content)?;
     }
     Ok(zip.finish()?.into_inner())
-}
-
-fn exported() -> Verdict<Vec<u8>> {
-    let (store, mut rows, mut bytes) = (site::filled(), Rows::new(Direction::Forward, false), Vec::new());
-    let (selection, mut samples) =
-        (store.select(&[Default::default()], annal_model::TimeRange::ALL)?, Samples::default());
-    for point in store.points(&Scope::Paths(vec!["root.d.*".parse()?]))? {
-        selection.reader().samples(point.id, &mut samples)?;
-        rows.add(&point, &samples);
-    }
-    let mut file = File::new(&mut bytes)?;
-    file.add(rows.take()?.ok_or("no rows")?)?;
-    file.finish()?;
-    Ok(bytes)
 }

@@ -2,6 +2,9 @@
 
 use annal_fuzz::{Target, targets};
 use fastrand::Rng;
+use rustix::process::{Resource, Rlimit, setrlimit};
+
+const MOST_BYTES: Option<u64> = Some(4 << 30);
 
 const EXTREMES: [&[u8]; 8] = [
     &[0; 4],
@@ -53,6 +56,7 @@ fn try_mutations(target: &Target, count: usize) -> bool {
 
 #[test]
 fn no_input_is_a_fault() {
+    setrlimit(Resource::Data, Rlimit { current: MOST_BYTES, maximum: MOST_BYTES }).unwrap();
     let count = std::env::var("ANNAL_MUTATIONS").map_or(150, |count| count.parse().unwrap());
     let failed = std::thread::scope(|scope| {
         let runs =

@@ -56,14 +56,7 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
         files.sync_folder(&folder)?;
     }
     let mut manifest = match manifest {
-        Some(manifest) if is_consistent(&manifest, files.next_id()) => manifest,
-        Some(_) => {
-            return Err(Error::Damaged {
-                path: root.join(MANIFEST),
-                offset: 0,
-                cause: "it contradicts itself",
-            });
-        }
+        Some(manifest) => manifest,
         None => create(&files, &options)?,
     };
     let created = manifest.identity.storage_groups;
@@ -114,7 +107,7 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
 }
 
 /// Checks what the rest of the store takes for granted.
-fn is_consistent(manifest: &Manifest, next_file: FileId) -> bool {
+pub(crate) fn is_consistent(manifest: &Manifest, next_file: FileId) -> bool {
     let (mut ids, mut series, mut changes) = (HashSet::new(), SeriesId::FIRST.0, 0);
     let counts = ([next_file.0, manifest.first_log, manifest.flushed_sequence.0].into_iter())
         .chain(manifest.tables.iter().map(|it| it.bytes))

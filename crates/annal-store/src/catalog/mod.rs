@@ -50,6 +50,9 @@ use crate::error::Result;
 use crate::file::Files;
 use crate::ids::SeriesId;
 
+/// No log defines more, so an id further on is damage.
+const MAX_REPLAYED_SERIES: u64 = 1 << 32;
+
 /// What is fixed when a store is created. Stored as two varints.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Identity {
@@ -125,8 +128,9 @@ impl Catalog {
             if change.number < recent.meta.changes.end {
                 continue;
             }
-            if !change.series.is_empty() && change.first_id < recent.first_unused_id() {
-                return Err(Malformed("a change defines a series again"));
+            let possible = recent.first_unused_id()..recent.meta.series.start + MAX_REPLAYED_SERIES;
+            if !change.series.is_empty() && !possible.contains(&change.first_id) {
+                return Err(Malformed("a change defines a series out of turn"));
             }
             recent.apply(change, self.identity);
         }
@@ -140,7 +144,9 @@ impl Catalog {
         let mut recent = view.growing().write();
         batch.retain(|id| {
             let defined = id.0 < recent.meta.series.start || recent.roster.defined.contains(id.0);
-            recent.meta.series.end = recent.meta.series.end.max(id.0 + 1);
+            if id.0 < recent.meta.series.start + MAX_REPLAYED_SERIES {
+                recent.meta.series.end = recent.meta.series.end.max(id.0 + 1);
+            }
             defined
         });
     }

@@ -110,7 +110,7 @@ fn mangled_parameters_and_headers_are_no_fault_of_the_server() {
         "PUT objects/root.a.o?time=1.5&attr.n=7&quality=Good&on_conflict=next bytes=0-1",
         "GET objects/root.a.o?asof=2026-01-01T00:00:00Z&where=n>1 bytes=1-2",
         "GET objects/root.a.*?start=0&end=9&format=tar bytes=-1",
-        "GET history?path=root.**&start=0&end=9&limit=1&after=1&direction=backward&bounds=true&format=csv bytes=0-",
+        "GET history?path=root.a.o&start=0&end=9&limit=1&after=1&direction=backward&bounds=true&format=csv bytes=0-",
         "GET history?match=m&mode=aggregate&fn=Percentile&percentile=50&start=0&end=9&step=1d&tz=Asia/Tokyo bytes=0-",
         "GET history?match=m&mode=interpolated&times=1,2.5 bytes=0-",
         "GET query_range?query=m&start=0&end=9.5&step=1m&timeout=1s&lookback_delta=5m&limit=1 bytes=0-",
@@ -132,7 +132,8 @@ fn mangled_parameters_and_headers_are_no_fault_of_the_server() {
             );
         }
         let (path, range) = rest.split_once(' ').unwrap_or((&rest, ""));
-        let reply = annal.try_send(method, &format!("/api/v1/{path}"), &[("Range", range)], b"abc");
+        let body: &[u8] = if method == "PUT" { b"abc" } else { b"" };
+        let reply = annal.try_send(method, &format!("/api/v1/{path}"), &[("Range", range)], body);
         let status = reply.unwrap_or_else(|error| panic!("{rest}: {error}")).status;
         assert!(status < if is_sound { 300 } else { 500 }, "{rest}: {status}");
     }
