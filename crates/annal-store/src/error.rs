@@ -64,11 +64,8 @@ pub enum Error {
     QuotaFull { used_bytes: u64, quota_bytes: u64 },
     #[error("writes come faster than the disk takes them; retry shortly")]
     Overloaded,
-    #[error(
-        "the disk of {path} is full, but for up to {reserve_bytes} bytes that are kept for deleting and compacting; \
-         delete data or free space, and writes resume by themselves"
-    )]
-    DiskFull { path: PathBuf, reserve_bytes: u64 },
+    #[error("the disk of {path} is full; delete data or free space, and writes resume by themselves")]
+    DiskFull { path: PathBuf },
     #[error("the store is closing")]
     Closed,
 }

@@ -26,7 +26,8 @@ impl Ledger {
     /// Follows a durable manifest with this next id. Greater ids may be given out again after a crash.
     pub fn update(files: &Files, manifest: &Manifest, next_id: FileId) -> Result<()> {
         let mut retired = IdSet::new();
-        retired.insert_range(1..next_id.0);
+        // No store makes more files, and a set of all ids below a damaged number might fill the memory.
+        retired.insert_range(1..next_id.0.min(1 << 32));
         retired -= &*files.drafts.lock();
         manifest.files().for_each(|file| _ = retired.remove(file.id.0));
         let (progress, mut written) = (Some((retired.len(), manifest.first_log)), files.in_ledger.lock());

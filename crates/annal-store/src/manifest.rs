@@ -28,6 +28,7 @@ use crate::file::{Files, Format, MANIFEST, Place, StoredFile};
 use crate::ids::{FileId, IdSet, Sequence, put_id_set, stored_ids};
 use crate::ledger::{LEDGER, Ledger};
 use crate::pack::{Holdings, Pack};
+use crate::recovery::is_consistent;
 use crate::segment::{Segment, SegmentMeta};
 use crate::snapshot::UNFINISHED;
 
@@ -136,7 +137,7 @@ impl Manifest {
             let (bytes, meta) = (reader.varint()?, SegmentMeta::decode(reader)?);
             Ok(Arc::new(Segment { file, bytes, meta, holdings: Holdings::decode(reader)? }))
         });
-        Ok(Self {
+        let manifest = Self {
             identity,
             store_id,
             first_log,
@@ -148,6 +149,11 @@ impl Manifest {
                 .map(|_| Pack::decode(reader, files).map(Arc::new))
                 .collect::<Result<_, _>>()?,
             object_series: stored_ids(reader.bytes()?)?,
-        })
+        };
+        if is_consistent(&manifest, files.next_id()) {
+            Ok(manifest)
+        } else {
+            Err(Malformed("it contradicts itself"))
+        }
     }
 }

@@ -36,7 +36,7 @@ pub enum Unnamed {
     DuplicateLabel(DuplicateLabel),
     #[error("a series needs at least one label")]
     NoLabels,
-    #[error("the series is new, and the limit of {0} active series is reached")]
+    #[error("the series is new, and the limit of {0} active series (max_active_series) is reached")]
     ActiveSeries(usize),
     #[error("its metric would have more than the limit of {MAX_NAMES_A_METRIC} different label names")]
     LabelNames,

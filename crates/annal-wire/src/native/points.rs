@@ -8,7 +8,7 @@ use annal_store::{Batch, Name, NameHash, Naming, OnConflict, Store, Unnamed};
 use super::cursor::{Cursor, Invalid, Parsed};
 use super::sample::{SampleReader, once, read_type, unknown};
 use crate::intake::{LabelFault, Limits, Outcome};
-use crate::refusals::abridged;
+use crate::refusals::{Refusals, abridged};
 
 const PATH_PROTOCOL: u8 = 8;
 const LABELS_PROTOCOL: u8 = 9;
@@ -44,6 +44,7 @@ struct Request<'a> {
     /// Whether unknown names are only checked, and not yet given to the store.
     only_checks: bool,
     failure: Option<Error>,
+    refusals: Refusals,
 }
 
 /// Returns once all of a request's samples and settings are durable.
@@ -86,6 +87,7 @@ pub fn write_points_with(
         sample_reader: SampleReader::default(),
         only_checks: true,
         failure: None,
+        refusals: Refusals::default(),
     };
     request.read(Cursor::new(json)).map_err(|Invalid(invalid)| {
         let (cause, offset) = (invalid.0, json.len() - invalid.1);
@@ -105,18 +107,27 @@ pub fn write_points_with(
             break;
         }
     }
-    let Request { entries, settings, samples, .. } = request;
-    let id = |entry: usize| ids[entry].expect("a name without an id is a failure");
-    store.update_settings(
-        &settings.into_iter().map(|(entry, settings)| (id(entry), settings)).collect::<Vec<_>>(),
-    )?;
+    let Request { entries, settings, mut samples, refusals, .. } = request;
+    let settings = settings.into_iter().filter_map(|(entry, settings)| Some((ids[entry]?, settings)));
+    store.update_settings(&settings.collect::<Vec<_>>())?;
+    let (mut runs, mut start) = (Vec::with_capacity(entries.len()), 0);
+    let unsifted = (!refusals.is_empty()).then(|| std::mem::take(&mut samples));
+    for (id, entry) in ids.iter().zip(&entries) {
+        let rows = std::mem::replace(&mut start, entry.samples_end)..entry.samples_end;
+        let Some(id) = *id else { continue };
+        unsifted.iter().for_each(|all| samples.extend_from(all, rows.clone()));
+        runs.push((id, samples.len().min(rows.end)));
+    }
 
     let histograms =
         samples.compounds().iter().filter(|value| value.kind() == Kind::Histogram).count() as u64;
     let mut outcome =
-        Outcome { samples: samples.len() as u64 - histograms, histograms, ..Outcome::default() };
-    let runs = entries.iter().enumerate().map(|(index, entry)| (id(index), entry.samples_end));
-    outcome.settle(store.write_with(&Batch::from_runs(runs, samples), store.upload(), rules.on_conflict))?;
+        Outcome { samples: samples.len() as u64 - histograms, histograms, refusals, ..Outcome::default() };
+    outcome.settle(store.write_with(
+        &Batch::from_runs(runs.into_iter(), samples),
+        store.upload(),
+        rules.on_conflict,
+    ))?;
     Ok(outcome)
 }
 
@@ -284,6 +295,15 @@ impl Naming for Request<'_> {
     }
 
     fn refused(&mut self, index: usize, why: Unnamed) {
-        self.fail(index, invalid(why));
+        let has_objects = || self.samples.compounds().iter().any(|value| value.kind() == Kind::Object);
+        if !matches!(why, Unnamed::ActiveSeries(_))
+            || (self.refusals.is_empty() && (self.failure.is_some() || has_objects()))
+        {
+            return self.fail(index, invalid(why));
+        }
+        // That is no mistake of the sender's, so it must not cost the other series their samples.
+        let start = index.checked_sub(1).map_or(0, |previous| self.entries[previous].samples_end);
+        let (samples, fault) = (self.entries[index].samples_end - start, LabelFault::from(why));
+        self.refusals.add(fault.reason(), samples.max(1) as u64, || format!("series[{index}]: {fault}"));
     }
 }
