@@ -16,11 +16,13 @@ const PAGE_INTERVALS: u64 = 2048;
 /// A step up to this is elapsed time in any zone, so that the hour that a clock repeats is two intervals.
 const LONGEST_ELAPSED_STEP: SignedDuration = SignedDuration::from_hours(1);
 
-/// Looks up an IANA time zone: on this machine, or else among those built in.
+/// Takes an offset such as `+01:00`, or looks up an IANA time zone: on this machine, or else among those built in.
 pub fn time_zone(name: &str) -> Result<TimeZone> {
     let zone = TimeZone::get(name).or_else(|_| TimeZoneDatabase::bundled().get(name));
-    let unknown = || Error::Invalid(format!("{name:?} is no time zone; give one such as Europe/Berlin"));
-    zone.ok().filter(|zone| !zone.is_unknown()).ok_or_else(unknown)
+    let unknown =
+        || Error::Invalid(format!("{name:?} is no time zone; give one such as Europe/Berlin or +01:00"));
+    let fixed = || name.starts_with(['+', '-']).then(|| zone_of(&format!("1970-01-01T00:00{name}")))?;
+    zone.ok().filter(|zone| !zone.is_unknown()).or_else(fixed).ok_or_else(unknown)
 }
 
 /// The zone that always has the offset of this RFC 3339 time.

@@ -1,19 +1,20 @@
 //! `annal export`: saves a reply of `history` as a file.
 
 mod output;
+pub mod when;
 
 use std::io::{BufRead, BufReader, ErrorKind, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
 
-use annal_model::Timestamp;
-use anyhow::{Context, Result, bail, ensure};
+use annal_historian::time_zone;
+
+use anyhow::{Context, Error, Result, anyhow, bail, ensure};
 use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::output::Output;
-use crate::client::Connection;
+use crate::client::{Connection, Refused, Session};
 use crate::routes::history::EMPTY_HEADER;
-use crate::transfer::time;
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -25,12 +26,12 @@ pub struct Args {
     /// The series, as a PromQL selector; may be repeated
     #[arg(long = "match", value_name = "SELECTOR", conflicts_with = "path")]
     selectors: Vec<String>,
-    /// From this time: RFC 3339, Unix seconds, now, or a time ago such as -7d [default: the first sample]
-    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
-    start: Option<Timestamp>,
+    /// From this time: 2026-03-01, '2026-03-01 08:00', RFC 3339, Unix seconds, now or -7d [default: the first sample]
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    start: Option<String>,
     /// Before this time [default: past the last sample; on a grid, now]
-    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
-    end: Option<Timestamp>,
+    #[arg(long, value_name = "TIME", allow_hyphen_values = true)]
+    end: Option<String>,
     /// The file: .csv, .csv.gz, .parquet or .json [default: standard output]
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
@@ -40,8 +41,8 @@ pub struct Args {
     /// Of CSV: long has a row a sample; wide has a column a series, and needs --step [default: long]
     #[arg(long, value_parser = ["long", "wide", "simple"])]
     layout: Option<String>,
-    /// The zone of CSV's times and of a grid's days, such as Europe/Berlin [default: UTC]
-    #[arg(long, value_name = "ZONE", alias = "tz")]
+    /// The zone of --start, --end, a grid's days and CSV's times: Europe/Berlin or +01:00 [default: UTC]
+    #[arg(long, value_name = "ZONE", alias = "tz", allow_hyphen_values = true)]
     timezone: Option<String>,
     /// Values on a grid from --start, such as each 10s, 8h or 1d, in place of the stored samples
     #[arg(long, requires = "start")]
@@ -81,29 +82,65 @@ impl Args {
         Ok((format, is_gzip))
     }
 
-    fn form(&self, format: &str) -> String {
+    fn form(&self, format: &str) -> Result<String> {
         let everything = (self.path.is_empty() && self.selectors.is_empty()).then_some("root.**");
         let implied =
             self.function.as_ref().map(|_| "aggregate").or(self.step.as_ref().map(|_| "interpolated"));
-        let [start, end] = [self.start, self.end].map(|time| time.map(|time| time.to_string()));
+        let zone = time_zone(self.timezone.as_deref().unwrap_or("UTC")).context("--timezone")?;
+        let instant = |option, text: &Option<String>| {
+            text.as_ref()
+                .map(|text| when::parse(option, text, &zone).map(|time| time.to_string()))
+                .transpose()
+        };
+        let (start, end) = (instant("--start", &self.start)?, instant("--end", &self.end)?);
+        let layout = self.layout.as_deref().or((format == "csv").then_some("long"));
+        let mode = self.mode.as_deref().or(implied);
+        ensure!(
+            layout != Some("wide") || mode.is_some(),
+            "--layout wide needs a time grid: give --start and --step"
+        );
+        let has_zone = implied.is_some() || (format == "csv" && layout != Some("simple"));
         let optional = [
             ("path", everything),
             ("start", start.as_deref()),
             ("end", end.as_deref()),
             ("format", Some(format)),
-            ("layout", self.layout.as_deref().or((format == "csv").then_some("long"))),
-            ("tz", self.timezone.as_deref()),
+            ("layout", layout),
+            ("tz", self.timezone.as_deref().filter(|_| has_zone)),
             ("step", self.step.as_deref()),
             ("fn", self.function.as_deref()),
-            ("mode", self.mode.as_deref().or(implied)),
+            ("mode", mode),
         ];
-        form_urlencoded::Serializer::new(String::new())
+        Ok(form_urlencoded::Serializer::new(String::new())
             .extend_pairs(self.path.iter().map(|pattern| ("path", pattern)))
             .extend_pairs(self.selectors.iter().map(|selector| ("match", selector)))
             .extend_pairs(optional.into_iter().filter_map(|(name, value)| Some((name, value?))))
             .extend_pairs(&self.parameters)
-            .finish()
+            .finish())
     }
+}
+
+/// Has the server's refusal name the option instead of the parameter.
+fn in_options(error: Error) -> Error {
+    let said = error.downcast_ref::<Refused>().map(ToString::to_string).unwrap_or_default();
+    let parts = said.split_once("invalid parameter \"").and_then(|(_, rest)| rest.split_once('"'));
+    match parts {
+        Some(("tz", cause)) => anyhow!("--timezone{cause}"),
+        Some((name @ ("path" | "match" | "start" | "end" | "layout" | "step" | "fn" | "mode"), cause)) => {
+            anyhow!("--{name}{cause}")
+        }
+        Some((name, cause)) => anyhow!("--with {name}{cause}"),
+        None => error,
+    }
+}
+
+fn has_series_under(path: &str, session: &Session) -> bool {
+    let query = form_urlencoded::Serializer::new(String::new())
+        .extend_pairs([("path", path), ("limit", "1")])
+        .finish();
+    let reply = session.run(session.request("GET", &format!("/api/v1/tree?{query}")), ()).ok();
+    let tree = reply.and_then(|reply| serde_json::from_reader(reply.into_body().into_reader()).ok());
+    tree.is_some_and(|tree: serde_json::Value| tree["nodes"][0].is_object())
 }
 
 pub fn run(args: &Args, connection: &Connection) -> Result<()> {
@@ -115,7 +152,11 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
         .request("POST", "/api/v1/history")
         .header("Content-Type", "application/x-www-form-urlencoded")
         .header("Accept-Encoding", if is_gzip { "gzip" } else { "identity" });
-    let (head, body) = session.run(request, args.form(format))?.into_parts();
+    let (head, body) = session.run(request, args.form(format)?).map_err(in_options)?.into_parts();
+    let is_empty = head.headers.contains_key(EMPTY_HEADER);
+    if let Some(branch) = args.path.iter().find(|path| is_empty && has_series_under(path, &session)) {
+        bail!("{branch} has no samples there itself; for the series under it, give --path '{branch}.**'");
+    }
 
     let progress = if args.file().is_some() { ProgressBar::no_length() } else { ProgressBar::hidden() };
     progress.set_style(ProgressStyle::with_template("{bytes} written, {bytes_per_sec}")?);
@@ -134,8 +175,8 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     }
     output.finish().context("cannot write the export")?;
     progress.finish_and_clear();
-    if head.headers.contains_key(EMPTY_HEADER) {
-        eprintln!("annal: the export is empty, since no series that matches has a sample in that time");
+    if is_empty {
+        eprintln!("annal: the export is empty, since no series matches or none has a sample to give");
     } else if let Some(path) = args.file() {
         eprintln!("{} written to {}", ByteSize(progress.position()), path.display());
     }

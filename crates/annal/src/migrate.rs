@@ -15,13 +15,14 @@ mod window;
 use std::path::PathBuf;
 
 use annal_model::Timestamp;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
+use jiff::tz::TimeZone;
 
 use self::bookmark::Bookmark;
 use self::selection::Selection;
 use self::source::{Credentials, Kind, Source};
 use crate::client::Connection;
-use crate::transfer::time;
+use crate::export::when;
 
 #[derive(clap::Args)]
 #[group(id = "migration")]
@@ -36,7 +37,7 @@ pub struct Args {
     /// Only the series of this PromQL selector; may be repeated
     #[arg(long = "match", value_name = "SELECTOR", requires = "source")]
     selectors: Vec<String>,
-    /// Only from this time: RFC 3339, Unix seconds, now, or a time ago such as -30d
+    /// Only from this time: a date in UTC, RFC 3339, Unix seconds, now, or a time ago such as -30d
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, requires = "source")]
     start: Option<String>,
     /// Only before this time
@@ -63,7 +64,7 @@ impl Args {
 
 /// The first Unix millisecond that begins at the time given or after it.
 fn millis(flag: &str, text: Option<&str>, default: Timestamp) -> Result<i64> {
-    let time = text.map_or(Ok(default), time).map_err(|cause| anyhow!("{flag}: {cause}"))?;
+    let time = text.map_or(Ok(default), |text| when::parse(flag, text, &TimeZone::UTC))?;
     Ok(time.millis() + i64::from(Timestamp::from_millis(time.millis()) != Some(time)))
 }
 

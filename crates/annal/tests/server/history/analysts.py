@@ -69,6 +69,9 @@ for entry in entries:
     found = duckdb.execute("SELECT count(*) FROM 'all.parquet' WHERE path = ?", [entry["path"]]).fetchall()
     assert found == [(len(entry["samples"]),)]
 
+kept = pd.read_parquet("all.parquet", dtype_backend="pyarrow")
+assert list(kept.uint.dropna()) == [sample["v"] for _, sample in samples if type_of(sample) == "uint"]
+assert kept.value[kept.type == "float"].notna().all()
 assert pd.read_parquet("empty.parquet").empty and not duckdb.sql("FROM 'empty.parquet'").fetchall()
 # The only text comes long after the rows from which DuckDB guesses the dialect.
 assert duckdb.sql("FROM 'wide.csv'").fetchall()[-1][1:] == (2.5, 'a,"b"')

@@ -231,14 +231,36 @@ fn an_export_that_fails_or_is_interrupted_leaves_the_older_file_alone() {
 }
 
 #[test]
+fn dates_and_clock_times_are_those_of_the_zone() {
+    let annal = start(&[]);
+    write(&annal, json!({"path": "root.p.a"}), (0..48).map(|hour| (hour * 3600, hour)));
+    for (zone, expected) in [("+01:00", ",23.0,"), ("-05:00", ",29.0,"), ("Asia/Tokyo", ",15.0,")] {
+        for layout in ["long", "simple"] {
+            let table = printed(
+                &annal,
+                &format!("--start 1970-01-02 --end 1970-01-02T01:00 --timezone {zone} --layout {layout}"),
+            );
+            assert!(table.lines().count() == 2 && table.contains(expected), "{table}");
+        }
+    }
+}
+
+#[test]
 fn an_export_says_when_it_is_empty_or_cannot_be_made() {
     let (annal, folder) = (start(&[]), TempDir::new().unwrap());
+    write(&annal, json!({"path": "root.p.a"}), [(0, 1)]);
     for (arguments, succeeds, mentions) in [
         ("--path root.none", true, "is empty"),
         ("--path root.none -o a.parquet", true, "is empty"),
         ("-o a.xlsx", false, "--format"),
         ("-o missing/a.csv", false, "cannot write missing/a.csv"),
-        ("--layout wide", false, "needs a time grid"),
+        ("--layout wide", false, "give --start and --step"),
+        ("--start 0 --step often", false, "--step: "),
+        ("--start 0 --fn Mean", false, "--fn: "),
+        ("--start 20241027", false, "write 2024-10-27"),
+        ("--start yesterday", false, "is like 2026-03-01"),
+        ("--end 2024-10-27T02:30 --timezone Europe/Berlin", false, "give the offset"),
+        ("--path root.p -o a.csv", false, "--path 'root.p.**'"),
         ("--timezone Mars/Olympus", false, "no time zone"),
     ] {
         let output = command("export", annal.url(), folder.path(), arguments).output().unwrap();

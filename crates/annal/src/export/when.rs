@@ -1,0 +1,34 @@
+//! Times as people type them in `--start` and `--end`.
+
+use annal_model::Timestamp;
+use anyhow::{Context, Result, bail};
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
+
+use crate::transfer::time;
+
+/// A date or a clock time with no offset is one of `zone`.
+pub fn parse(option: &str, text: &str, zone: &TimeZone) -> Result<Timestamp> {
+    read(text, zone).with_context(|| format!("{option} {text}"))
+}
+
+fn read(text: &str, zone: &TimeZone) -> Result<Timestamp> {
+    let is_digits = text.bytes().all(|byte| byte.is_ascii_digit());
+    let has_offset = annal_historian::zone_of(text).is_some();
+    match (time(text), text.parse::<DateTime>()) {
+        (_, Ok(clock)) if is_digits && (1900..2200).contains(&clock.year()) => {
+            bail!("write {} for that date, or {text}.0 for Unix seconds", clock.date())
+        }
+        (Ok(time), _) => Ok(time),
+        (_, Ok(clock)) if !has_offset => {
+            let instant = zone.to_ambiguous_timestamp(clock);
+            let instant =
+                if clock.time() == Time::MIN { instant.compatible() } else { instant.unambiguous() };
+            let instant = instant.ok().context("the clocks change then, so give the offset too")?;
+            Ok(Timestamp(instant.as_nanosecond().try_into().ok().context("the years go from 1678 to 2261")?))
+        }
+        _ => bail!(
+            "a time is like 2026-03-01, '2026-03-01 08:00', 2026-03-01T08:00:00+01:00, Unix seconds, now or -7d"
+        ),
+    }
+}
