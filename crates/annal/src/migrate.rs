@@ -43,6 +43,9 @@ pub struct Args {
     /// Only before this time
     #[arg(long, value_name = "TIME", allow_hyphen_values = true, requires = "source")]
     end: Option<String>,
+    /// Read and count the samples, and write nothing: a server's --dry-run
+    #[arg(long, requires = "source")]
+    count_only: bool,
     /// Where to note how far the copy has come [default: annal-import-*.json, in this folder]
     #[arg(long, value_name = "FILE", requires = "source")]
     state: Option<PathBuf>,
@@ -71,24 +74,19 @@ fn millis(flag: &str, text: Option<&str>, default: Timestamp) -> Result<i64> {
 pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     let (kind, url) = args.source().context("no server to copy from is named")?;
     let (source, session) = (Source::new(kind, url, &args.credentials)?, connection.open()?);
-    let mut selections =
-        args.selectors.iter().map(|text| Selection::parse(text)).collect::<Result<Vec<_>>>()?;
-    if selections.is_empty() {
-        selections.push(Selection::everything());
-    }
+    let selections = Selection::parse_all(&args.selectors)?;
     let start = millis("--start", args.start.as_deref(), Timestamp::MIN)?;
     let end = millis("--end", args.end.as_deref(), Timestamp::MAX)?;
     ensure!(start < end, "--end must be after --start");
 
     // Times count as they were typed, so that a command with -30d can be resumed too.
     let job = serde_json::json!([source.url(), connection.url, args.selectors, args.start, args.end]);
-    let mut bookmark = Bookmark::open(
-        args.state.as_deref(),
-        &job.to_string(),
-        start.max(kind.first_millis())..end,
-        &session,
-    )?;
-    match walk::copy(&source, selections, &session, &mut bookmark) {
+    let (range, annal) = (start.max(kind.first_millis())..end, (!args.count_only).then_some(&session));
+    let mut bookmark = match annal {
+        Some(annal) => Bookmark::open(args.state.as_deref(), &job.to_string(), range, annal)?,
+        None => Bookmark::for_counting(range),
+    };
+    match walk::copy(&source, selections, annal, &mut bookmark) {
         Ok(()) => bookmark.finish(),
         Err(error) => Err(bookmark.give_up(error)),
     }

@@ -19,6 +19,9 @@ fn read(text: &str, zone: &TimeZone) -> Result<Timestamp> {
         (_, Ok(clock)) if is_digits && (1900..2200).contains(&clock.year()) => {
             bail!("write {} for that date, or {text}.0 for Unix seconds", clock.date())
         }
+        _ if is_digits && text.parse().is_ok_and(|year: u32| (1900..2200).contains(&year)) => {
+            bail!("write {text}-01-01 for that year, or {text}.0 for Unix seconds")
+        }
         (Ok(time), _) => Ok(time),
         (_, Ok(clock)) if !has_offset => {
             let instant = zone.to_ambiguous_timestamp(clock);
@@ -28,7 +31,7 @@ fn read(text: &str, zone: &TimeZone) -> Result<Timestamp> {
             Ok(Timestamp(instant.as_nanosecond().try_into().ok().context("the years go from 1678 to 2261")?))
         }
         _ => bail!(
-            "a time is like 2026-03-01, '2026-03-01 08:00', 2026-03-01T08:00:00+01:00, Unix seconds, now or -7d"
+            "a time is like 2026-03-01, '2026-03-01 08:00', 2026-03-01T08:00:00+01:00, Unix seconds (not milliseconds), now or -7d"
         ),
     }
 }

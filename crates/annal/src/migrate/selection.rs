@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use annal_model::{METRIC_NAME, MatchOp};
-use annal_promql::{Condition, selector_conditions};
+use annal_model::{Labels, METRIC_NAME, MatchOp, Selector};
+use annal_promql::{Condition, parse_selector, selector_conditions};
 use anyhow::{Context, Result};
 
 /// Most series have these, so they halve best.
@@ -15,6 +15,11 @@ const MAX_LETTERS: usize = 64;
 pub struct Selection {
     given: Vec<Condition>,
     cuts: Vec<Cut>,
+    /// All that was given, of which some may be withheld from the source.
+    whole: Selector,
+    has_withheld: bool,
+    /// What other selections copy.
+    earlier: Vec<Selector>,
 }
 
 /// Keeps, or else leaves out, the series in which a label begins with a prefix and then one of some letters.
@@ -61,14 +66,44 @@ impl Cut {
 }
 
 impl Selection {
-    pub fn parse(text: &str) -> Result<Self> {
-        let given = selector_conditions(text).with_context(|| format!("--match {text}"))?;
-        Ok(Self { given, ..Self::default() })
+    /// One for each selector, of which no two share a series.
+    pub fn parse_all(texts: &[String]) -> Result<Vec<Self>> {
+        let mut all = Vec::<Self>::new();
+        for text in texts {
+            let parsed = parse_selector(text).and_then(|whole| Ok((whole, selector_conditions(text)?)));
+            let (whole, given) = parsed.with_context(|| format!("--match {text}"))?;
+            let earlier = all.iter().map(|earlier| earlier.whole.clone()).collect();
+            all.push(Self { given, whole, earlier, ..Self::default() });
+        }
+        all.extend(texts.is_empty().then(Self::everything));
+        Ok(all)
     }
 
     pub fn everything() -> Self {
         let named = Condition { name: METRIC_NAME.into(), op: MatchOp::NotEqual, value: String::new() };
         Self { given: vec![named], ..Self::default() }
+    }
+
+    pub fn lacking(label: &str) -> Self {
+        let mut selection = Self::everything();
+        selection.given.push(Condition { name: label.into(), op: MatchOp::Equal, value: String::new() });
+        selection
+    }
+
+    /// Leaves the conditions on a label to [`Self::keeps`].
+    pub fn withhold(&mut self, label: &str) {
+        self.has_withheld |= self.given.extract_if(.., |condition| condition.name == label).count() > 0;
+        self.given.extend(Self::everything().given);
+    }
+
+    /// Whether a series that the source gave is wanted.
+    pub fn keeps(&self, labels: &[(String, String)]) -> bool {
+        if !self.has_withheld && self.earlier.is_empty() {
+            return true;
+        }
+        let labels = Labels::new(labels.iter().map(|(name, value)| (&**name, &**value))).unwrap_or_default();
+        (!self.has_withheld || self.whole.matches(&labels))
+            && !self.earlier.iter().any(|earlier| earlier.matches(&labels))
     }
 
     pub fn of_series(labels: Vec<(String, String)>) -> Self {

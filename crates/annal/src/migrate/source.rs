@@ -191,7 +191,18 @@ impl Source {
                 victoria_metrics::pieces(self.send("POST", self.kind.route(), "", &headers, body)?)
             }
         };
-        Ok(Box::new(pieces.filter(|piece| !matches!(piece, Ok((_, samples)) if samples.is_empty()))))
+        let selection = selection.clone();
+        let is_wanted = move |(labels, samples): &Fetched| !samples.is_empty() && selection.keeps(labels);
+        Ok(Box::new(pieces.filter(move |piece| piece.as_ref().map_or(true, &is_wanted))))
+    }
+
+    /// Whether the series that lack a label come back with it.
+    pub fn adds_label(&self, label: &str, window: &Range<i64>) -> Result<bool, Failure> {
+        if matches!(self.kind, Kind::VictoriaMetrics) {
+            return Ok(false);
+        }
+        let first = self.read(&Selection::lacking(label), window, true)?.next().transpose()?;
+        Ok(first.is_some_and(|(labels, _)| labels.iter().any(|(name, _)| name == label)))
     }
 
     /// Halves a selection by the values of a label, if the source lists any that do.
@@ -248,6 +259,9 @@ impl Source {
             401 | 403 => {
                 Failure::Lasting(error.context("give the source's --source-token-file, or --source-user"))
             }
+            400 | 404 if status == 404 || said.contains("unsupported path") => Failure::Lasting(
+                error.context("the source lacks this route; check the URL, and which --from option it needs"),
+            ),
             408 | 429 | 500 | 502..=504 => Failure::Passing(error),
             _ => Failure::Lasting(error),
         })

@@ -1,10 +1,11 @@
 //! Walks through a source's history in windows of time, whose width follows what the source has and allows.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::thread;
 use std::time::{Duration, Instant};
 
-use annal_model::Timestamp;
+use annal_model::{METRIC_NAME, Timestamp};
 use anyhow::{Error, Result};
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 
@@ -30,7 +31,7 @@ const REPORT_INTERVAL: Duration = Duration::from_secs(10);
 
 struct Walk<'a> {
     source: &'a Source,
-    annal: &'a Session,
+    annal: Option<&'a Session>,
     selections: Vec<Selection>,
     width_millis: i64,
     cautious_windows: u32,
@@ -43,7 +44,7 @@ struct Walk<'a> {
 pub fn copy(
     source: &Source,
     selections: Vec<Selection>,
-    annal: &Session,
+    annal: Option<&Session>,
     bookmark: &mut Bookmark,
 ) -> Result<()> {
     let style = ProgressStyle::with_template("{wide_bar} {percent}%, {msg}")?;
@@ -53,11 +54,12 @@ pub fn copy(
         selections,
         width_millis: FIRST_WIDTH_MILLIS,
         cautious_windows: 0,
-        patience: FIRST_PATIENCE,
+        patience: if bookmark.samples() > 0 { PATIENCE } else { FIRST_PATIENCE },
         failing_since: None,
         bar: ProgressBar::no_length().with_style(style),
         reported: Instant::now(),
     };
+    walk.heed_external_labels(&bookmark.left())?;
     let end = bookmark.left().end;
     let first = walk.skip_gap(bookmark.left())?;
     walk.bar.set_length((end.min(Timestamp::now().millis()) - first).max(1) as u64);
@@ -75,6 +77,25 @@ pub fn copy(
 }
 
 impl Walk<'_> {
+    /// Prometheus adds its external labels after it has matched, so conditions on those must be tested here.
+    fn heed_external_labels(&mut self, range: &Range<i64>) -> Result<()> {
+        let labels: BTreeSet<_> =
+            self.selections.iter().flat_map(Selection::conditions).map(|it| it.name).collect();
+        for label in labels.iter().filter(|label| *label != METRIC_NAME) {
+            let is_added = loop {
+                match self.source.adds_label(label, range) {
+                    Ok(is_added) => break is_added,
+                    Err(Failure::Passing(error)) => self.wait(error)?,
+                    // To test it here is always right, and only slower.
+                    Err(Failure::TooMuch(_)) => break true,
+                    Err(Failure::Lasting(error)) => return Err(error),
+                }
+            };
+            self.selections.iter_mut().filter(|_| is_added).for_each(|selection| selection.withhold(label));
+        }
+        Ok(())
+    }
+
     /// The time before which `range` has no sample, to within a window.
     fn skip_gap(&mut self, Range { mut start, end }: Range<i64>) -> Result<i64> {
         let mut span = self.width_millis;
@@ -123,7 +144,7 @@ impl Walk<'_> {
                     match is_narrow.then(|| self.source.halves(selection, window)).flatten() {
                         Some(halves) => _ = self.selections.splice(index..=index, halves),
                         None if self.width_millis == 1 => {
-                            return Err(error.context("the source's limits are too low"));
+                            return Err(error.context("even a millisecond of the fewest series that the source lists is over its limits"));
                         }
                         None => return Ok(self.narrow(1)),
                     }
@@ -161,7 +182,9 @@ impl Walk<'_> {
         if failing > self.patience {
             return Err(error);
         }
-        self.bar.suspend(|| eprintln!("annal: {error:#}; retrying"));
+        self.bar.suspend(|| {
+            eprintln!("annal: {error:#}; retrying for {} s more", (self.patience - failing).as_secs())
+        });
         thread::sleep(failing.clamp(PAUSES.start, PAUSES.end));
         Ok(())
     }

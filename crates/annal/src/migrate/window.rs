@@ -1,31 +1,34 @@
 //! Copies one reply of the source. One thread reads and decodes it while another writes to annal.
 
+use std::collections::BTreeMap;
 use std::sync::mpsc::{Receiver, sync_channel};
 use std::thread;
 
 use annal_model::Timestamp;
 use annal_wire::columns::{ROUTE, SeriesName, Writer};
-use anyhow::{Result, anyhow};
+use anyhow::{Context, Result, anyhow};
 use indicatif::ProgressBar;
 use serde::{Deserialize, Serialize};
-use ureq::http::StatusCode;
 
 use super::selection::Selection;
 use super::source::{Failure, Pieces};
 use crate::bulk;
-use crate::client::{Refused, Session};
+use crate::client::Session;
 use crate::table::printable;
 
 const WRITES_AHEAD: usize = 4;
 /// Of each reply.
-const REFUSALS_SHOWN: u64 = 3;
+const REFUSALS_SHOWN: usize = 3;
+
+/// How many samples annal has refused, by reason.
+pub type Refusals = BTreeMap<String, u64>;
 
 #[derive(Default)]
 pub struct Copied {
     pub samples: u64,
     /// A long series counts more than once.
     pub series: u64,
-    pub refused_writes: u64,
+    pub refused: Refusals,
     pub witness: Option<Witness>,
 }
 
@@ -41,9 +44,10 @@ pub fn instant(millis: i64) -> Timestamp {
 }
 
 /// Adds to `copied` once all the pieces are on annal's disk. `advance` is told of samples as they are read.
+/// Without `annal`, they are only counted.
 pub fn copy(
     pieces: Pieces,
-    annal: &Session,
+    annal: Option<&Session>,
     bar: &ProgressBar,
     copied: &mut Copied,
     mut advance: impl FnMut(u64),
@@ -66,31 +70,37 @@ pub fn copy(
         writer.flush().map(|()| (samples_read, series, witness))
     };
     let (read, written) = thread::scope(|scope| {
-        let writing = scope.spawn(|| write_all(bodies, annal, bar));
+        let writing = scope.spawn(move || write_all(bodies, annal, bar));
         (read_all(), writing.join().expect("a write does not panic"))
     });
-    let (refused_writes, (samples, series, witness)) = (written.map_err(Failure::Lasting)?, read?);
+    let (refused, (samples, series, witness)) = (written.map_err(Failure::Lasting)?, read?);
     copied.samples += samples;
     copied.series += series;
-    copied.refused_writes += refused_writes;
-    copied.witness = witness.or(copied.witness.take());
+    copied.witness = witness.filter(|_| refused.is_empty()).or(copied.witness.take());
+    add_refusals(&mut copied.refused, refused);
     Ok(())
 }
 
-/// Gives the number of writes of which annal refused a part. One odd series must not stop all the others.
-fn write_all(bodies: Receiver<Vec<u8>>, annal: &Session, bar: &ProgressBar) -> Result<u64> {
-    let mut refused = 0;
+pub fn add_refusals(all: &mut Refusals, more: impl IntoIterator<Item = (String, u64)>) {
+    more.into_iter().for_each(|(reason, count)| *all.entry(reason).or_default() += count);
+}
+
+/// One odd series must not stop all the others.
+fn write_all(bodies: Receiver<Vec<u8>>, annal: Option<&Session>, bar: &ProgressBar) -> Result<Refusals> {
+    let (mut refused, mut shown) = (Refusals::new(), 0);
     for body in bodies {
-        match bulk::post(annal, ROUTE, &body) {
-            Err(error)
-                if error.downcast_ref().is_some_and(|it: &Refused| it.status == StatusCode::BAD_REQUEST) =>
-            {
-                refused += 1;
-                if refused <= REFUSALS_SHOWN {
-                    bar.suspend(|| eprintln!("annal: {}", printable(&error.to_string())));
-                }
-            }
-            written => written?,
+        let Some(Err(error)) = annal.map(|annal| bulk::post(annal, ROUTE, &body)) else { continue };
+        let said = error.to_string();
+        let Some((counts, examples)) =
+            said.split_once(": refused ").and_then(|it| it.1.split_once("; the rest is stored"))
+        else {
+            return Err(error).context("the annal at --url did not take a write");
+        };
+        let counts = counts.split(", ").filter_map(|count| count.split_once(" for "));
+        add_refusals(&mut refused, counts.map(|(count, reason)| (reason.into(), count.parse().unwrap_or(0))));
+        shown += 1;
+        if shown <= REFUSALS_SHOWN {
+            bar.suspend(|| eprintln!("annal: refused {}", printable(examples.trim_start_matches(". "))));
         }
     }
     Ok(refused)

@@ -87,7 +87,7 @@ fn selectors_and_times_narrow_a_copy_from_either_source() {
     for (flag, source) in
         [(FROM_PROMETHEUS, prometheus(&gauges(), &[])), (FROM_VICTORIA, victoria_metrics(&gauges(), &[]))]
     {
-        let selectors = ["--match", "a", "--match", r#"{"line.id"=~"炉|none", __name__!="a"}"#];
+        let selectors = ["--match", "a", "--match", r#"{"line.id"=~"炉|none"}"#];
         let range = [flag, source.url(), "--start", &start, "--end", &end];
         assert_same(copied(&[&range[..], &selectors].concat()), expected.clone());
     }
@@ -193,6 +193,45 @@ fn the_source_gets_its_own_credentials_and_no_message_shows_them() {
 }
 
 #[test]
+fn selectors_see_external_labels_as_they_are_copied() {
+    let flags = ["--web.enable-remote-write-receiver"];
+    let source = annal_testkit::peers::prometheus("global: {external_labels: {site: ext}}", &flags);
+    let series = |site| (Labels::from([("__name__", "m"), ("site", site)]), floats([(START, 1.0)]));
+    source.write(&Data::from([series(""), series("own")])).expect_success();
+    for (selector, sites) in [
+        ("{site=~'ext|own'}", &["ext", "own"][..]),
+        ("m{site!='ext'}", &["own"]),
+        ("m{site='ext'}", &["ext"]),
+    ] {
+        assert_same(
+            copied(&[FROM_PROMETHEUS, source.url(), "--match", selector]),
+            sites.iter().copied().map(series).collect(),
+        );
+    }
+}
+
+#[test]
+fn a_count_writes_nothing_and_a_slip_is_an_error() {
+    let (annal, folder, source) = (start(&[]), TempDir::new().unwrap(), victoria_metrics(&gauges(), &[]));
+    let said =
+        import(&annal, &folder, &[FROM_VICTORIA, source.url(), "--match", "rare", "--count-only"], true);
+    assert!(said.contains("has 2 samples") && annal.read_all().is_empty(), "{said}");
+    assert!(
+        import(&annal, &folder, &[FROM_VICTORIA, source.url(), "--match", "nope"], false)
+            .contains("no such samples")
+    );
+    assert!(import(&annal, &folder, &[FROM_PROMETHEUS, source.url()], false).contains("which --from"));
+    let mut astray = Command::new(BINARY);
+    let output = astray
+        .args(["import", FROM_VICTORIA, source.url(), "--url", source.url()])
+        .current_dir(&folder)
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("--url did not take"));
+    assert!(files_under(folder.path()).is_empty());
+}
+
+#[test]
 fn the_options_for_files_are_refused() {
     let (annal, folder) = (start(&[]), TempDir::new().unwrap());
     for option in ["--dry-run", "a.csv"] {
@@ -210,6 +249,6 @@ fn a_series_that_annal_refuses_is_named_and_the_others_are_copied() {
     let crowded = Labels::from([("__name__", "crowded"), ("a", "1"), ("b", "2")]);
     source.write(&Data::from([(crowded, floats([(START, 1.0)]))])).expect_success();
     let said = import(&annal, &folder, &[FROM_PROMETHEUS, source.url()], false);
-    assert!(said.contains("crowded") && said.contains("the rest is stored"), "{said}");
+    assert!(said.contains("crowded") && said.contains("annal refused 1 for "), "{said}");
     assert_same(annal.read_all(), gauges());
 }
