@@ -4,7 +4,7 @@ pub mod audit;
 pub mod entries;
 pub mod reload;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::hash::{BuildHasher, RandomState};
 use std::net::SocketAddr;
 use std::sync::Arc;
@@ -141,25 +141,36 @@ impl Tokens {
         })
     }
 
-    /// Puts these in force, and revokes all others. Says in words which names changed.
-    fn replace(&self, entries: Vec<Entry>) -> String {
-        let mut grants = self.grants.write();
-        let (mut earlier, mut added) = (std::mem::take(&mut *grants), Vec::new());
+    fn key(&self, entry: &Entry) -> u64 {
+        self.hasher.hash_one(entry.token.as_ref().map_or(&[][..], Token::as_bytes))
+    }
+
+    /// Says in words what [`Self::replace`] would change.
+    fn compare(&self, entries: &[Entry]) -> String {
+        let grants = self.grants.read();
+        let (mut revoked, mut granted) =
+            (BTreeSet::from_iter(grants.values().map(|it| &it.entry.name)), Vec::new());
         for entry in entries {
-            let key = self.hasher.hash_one(entry.token.as_ref().map_or(&[][..], Token::as_bytes));
-            let grant = if earlier.get(&key).is_some_and(|grant| grant.entry.is_like(&entry)) {
-                earlier.remove(&key).expect("it was just found")
-            } else {
-                added.push(entry.name.clone());
-                Grant::new(entry, &self.whole)
-            };
-            grants.insert(key, grant);
+            match grants.get(&self.key(entry)) {
+                Some(grant) if grant.entry.is_like(entry) => _ = revoked.remove(&entry.name),
+                _ => granted.push(&entry.name),
+            }
+        }
+        format!("tokens: {}; granted: {granted:?}; revoked: {:?}", entries.len(), Vec::from_iter(revoked))
+    }
+
+    /// Puts these in force, and revokes all others.
+    fn replace(&self, entries: Vec<Entry>) {
+        let mut grants = self.grants.write();
+        let mut earlier = std::mem::take(&mut *grants);
+        for entry in entries {
+            let key = self.key(&entry);
+            let is_kept = earlier.get(&key).is_some_and(|grant| grant.entry.is_like(&entry));
+            let kept = is_kept.then(|| earlier.remove(&key)).flatten();
+            grants.insert(key, kept.unwrap_or_else(|| Grant::new(entry, &self.whole)));
         }
         for grant in earlier.values().chain((!grants.is_empty()).then_some(&self.anonymous)) {
             grant.is_revoked.send_replace(true);
         }
-        let mut revoked: Vec<_> = earlier.values().map(|grant| &grant.entry.name).collect();
-        revoked.sort();
-        format!("tokens in force: {}; granted: {added:?}; revoked: {revoked:?}", grants.len())
     }
 }

@@ -2,12 +2,15 @@
 
 use std::sync::Arc;
 
+use axum::extract::Request;
 use axum::http::header;
 use axum::response::IntoResponse;
 use axum::routing::{get, post};
 use axum::{Extension, Router};
 use serde_json::json;
 
+use super::asked::Asked;
+use super::prometheus::Parameters;
 use crate::access::entries::Right;
 use crate::access::reload::reload;
 use crate::server::Server;
@@ -31,7 +34,12 @@ async fn whoami(Extension(server): Extension<Arc<Server>>) -> impl IntoResponse 
     ([(header::CONTENT_TYPE, "application/json"), (header::CACHE_CONTROL, "no-store")], body.to_string())
 }
 
-async fn read_again(Extension(server): Extension<Arc<Server>>) -> Result<String, ApiError> {
+async fn read_again(Extension(server): Extension<Arc<Server>>, request: Request) -> Result<String, ApiError> {
+    let parameters = Parameters::receive(&server, request).await?;
+    let mut asked = Asked::new(&parameters);
+    let is_dry_run = asked.optional("dry_run")?.unwrap_or(false);
+    asked.finish()?;
     let kept = |cause| ApiError::new(Reason::Malformed, format!("the old settings stay: {cause:#}"));
-    Ok(blocking(move || reload(&server)).await?.map_err(kept)? + "\n")
+    let changes = blocking(move || reload(&server, is_dry_run)).await?.map_err(kept)?;
+    Ok(format!("{}{changes}\n", if is_dry_run { "a dry run, so nothing has changed; " } else { "" }))
 }

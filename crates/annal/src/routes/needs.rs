@@ -49,8 +49,9 @@ pub fn of(method: &str, route: &str) -> Need {
             | iotdb::INSERT_TABLET
             | iotdb::INSERT_RECORDS,
         ) => Need::Write,
-        ("POST" | "DELETE", "/api/v1/settings") => Need::Write,
 
+        // A series that no longer holds loses the value that retention had spared.
+        ("POST" | "DELETE", "/api/v1/settings") => Need::Delete,
         ("DELETE", "/api/v1/history" | "/api/v1/tree") => Need::Delete,
         (_, "/api/v1/rename" | "/api/v1/admin/tsdb/delete_series" | super::objects::ERASE) => Need::Delete,
 

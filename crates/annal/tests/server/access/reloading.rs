@@ -36,6 +36,20 @@ fn a_revoked_or_changed_token_loses_its_sessions_and_streams() {
 }
 
 #[test]
+fn a_change_of_retention_is_recorded_and_can_be_tried_first() {
+    let server = Guarded::start("", &[]);
+    server.post("root", "/write?precision=s", "m v=1 1\nm v=2 2").expect_success();
+    let count = || server.ask("root", "GET /api/v1/history?match=m_v").text().matches("\"v\"").count();
+    server.set_file(&format!("retention = '30d'\n{}", token("root", &["admin"], "")));
+    assert_error(&server.ask("root", "POST /-/reload?dryrun=true"), 400, "dryrun");
+    let tried = server.ask("root", "POST /-/reload?dry_run=true").text();
+    assert!(tried.contains("30d") && count() == 2, "{tried}");
+    server.ask("root", "POST /-/reload").expect_success();
+    let result = server.audit("changes.log").pop().unwrap()["result"].to_string();
+    assert!(["forever", "30d"].iter().all(|it| result.contains(it)) && count() == 0, "{result}");
+}
+
+#[test]
 fn a_bad_file_changes_nothing_and_is_explained() {
     let server = Guarded::start("", &[]);
     let read = |more| token("new", &["read"], more);

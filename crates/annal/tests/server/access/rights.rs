@@ -27,18 +27,23 @@ const ROUTES: &[(&[&str], &str)] = &[
         WRITERS,
         "POST /api/v1/write, POST /api/v1/points, POST /api/v1/columns, POST /write, POST /api/v2/write, \
          POST /api/v3/write_lp, POST /rest/v2/insertTablet, POST /rest/v2/insertRecords, POST /api/v1/objects, \
-         PUT,POST /api/v1/objects/root.own.frame, POST,DELETE /api/v1/settings",
+         PUT,POST /api/v1/objects/root.own.frame",
     ),
     (
         ADMINS,
         "DELETE /api/v1/history, DELETE /api/v1/tree, POST /api/v1/rename, POST /api/v1/admin/erase, \
-         POST,PUT /api/v1/admin/tsdb/delete_series",
+         POST,PUT /api/v1/admin/tsdb/delete_series, POST,DELETE /api/v1/settings",
     ),
-    (&["reader", "root"], "GET /metrics, GET /api/v1/status/stats, GET /api/v1/status/figures"),
+    (
+        &["reader", "root"],
+        "GET /metrics, GET /api/v1/status/stats, GET /api/v1/status/figures, GET /api/v1/status/scrub",
+    ),
     (
         &["root"],
         "POST /api/v1/admin/flush, POST /api/v1/admin/compact, POST,PUT /api/v1/admin/tsdb/clean_tombstones, \
-         POST,PUT /-/reload, GET,POST,DELETE /api/v1/admin/retention, POST /api/v1/admin/retention/trust_clock, \
+         GET,POST /api/v1/admin/snapshots, DELETE /api/v1/admin/snapshots/none, POST,PUT /api/v1/admin/tsdb/snapshot, \
+         POST /api/v1/admin/scrub, POST,PUT /-/reload, \
+         GET,POST,DELETE /api/v1/admin/retention, POST /api/v1/admin/retention/trust_clock, \
          DELETE /api/v1/objects/root.own.frame",
     ),
 ];

@@ -24,9 +24,12 @@ fn certify(folder: &TempDir, name: &str) {
         "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 2 -subj /CN=annal -keyout {name}.key \
          -out {name}.crt -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE"
     );
-    assert!(
-        Command::new("openssl").args(line.split(' ')).current_dir(folder).output().unwrap().status.success()
-    );
+    assert!(openssl(folder, &line));
+}
+
+/// Returns whether it succeeded.
+fn openssl(folder: &TempDir, line: &str) -> bool {
+    Command::new("openssl").args(line.split(' ')).current_dir(folder).output().unwrap().status.success()
 }
 
 impl Secured {
@@ -126,9 +129,15 @@ fn a_new_certificate_is_taken_up_and_a_bad_one_is_not() {
     server.expect("stats --ca-file old.crt");
     copy("new.key", "own.key");
     server.hang_up();
-    server.logged("reloaded");
+    assert!(server.logged("reloaded").contains("the certificate is valid from 20"));
     server.expect("stats --ca-file new.crt");
     assert!(!server.run("stats --ca-file old.crt").status.success());
+
+    assert!(openssl(&server.folder, "x509 -in new.crt -signkey new.key -days 0 -out own.crt"));
+    wait_for("it to expire", || (!openssl(&server.folder, "x509 -in own.crt -checkend 0")).then_some(()));
+    server.hang_up();
+    server.logged("but not now");
+    server.expect("stats --ca-file new.crt");
 }
 
 #[test]
