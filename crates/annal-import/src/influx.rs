@@ -41,13 +41,18 @@ impl InfluxPlan {
 
     pub fn new(table: Table, options: &Options, progress: Progress) -> Result<Self> {
         let mut plan = Self { table, unit: TimeUnit::Nanoseconds, has_prefix: options.prefix.is_some() };
-        let mut latest = None;
+        let (mut latest, mut first_fault) = (None, None);
         plan.read(progress, |batch| {
+            first_fault =
+                first_fault.or(batch.iter().find_map(|(line, text)| Some((*line, *text.as_ref().err()?))));
             let times = batch.iter().filter_map(|(_, text)| line::time_of(text.as_ref().ok()?));
             latest = times.chain(latest).max();
             Ok(())
         })?;
-        let latest = latest.ok_or_else(|| Error::NoTable("it has no row with a time".into()))?;
+        let latest = latest.ok_or_else(|| match first_fault {
+            Some((line, why)) => unreadable!("no row can be read; line {line} has {why}"),
+            None => unreadable!("it has no row with a time"),
+        })?;
         if let Format::LineProtocol = plan.table.format {
             let likely =
                 TimeUnit::UNIX.into_iter().find(|unit| unit.read(Cell::Int(latest), false).is_some());

@@ -5,7 +5,7 @@ use std::str::FromStr;
 use annal_wire::decimal::Decimal;
 
 use crate::rows::Cell;
-use crate::vocabulary::is_unit;
+use crate::vocabulary::{is_unit, narrow};
 
 const GROUP_MARKS: [char; 6] = [' ', '\u{a0}', '\u{202f}', '\u{2009}', '\'', '’'];
 const CURRENCIES: [char; 4] = ['$', '€', '£', '¥'];
@@ -69,12 +69,9 @@ pub fn respell(text: &str, mark: Mark) -> Option<String> {
     let (point, group) = if mark == Mark::Point { ('.', ',') } else { (',', '.') };
     let mut out = String::with_capacity(text.len() + 1);
     out.extend(negative.map(|_| '-'));
-    // The digits since the last group mark, the number of such marks, and whether the whole part goes on.
-    let (mut run, mut groups, mut is_whole) = (0, 0, true);
-    for char in unsigned.chars() {
-        // Full-width forms lie in the order of ASCII.
-        let char =
-            if ('！'..='～').contains(&char) { char::from((char as u32 - 0xfee0) as u8) } else { char };
+    // The digits since the last group mark, which mark that is, and whether the whole part goes on.
+    let (mut run, mut grouped_by, mut is_whole) = (0, None, true);
+    for char in unsigned.chars().map(narrow) {
         match char {
             '0'..='9' => {
                 run += usize::from(is_whole);
@@ -82,8 +79,9 @@ pub fn respell(text: &str, mark: Mark) -> Option<String> {
             }
             _ if is_whole && (char == group || GROUP_MARKS.contains(&char)) => {
                 // India groups in twos above the first thousand.
-                let fits = (if groups == 0 { 1 } else { 2 }..=3).contains(&run) && !unsigned.starts_with('0');
-                (run, groups) = fits.then_some((0, groups + 1))?;
+                let fits = grouped_by
+                    .map_or(run >= 1 && !unsigned.starts_with('0'), |mark| mark == char && run >= 2);
+                (run, grouped_by) = (fits && run <= 3).then_some((0, Some(char)))?;
             }
             _ if is_whole && char == point => {
                 is_whole = false;
@@ -97,7 +95,7 @@ pub fn respell(text: &str, mark: Mark) -> Option<String> {
             _ => return None,
         }
     }
-    (groups == 0 || run == 3).then_some(out)
+    (grouped_by.is_none() || run == 3).then_some(out)
 }
 
 /// The number and the unit of a cell such as `21.5 °C`, `40%` or `$12`.

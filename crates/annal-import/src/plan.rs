@@ -15,7 +15,7 @@ use crate::quality::Scheme;
 use crate::source::{Progress, Table};
 use crate::survey::{Evidence, Survey, Track};
 use crate::time::DateOrder;
-use crate::vocabulary::VALIDITY;
+use crate::vocabulary::{IDENTIFIER, VALIDITY, Words};
 use crate::walk::{KEY_SEPARATOR, TrackName};
 use crate::{Options, exported};
 
@@ -86,12 +86,18 @@ impl TablePlan {
         }
         let quality = layout.groups.iter().flat_map(|group| &group.values).find_map(|value| value.quality);
         let name = quality.map_or("", |column| &layout.names[column]);
-        let scheme =
-            Scheme::settle(&survey.quality_codes, name, VALIDITY.has(name), &options.good_qualities)?;
+        let scheme = Scheme::settle(&survey.qualities, name, VALIDITY.has(name), &options.good_qualities)?;
         let ends =
             survey.steps[0].ends.into_iter().flatten().filter_map(|(_, time)| time.nanos(clocks[0].order));
         let span = [ends.clone().min().unwrap_or(0), ends.max().unwrap_or(0)];
-        let (points, tracks, notes) = Default::default();
+        let notes = survey
+            .qualities
+            .unknown_word
+            .iter()
+            .filter(|_| options.good_qualities.is_empty())
+            .map(|word| format!("the unknown quality {word:?} is taken as Bad"))
+            .collect();
+        let (points, tracks) = Default::default();
         let mut plan = Self { table, layout, bad, scheme, clocks, points, tracks, span, notes };
         plan.add_points(&survey, options)?;
         if plan.points.is_empty() {
@@ -117,7 +123,8 @@ impl TablePlan {
             for (value, evidence) in group.values.iter().zip(&track.evidence) {
                 let title = &self.layout.names[value.column];
                 // HOBOware has a column for each event in a logger's own life.
-                let is_event = evidence.words == ["Logged"] && !evidence.has_numbers();
+                let is_event = matches!(&evidence.words[..], [word] if Words("logged protokolliert").has(word))
+                    && !evidence.has_numbers();
                 if self.layout.export.is_none() && (evidence.is_empty() || is_event) {
                     if group.keys.is_empty() && (is_event || !title.starts_with("column ")) {
                         self.layout
@@ -127,7 +134,9 @@ impl TablePlan {
                     indexes.push(None);
                     continue;
                 }
-                let kind = evidence.kind(|word| failures.contains(word));
+                let is_code =
+                    evidence.is_padded() && IDENTIFIER.are_among(value.name.as_deref().unwrap_or(&name.keys));
+                let kind = if is_code { Kind::Text } else { evidence.kind(|word| failures.contains(word)) };
                 if let Some(line) =
                     evidence.broken_line.filter(|_| kind != Kind::Text && marks.separator.is_some())
                 {

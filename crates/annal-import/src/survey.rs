@@ -17,9 +17,6 @@ use crate::source::{Progress, Table};
 use crate::time::Steps;
 use crate::walk::{TrackName, Visited, Visitor, Walked, walk};
 
-/// More different numbers than this tell no more of a quality's scheme.
-const MAX_QUALITY_CODES: usize = 1024;
-
 #[derive(Default)]
 pub struct Survey {
     /// In the order of their first rows.
@@ -27,7 +24,7 @@ pub struct Survey {
     indexes: HashMap<TrackName, usize>,
     /// By group.
     pub steps: Vec<Steps>,
-    pub quality_codes: BTreeSet<i64>,
+    pub qualities: quality::Seen,
 }
 
 pub struct Track {
@@ -43,8 +40,7 @@ struct Surveyor<'a> {
     steps: Vec<Steps>,
     /// By group.
     quality_columns: Vec<BTreeSet<usize>>,
-    quality_codes: BTreeSet<i64>,
-    last_code: Option<i64>,
+    qualities: quality::Seen,
 }
 
 impl Survey {
@@ -66,8 +62,7 @@ impl Survey {
                     bad,
                     steps: steps.clone(),
                     quality_columns,
-                    quality_codes: BTreeSet::new(),
-                    last_code: None,
+                    qualities: quality::Seen::default(),
                 };
                 let walked = walk(layout, chunk, &mut surveyor)?;
                 turn.take(|survey| survey.merge(surveyor, walked));
@@ -81,8 +76,7 @@ impl Survey {
         {
             steps.merge(later, group.keys.is_empty());
         }
-        let room = MAX_QUALITY_CODES.saturating_sub(self.quality_codes.len());
-        self.quality_codes.extend(surveyor.quality_codes.into_iter().take(room));
+        self.qualities.merge(surveyor.qualities);
         for (name, later) in walked.tracks {
             if let Some(&index) = self.indexes.get(&name) {
                 let track = &mut self.tracks[index].1;
@@ -129,13 +123,7 @@ impl Visitor for Surveyor<'_> {
         for (evidence, value) in track.evidence.iter_mut().zip(&group.values) {
             evidence.add(row.line, value.cell(cells), self.bad);
         }
-        for code in
-            self.quality_columns[row.group].iter().filter_map(|&column| quality::code(at(cells, column)))
-        {
-            if self.last_code.replace(code) != Some(code) {
-                self.quality_codes.insert(code);
-            }
-        }
+        self.quality_columns[row.group].iter().for_each(|&column| self.qualities.add(at(cells, column)));
         Ok(())
     }
 }

@@ -17,14 +17,26 @@ impl Words {
         self.0.split(' ').position(|word| word == name)
     }
 
+    /// Whether one of them is a word of `name`, or its end after a capital, as in `BatchID`.
+    pub fn are_among(self, name: &str) -> bool {
+        let from_capitals = name.match_indices(char::is_uppercase).map(|(at, _)| &name[at..]);
+        name.split(|it: char| !it.is_alphanumeric()).chain(from_capitals).any(|word| self.has(word))
+    }
+
     pub fn occur_in(self, name: &str) -> bool {
         let name = letters(name);
         self.0.split(' ').any(|word| name.contains(word))
     }
 }
 
+/// The ASCII that a full-width form stands for.
+#[inline]
+pub fn narrow(char: char) -> char {
+    if ('！'..='～').contains(&char) { char::from((char as u32 - 0xfee0) as u8) } else { char }
+}
+
 pub fn letters(name: &str) -> String {
-    name.chars().filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+    name.chars().map(narrow).filter(|it| it.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }
 
 /// Names that call a column the time, and say no more.
@@ -76,6 +88,9 @@ pub const VALIDITY: Words = Words("validity valid isgood good");
 pub const UNIT: Words = Words("unit units uom engunits engineeringunits eu einheit unité unidad 单位");
 pub const DESCRIPTION: Words = Words("description descriptor desc beschreibung");
 pub const REMARK: Words = Words("remark remarks comment comments note notes annotation message marker");
+/// Words in the name of a column whose digits are a name, so that leading zeros matter.
+pub const IDENTIFIER: Words =
+    Words("id no nr number nummer code batch lot charge serial order part barcode zip");
 /// What tells a reader that a cell is empty.
 pub const NULL: [&str; 3] = ["NULL", "null", "\\N"];
 

@@ -125,7 +125,7 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
         import.map_or_else(|error| failures.push(format!("{error:#}")), |it| imports.push(it))
     });
     if !failures.is_empty() {
-        bail!("{}\nNothing was written.", failures.join("\n"));
+        bail!("nothing was written:{}{}", if failures.len() > 1 { "\n" } else { " " }, failures.join("\n"));
     }
 
     let (sink, verb): (&dyn Sink, _) =
@@ -138,8 +138,9 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
             reports.push((name(index), report));
         }
     }
-    print(&summary::of_all(&reports, args.dry_run))?;
-    server.map_or(Ok(()), ServerSink::finish)
+    let finished = server.map(ServerSink::finish);
+    print(&summary::of_all(&reports, finished.as_ref().map(Result::is_ok)))?;
+    finished.unwrap_or(Ok(()))
 }
 
 fn with_progress<T>(

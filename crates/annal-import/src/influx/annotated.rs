@@ -106,6 +106,8 @@ impl Annotated {
             return Err(unreadable!(
                 "the table on line {line} needs one column of measurements and one of times"
             ));
+        } else if !is_pivoted && count(Role::Value) != 1 {
+            return Err(unreadable!("the table on line {line} has the column _field, but not _value"));
         }
         Ok(())
     }

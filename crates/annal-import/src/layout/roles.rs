@@ -18,6 +18,8 @@ use crate::{Options, cells, quality};
 /// What is done with a group's columns. Each step takes those that it understands out of `free`.
 struct Roles<'a> {
     header: &'a Header,
+    /// The letters of each column's name without its unit.
+    stems: &'a [String],
     /// The rows that have this group's time.
     data: Vec<&'a Row<'a>>,
     free: Vec<usize>,
@@ -37,12 +39,13 @@ pub fn assign(layout: &mut Layout, header: &Header, data: &[&Row], options: &Opt
     let starts = layout.groups.iter().skip(1).filter_map(|group| group.time.all().min());
     let bounds: Vec<_> = [0].into_iter().chain(starts).chain([header.width]).collect();
     let is_paired = layout.groups.len() > 1;
+    let stems: Vec<_> = (0..header.width).map(|column| letters(&header.name_and_unit(column).0)).collect();
 
     for (group, span) in layout.groups.iter_mut().zip(bounds.windows(2)) {
         let mut reader = TimeReader::new(&group.time);
         let data = data.iter().copied().filter(|row| reader.read(row).is_some()).collect();
         let free = (span[0]..span[1]).filter(|column| !taken.contains(column)).collect();
-        let mut roles = Roles { header, data, free, left_out: &mut layout.left_out };
+        let mut roles = Roles { header, stems: &stems, data, free, left_out: &mut layout.left_out };
         roles.drop_counters(group.time.main);
         let qualities = roles.take(|roles, column| roles.is_quality(column, options));
         group.keys = if given_keys.is_empty() { roles.take_keys(group) } else { given_keys.clone() };
@@ -89,7 +92,7 @@ impl<'a> Roles<'a> {
     }
 
     fn is_value_column(&self, column: usize) -> bool {
-        VALUE.has(&self.header.name_and_unit(column).0)
+        VALUE.has(&self.stems[column])
     }
 
     fn has_value_column(&self) -> bool {
@@ -127,7 +130,7 @@ impl<'a> Roles<'a> {
             is_surely_named
                 || is_distinct
                     && (10 * (steps_of_one + 1) >= 9 * numbers.len()
-                        || letters(name).len() > 2
+                        || letters(name).len() > 2 && numbers.is_sorted()
                         || name.is_empty() && column == 0 && roles.header.names_row.is_some())
         });
     }
@@ -136,8 +139,7 @@ impl<'a> Roles<'a> {
     fn namesake(&self, column: usize, among: impl Iterator<Item = usize>) -> Option<usize> {
         let own = letters(self.name(column));
         let fits = |other: &usize| {
-            let name = letters(&self.header.name_and_unit(*other).0);
-            let name = name.strip_suffix("value").unwrap_or(&name);
+            let name = self.stems[*other].strip_suffix("value").unwrap_or(&self.stems[*other]);
             let rest = own.strip_prefix(name).or(own.strip_suffix(name));
             *other != column && !name.is_empty() && rest.is_some_and(|rest| QUALITY.has(rest))
         };
@@ -160,7 +162,7 @@ impl<'a> Roles<'a> {
         let are_codes = self.cells(column).all(|cell| {
             cell.text().starts_with("0x") || approximate(cell).is_some_and(|code| code.fract() == 0.0)
         });
-        let is_long = self.has_value_column();
+        let is_long = is_bare && self.has_value_column();
         // "Status", "Q" and "Air Quality" are as often points.
         let is_surely_named = is_bare
             && (letters(stem).len() > 6 || is_long || stem.eq_ignore_ascii_case("sts"))
@@ -183,6 +185,7 @@ impl<'a> Roles<'a> {
                 .any(|text| options.good_qualities.iter().any(|good| good.eq_ignore_ascii_case(text)));
         is_read
             || is_chosen
+            || is_long && letters(name).contains("qualit")
             || is_surely_named
                 && (are_codes || VALIDITY.has(name) || texts.iter().all(|text| is_spelled(text)))
     }

@@ -265,7 +265,14 @@ pub fn choose(found: &Found, header: &Header, data: &[&Row], options: &Options) 
         best.into_iter().take(1).cloned().collect()
     };
     let used: Vec<_> = chosen.iter().flat_map(|group| group.time.all()).collect();
-    let others = all.iter().flat_map(|group| group.time.all()).filter(|column| !used.contains(column));
+    // A count of hours or of watt-hours may lie in the range of times.
+    let is_time = |group: &&Group| match (group.time.unit, &header.names[group.time.main]) {
+        (None, _) => true,
+        (Some(TimeUnit::Days), name) => TIME.has(name),
+        (Some(_), name) => is_time_name(name),
+    };
+    let others =
+        all.iter().filter(is_time).flat_map(|group| group.time.all()).filter(|column| !used.contains(column));
     let mut chosen =
         Chosen { left_out: others.map(|column| (column, "another time")).collect(), groups: chosen };
     for group in &mut chosen.groups {

@@ -22,7 +22,11 @@ pub fn read(
     let (mut raw, mut text) = (Vec::with_capacity(PIECE_BYTES), String::new());
     loop {
         raw.clear();
-        let is_last = bytes.take(PIECE_BYTES as u64).read_to_end(&mut raw)? < PIECE_BYTES;
+        let is_last = bytes
+            .take(PIECE_BYTES as u64)
+            .read_to_end(&mut raw)
+            .map_err(|cause| unreadable!("it breaks off after line {line}: {cause}"))?
+            < PIECE_BYTES;
         text.reserve(
             decoder.max_utf8_buffer_length_without_replacement(raw.len()).expect("a piece is small"),
         );

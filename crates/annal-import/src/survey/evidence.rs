@@ -26,6 +26,7 @@ pub struct Evidence {
     numbers: u64,
     has_fraction: bool,
     has_negative: bool,
+    has_leading_zero: bool,
     /// Whether a number from 1 to 999 is written with no mark.
     pub has_small_whole: bool,
     /// The greatest size of a whole number that a float may round.
@@ -65,6 +66,7 @@ impl Evidence {
                 Some(Some(whole)) => {
                     self.numbers += 1;
                     self.has_negative |= whole < 0;
+                    self.has_leading_zero |= text.len() > 1 && text.starts_with('0');
                     self.has_small_whole |= (1..1000).contains(&whole.unsigned_abs());
                 }
                 Some(None) if self.marks[0].example.is_some() && self.has_fraction && is_unclear(text) => {
@@ -146,6 +148,7 @@ impl Evidence {
         self.others += later.others;
         self.has_fraction |= later.has_fraction;
         self.has_negative |= later.has_negative;
+        self.has_leading_zero |= later.has_leading_zero;
         self.has_small_whole |= later.has_small_whole;
         self.largest = self.largest.max(later.largest);
         self.typed = self.typed.or(later.typed);
@@ -161,6 +164,11 @@ impl Evidence {
 
     pub fn is_empty(&self) -> bool {
         self.numbers + self.booleans + self.failures + self.others == 0
+    }
+
+    /// Whether its numbers are all whole, and some are written with zeros in front.
+    pub fn is_padded(&self) -> bool {
+        self.has_leading_zero && !self.has_fraction && !self.has_negative
     }
 
     pub fn has_numbers(&self) -> bool {

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use annal_import::{FirstRow, PointReport, Report};
 use annal_model::{TimeRange, Value};
 use annal_wire::columns::SeriesName;
+use annal_wire::refusals::abridged;
 
 use crate::table::printable;
 
@@ -69,15 +70,24 @@ fn describe_point(point: &PointReport, width: usize) -> String {
     format!("{:<width$}  {}", point.series.name, facts.join(", "))
 }
 
+fn spell(value: &Value) -> String {
+    match value {
+        Value::Float(value) => format!("{value:?}"),
+        Value::Int(value) => value.to_string(),
+        Value::Uint(value) => value.to_string(),
+        Value::Bool(value) => value.to_string(),
+        Value::Text(text) => format!("{text:?}"),
+        other => format!("{:?}", other.kind()).to_lowercase(),
+    }
+}
+
 fn describe_row(row: &FirstRow, report: &Report) -> String {
     let cells = row.samples.iter().take(SHOWN_CELLS).map(|(point, sample)| {
         let name = match &report.points[*point].series.name {
             SeriesName::Path(path) => path.leaf().map(|leaf| leaf.name().to_owned()).unwrap_or_default(),
             labels => labels.to_string(),
         };
-        let mut value = Vec::new();
-        annal_wire::native::write_value(&sample.value, &mut value);
-        let value = annal_wire::refusals::abridged(String::from_utf8_lossy(&value));
+        let value = abridged(spell(&sample.value));
         match (&sample.value, sample.quality) {
             (Value::Absent, quality) => format!("  {name}=({quality})"),
             (_, quality) if quality.is_good() => format!("  {name}={value}"),
@@ -88,8 +98,8 @@ fn describe_row(row: &FirstRow, report: &Report) -> String {
     format!("line {}: {}{}{more}", row.line, row.time, cells.collect::<String>())
 }
 
-/// The closing lines. They warn of tables that have the same point for the same time.
-pub fn of_all(reports: &[(String, Report)], is_dry_run: bool) -> String {
+/// The closing lines. They warn of tables that have one point for the same time. A dry run has no `is_all_stored`.
+pub fn of_all(reports: &[(String, Report)], is_all_stored: Option<bool>) -> String {
     let (mut spans, mut text) = (HashMap::<_, Vec<(usize, TimeRange)>>::new(), String::new());
     for (index, (file, report)) in reports.iter().enumerate() {
         let mut overlap = None;
@@ -111,9 +121,9 @@ pub fn of_all(reports: &[(String, Report)], is_dry_run: bool) -> String {
     let sum = |of: fn(&Report) -> u64| reports.iter().map(|(_, report)| of(report)).sum();
     let (samples, points) = (counted(sum(Report::samples), "sample"), counted(spans.len() as u64, "point"));
     let skipped = counted(sum(|report| report.skipped.count()), "row");
-    text + &if is_dry_run {
-        format!("Would import {samples} of {points}, and skip {skipped}. Nothing was written.\n")
-    } else {
-        format!("Imported {samples} of {points}, and skipped {skipped}.\n")
+    text + &match is_all_stored {
+        None => format!("Would import {samples} of {points}, and skip {skipped}. Nothing was written.\n"),
+        Some(true) => format!("Imported {samples} of {points}, and skipped {skipped}.\n"),
+        Some(false) => format!("Sent {samples} of {points}, and skipped {skipped}.\n"),
     }
 }
