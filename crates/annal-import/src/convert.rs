@@ -76,7 +76,7 @@ pub fn run(plan: &TablePlan, sink: &dyn Sink, progress: Progress) -> Result<Repo
 
 fn convert<'a>(plan: &'a TablePlan, chunk: &Chunk, timeline: Option<&Timeline>) -> Result<Converted<'a>> {
     let localizers = plan.clocks.iter().map(|clock| clock.zone.as_ref().map(Localizer::new)).collect();
-    let rows_a_track = chunk.approximate_rows() * plan.clocks.len() / plan.tracks.len();
+    let rows_a_track = chunk.approximate_rows() * plan.clocks.len() / plan.tracks.len() + 1;
     let mut converter =
         Converter { plan, timeline, localizers, twice_shown: Vec::new(), words: Vec::new(), rows_a_track };
     let walked = walk(&plan.layout, chunk, &mut converter)?;

@@ -40,11 +40,59 @@ pub enum Number {
     Large(i128),
 }
 
-/// The commonest numbers: digits, perhaps with a decimal point, that need no care for their length.
+/// One of the commonest numbers: digits, perhaps with a sign and a decimal point, that a float holds well.
+#[derive(Clone, Copy)]
+pub struct Plain {
+    pub value: f64,
+    pub has_point: bool,
+}
+
 #[inline(always)]
-pub fn plain(text: &str) -> Option<Decimal> {
-    let may_be_large = text.len() > 15 && (text.ends_with('0') || !text.contains('.'));
-    Decimal::whole_text(text).filter(|_| !may_be_large)
+pub fn plain(text: &str) -> Option<Plain> {
+    let unsigned = text.as_bytes().strip_prefix(b"-");
+    let Some((digits, places)) = short(unsigned.unwrap_or(text.as_bytes())) else { return long(text) };
+    // Both operands are exact, so the division rounds only once.
+    let size = f64::from(digits) / [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7][places % 8];
+    let value = f64::from_bits(size.to_bits() | u64::from(unsigned.is_some()) << 63);
+    Some(Plain { value, has_point: places > 0 })
+}
+
+fn long(text: &str) -> Option<Plain> {
+    let has_point = text.contains('.');
+    let may_be_large = text.len() > 15 && (text.ends_with('0') || !has_point);
+    Some(Plain { value: Decimal::whole_text(text).filter(|_| !may_be_large)?.to_float()?, has_point })
+}
+
+/// The digits of a number that fits one word, and how many of them follow its point. Nothing here branches on that.
+#[inline(always)]
+fn short(bytes: &[u8]) -> Option<(u32, usize)> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let shift = |index: usize| 8 * (8 - bytes.len() + index);
+    // The last character is in the highest byte. Reads that overlap agree where they do.
+    let word = match (bytes.first_chunk().zip(bytes.last_chunk()), bytes.len()) {
+        (_, 0 | 9..) => return None,
+        (Some((first, last)), _) => {
+            u64::from(u32::from_le_bytes(*first)) << shift(0) | u64::from(u32::from_le_bytes(*last)) << 32
+        }
+        (None, len) => {
+            [0, len / 2, len - 1].iter().fold(0, |word, &at| word | u64::from(bytes[at]) << shift(at))
+        }
+    };
+    let values = word ^ (ONES * u64::from(b'0')) << shift(0);
+    let others = (values.wrapping_add(ONES * 0x76) | values) & (ONES * 0x80);
+    let point = others >> 7;
+    let is_inside = point & (1 << shift(0) | 1 << 56) == 0;
+    if (others & others.wrapping_sub(1) != 0)
+        | (word & (point * 0xff) != point * u64::from(b'.'))
+        | !is_inside
+    {
+        return None;
+    }
+    let before = point.saturating_sub(1);
+    let values = (values & before) << 8 | values & !(before | (point * 0xff));
+    let pairs = (values.wrapping_mul(10 << 8 | 1) >> 8) & 0x00ff_00ff_00ff_00ff;
+    let fours = (pairs.wrapping_mul(100 << 16 | 1) >> 16) & 0x0000_ffff_0000_ffff;
+    Some(((fours.wrapping_mul(10_000 << 32 | 1) >> 32) as u32, others.leading_zeros() as usize / 8 % 8))
 }
 
 /// Reads trimmed text.

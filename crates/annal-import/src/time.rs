@@ -1,6 +1,7 @@
 //! From the cells that tell a row's time to an instant.
 
 mod order;
+mod pattern;
 mod text;
 mod unit;
 mod zone;
@@ -8,6 +9,7 @@ mod zone;
 use annal_model::Timestamp;
 
 pub use self::order::{DateOrder, Steps};
+use self::pattern::Pattern;
 pub use self::unit::{SERIAL_DAY_OF_1970, TimeUnit, nanos_of_days};
 pub use self::zone::{Local, Localizer, zone_in_name, zone_named};
 use crate::number::approximate;
@@ -120,15 +122,27 @@ impl TimeColumns {
 pub struct TimeReader<'a> {
     columns: &'a TimeColumns,
     text: text::Reader,
+    /// How the last time was written, if its one cell had the commonest form.
+    pattern: Option<Pattern>,
 }
 
 impl<'a> TimeReader<'a> {
     pub fn new(columns: &'a TimeColumns) -> Self {
-        Self { columns, text: text::Reader::default() }
+        Self { columns, text: text::Reader::default(), pattern: None }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn read(&mut self, row: &Row) -> Option<Written> {
+        if let (Some(pattern), Cell::Text(text)) = (&self.pattern, at(row, self.columns.main))
+            && let Some(clock) = pattern.clock_of(text)
+        {
+            return Some(Written { clock, ..pattern.example });
+        }
+        self.read_slowly(row)
+    }
+
+    #[inline(never)]
+    fn read_slowly(&mut self, row: &Row) -> Option<Written> {
         let TimeColumns { main, unit, takes_any_number, month_and_day, clock, parts } = self.columns;
         let whole =
             |column| approximate(at(row, column)).filter(|it| it.fract() == 0.0 && (0.0..1e4).contains(it));
@@ -146,7 +160,12 @@ impl<'a> TimeReader<'a> {
         }
         let added =
             parts.iter().map(|&(column, nanos)| Some(whole(column)? as i64 * nanos)).sum::<Option<i64>>()?;
-        Some(Written { date: stamp.date?, clock: stamp.clock.unwrap_or(0) + added, offset: stamp.offset })
+        let time =
+            Written { date: stamp.date?, clock: stamp.clock.unwrap_or(0) + added, offset: stamp.offset };
+        if let (Cell::Text(text), None, None, []) = (at(row, *main), unit, clock, &parts[..]) {
+            self.pattern = Pattern::of(text, time);
+        }
+        Some(time)
     }
 }
 

@@ -6,7 +6,7 @@ use crate::cells::is_null;
 use crate::error::{Result, unreadable};
 use crate::layout::{Group, Layout};
 use crate::report::Lines;
-use crate::rows::{Chunk, Place, Row, at, filled_width};
+use crate::rows::{Cell, Chunk, Place, Row, at, filled_width};
 use crate::time::{TimeReader, Written};
 
 /// No cell of a name holds this.
@@ -51,6 +51,8 @@ struct GroupState<'a> {
     times: TimeReader<'a>,
     indexes: HashMap<String, usize>,
     last: Option<usize>,
+    /// By track: the one whose row came next the last time. Loggers go round their points in one order.
+    successors: Vec<usize>,
 }
 
 pub fn walk<V: Visitor>(layout: &Layout, chunk: &Chunk, visitor: &mut V) -> Result<Walked<V::Track>> {
@@ -59,6 +61,7 @@ pub fn walk<V: Visitor>(layout: &Layout, chunk: &Chunk, visitor: &mut V) -> Resu
         times: TimeReader::new(&group.time),
         indexes: HashMap::default(),
         last: None,
+        successors: Vec::new(),
     };
     let mut groups: Vec<_> = layout.groups.iter().map(state).collect();
     let mut walked =
@@ -122,6 +125,16 @@ impl GroupState<'_> {
             .all(|column| is_null(at(cells, column)))
     }
 
+    /// The track of a row, whose keys are left in `keys`.
+    fn look_up(&self, cells: &Row, keys: &mut String) -> Option<usize> {
+        keys.clear();
+        for (index, &column) in self.group.keys.iter().enumerate() {
+            keys.extend((index > 0).then_some(KEY_SEPARATOR));
+            keys.push_str(&at(cells, column).text());
+        }
+        self.indexes.get(keys).copied()
+    }
+
     #[inline(always)]
     fn visit<V: Visitor>(
         &mut self,
@@ -133,16 +146,13 @@ impl GroupState<'_> {
         visitor: &mut V,
     ) -> Result<std::result::Result<(), &'static str>> {
         let Some(time) = self.times.read(cells) else { return Ok(Err(NO_TIME)) };
-        keys.clear();
-        for (index, &column) in self.group.keys.iter().enumerate() {
-            keys.extend((index > 0).then_some(KEY_SEPARATOR));
-            keys.push_str(&at(cells, column).text());
-        }
-        let index = match self
-            .last
-            .filter(|_| self.group.keys.is_empty())
-            .or_else(|| self.indexes.get(keys).copied())
-        {
+        let expected =
+            self.last.map(|last| self.successors[last]).filter(|&next| match self.group.keys[..] {
+                [] => true,
+                [column] => at(cells, column) == Cell::Text(&tracks[next].0.keys),
+                _ => false,
+            });
+        let index = match expected.or_else(|| self.look_up(cells, keys)) {
             Some(index) => index,
             None if !self.group.keys.is_empty() && keys.chars().all(|it| it == KEY_SEPARATOR) => {
                 return Ok(Err("no name"));
@@ -153,9 +163,11 @@ impl GroupState<'_> {
                 let name = TrackName { group, keys: keys.clone() };
                 let track = visitor.start(&name)?;
                 tracks.push((name, track));
+                self.successors.resize(tracks.len(), tracks.len() - 1);
                 *self.indexes.entry(keys.clone()).or_insert(tracks.len() - 1)
             }
         };
+        self.last.into_iter().for_each(|last| self.successors[last] = index);
         let continues = self.last.replace(index) == Some(index);
         Ok(visitor.visit(&mut tracks[index].1, Visited { line, group, time, cells, continues }))
     }

@@ -1,7 +1,7 @@
 //! CSV and its kin. A line without a quote is only cut at its separators, and any other goes to `csv_core`.
 
 use csv_core::{ReadFieldResult, Reader, ReaderBuilder};
-use memchr::{memchr_iter, memchr3};
+use memchr::{memchr, memchr_iter};
 
 use super::text::{count_lines, whole_lines};
 use crate::error::Result;
@@ -64,47 +64,74 @@ pub fn split(
     separator: u8,
     mut visit: impl FnMut(Place, &Row) -> Result<()>,
 ) -> Result<()> {
-    let (mut cells, mut quoted) = (Vec::new(), None);
+    let mut quoted = Quoted::new(separator);
     while !text.is_empty() {
-        let mut end = memchr3(b'\n', b'\r', b'"', text.as_bytes()).unwrap_or(text.len());
-        let mut place = Place { line, is_unended: end == text.len(), is_unclosed: false };
-        if text.as_bytes().get(end) == Some(&b'"') {
-            let quoted = quoted.get_or_insert_with(|| Quoted::new(separator));
-            (end, place.is_unclosed) = quoted.read(text.as_bytes());
-            place.is_unended = end == text.len();
-            visit(place, &quoted.cells())?;
-            line += count_lines(&text[..end]);
-        } else {
-            cells.clear();
-            cut(&text[..end], separator, &mut cells);
-            visit(place, &cells)?;
+        let quote = memchr(b'"', text.as_bytes());
+        let plain = quote.map_or(text.len(), |quote| whole_lines(&text[..=quote]));
+        line = cut(&text[..plain], line, separator, &mut visit)?;
+        text = &text[plain..];
+        if quote.is_some() {
+            let (end, is_unclosed) = quoted.read(text.as_bytes());
+            visit(Place { line, is_unended: end == text.len(), is_unclosed }, &quoted.cells())?;
+            let ending = if text[end..].starts_with("\r\n") { 2 } else { 1 };
+            (line, text) =
+                (line + 1 + count_lines(&text[..end]), text.get(end + ending..).unwrap_or_default());
         }
-        let ending = if text[end..].starts_with("\r\n") { 2 } else { 1 };
-        (text, line) = (text.get(end + ending..).unwrap_or_default(), line + 1);
     }
     Ok(())
 }
 
-/// Looks at eight bytes at a time: cells are too short for a call to `memchr` each.
-#[inline]
-fn cut<'a>(line: &'a str, separator: u8, cells: &mut Vec<Cell<&'a str>>) {
-    const LOW_BITS: u64 = u64::from_ne_bytes([0x7f; 8]);
-    if separator == b' ' {
-        return cells.extend(line.split(' ').filter(|cell| !cell.is_empty()).map(Cell::Text));
-    }
-    let ((words, tail), mut start) = (line.as_bytes().as_chunks::<8>(), 0);
-    let mut end_cell =
-        |end: usize| cells.push(Cell::Text(&line[std::mem::replace(&mut start, end + 1)..end]));
-    for (index, word) in words.iter().enumerate() {
-        let differences = u64::from_le_bytes(*word) ^ u64::from_ne_bytes([separator; 8]);
-        let mut found = !(((differences & LOW_BITS) + LOW_BITS) | differences | LOW_BITS);
-        while found != 0 {
-            end_cell(8 * index + found.trailing_zeros() as usize / 8);
-            found &= found - 1;
+/// Visits lines that have no quote, and returns the number of the next.
+#[inline(never)]
+fn cut(
+    text: &str,
+    mut line: u64,
+    separator: u8,
+    visit: &mut impl FnMut(Place, &Row) -> Result<()>,
+) -> Result<u64> {
+    let (bytes, mut cells, mut start) = (text.as_bytes(), Vec::new(), 0);
+    let mut end_row = |cells: &mut Vec<Cell<&str>>, line, is_unended| {
+        if separator == b' ' {
+            cells.retain(|cell| *cell != Cell::Text(""));
+        }
+        visit(Place { line, is_unended, is_unclosed: false }, cells).map(|()| cells.clear())
+    };
+    for (index, block) in bytes.chunks(64).enumerate() {
+        let mut marks = marks_in(block, separator);
+        while marks != 0 {
+            let at = 64 * index + marks.trailing_zeros() as usize;
+            marks &= marks - 1;
+            let byte = bytes[at];
+            if byte == separator || at >= start && matches!(byte, b'\n' | b'\r') {
+                cells.push(Cell::Text(&text[start..at]));
+                start = at + 1;
+                if byte != separator {
+                    start += usize::from(byte == b'\r' && bytes.get(start) == Some(&b'\n'));
+                    end_row(&mut cells, line, false)?;
+                    line += 1;
+                }
+            }
         }
     }
-    (8 * words.len()..).zip(tail).filter(|&(_, &byte)| byte == separator).for_each(|(end, _)| end_cell(end));
-    end_cell(line.len());
+    if start < text.len() || !cells.is_empty() {
+        cells.push(Cell::Text(&text[start..]));
+        end_row(&mut cells, line, true)?;
+    }
+    Ok(line)
+}
+
+/// A bit for each of up to 64 bytes that is the separator, or a control character such as a line's end.
+/// Cells are too short for a search each.
+#[inline(always)]
+fn marks_in(block: &[u8], separator: u8) -> u64 {
+    let mut flags = [0u8; 64];
+    flags
+        .iter_mut()
+        .zip(block)
+        .for_each(|(flag, &byte)| *flag = u8::from((byte == separator) | (byte <= b'\r')));
+    let gathered =
+        |flags: &[u8; 8]| (u64::from_le_bytes(*flags).wrapping_mul(0x0102_0408_1020_4080) >> 56) as u8;
+    u64::from_le_bytes(std::array::from_fn(|index| gathered(&flags.as_chunks().0[index])))
 }
 
 /// A row that has quotes.

@@ -3,7 +3,7 @@
 use annal_model::Kind;
 
 use crate::cells::{BadValues, is_null};
-use crate::number::{self, Mark, Number};
+use crate::number::{self, Mark, Number, Plain};
 use crate::rows::{Cell, trim};
 use crate::vocabulary::{boolean, failure, infinity};
 
@@ -49,33 +49,26 @@ pub struct Evidence {
 impl Evidence {
     #[inline(always)]
     pub fn add(&mut self, line: u64, cell: Cell<&str>, bad: &BadValues) {
-        match cell {
-            Cell::Text(text)
-                if self.has_fraction && self.marks[0].is_needed && number::plain(text).is_some() =>
-            {
-                self.numbers += 1
+        let Cell::Text(text) = cell else { return self.add_slowly(line, cell, bad) };
+        let point = &mut self.marks[Mark::Point as usize];
+        match number::plain(text) {
+            Some(_) if self.has_fraction && point.is_needed => {}
+            Some(Plain { has_point: false, value }) => {
+                self.has_negative |= value < 0.0;
+                self.has_leading_zero |= text.len() > 1 && text.starts_with('0');
+                self.has_small_whole |= (1.0..1e3).contains(&value.abs());
             }
-            Cell::Text("") => {}
-            _ => self.add_slowly(line, cell, bad),
+            Some(_) if self.has_fraction && point.example.is_some() && is_unclear(text) => point.unclear += 1,
+            Some(Plain { value, .. }) if point.is_needed => self.has_fraction |= value as i64 as f64 != value,
+            _ => return self.add_slowly(line, cell, bad),
         }
+        self.numbers += 1;
     }
 
     fn add_slowly(&mut self, line: u64, cell: Cell<&str>, bad: &BadValues) {
         match cell {
-            Cell::Text(text) => match number::plain(text).map(|number| number.to_int()) {
-                Some(Some(whole)) => {
-                    self.numbers += 1;
-                    self.has_negative |= whole < 0;
-                    self.has_leading_zero |= text.len() > 1 && text.starts_with('0');
-                    self.has_small_whole |= (1..1000).contains(&whole.unsigned_abs());
-                }
-                Some(None) if self.marks[0].example.is_some() && self.has_fraction && is_unclear(text) => {
-                    self.marks[0].unclear += 1;
-                    self.numbers += 1;
-                }
-                _ if is_null(cell) => {}
-                _ => self.add_text(line, trim(text), bad),
-            },
+            _ if is_null(cell) => {}
+            Cell::Text(text) => self.add_text(line, trim(text), bad),
             Cell::Float(_) => (self.numbers, self.has_fraction) = (self.numbers + 1, true),
             Cell::Int(_) => (self.numbers, self.typed) = (self.numbers + 1, Some(Kind::Int)),
             Cell::Uint(_) => (self.numbers, self.typed) = (self.numbers + 1, Some(Kind::Uint)),

@@ -50,7 +50,7 @@ struct Reading {
 /// What is known of a column of times before its order is.
 #[derive(Clone, Default)]
 pub struct Steps {
-    /// The first and last time, each with its line.
+    /// The first and last time, each with the line on which its date began.
     pub ends: Option<[(u64, Written); 2]>,
     readings: [Reading; 3],
     /// By order: the first time on which the two others differ.
@@ -65,24 +65,25 @@ pub struct Steps {
 
 impl Steps {
     /// Adds the next row's time. The step to it has a direction only if it `continues` the series of the row before.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, line: u64, time: Written, continues: bool) {
         if time.offset.is_none() {
             self.first_local.get_or_insert(line);
         }
-        let last = self.ends.map(|ends| ends[1].1);
-        self.ends.get_or_insert([(line, time); 2])[1] = (line, time);
-        match last {
-            Some(last) if last.date == time.date => {
+        match &mut self.ends {
+            Some([_, (_, last)]) if last.date == time.date => {
                 self.longest_within_a_day = self.longest_within_a_day.max(time.clock.abs_diff(last.clock));
                 self.directions[usize::from(time.clock > last.clock)] +=
                     u64::from(continues && time.clock != last.clock);
+                (last.clock, last.offset) = (time.clock, time.offset);
             }
-            _ => self.add_date(line, time, last, continues),
+            _ => self.add_date(line, time, continues),
         }
     }
 
-    fn add_date(&mut self, line: u64, time: Written, last: Option<Written>, continues: bool) {
+    fn add_date(&mut self, line: u64, time: Written, continues: bool) {
+        let last = self.ends.map(|ends| ends[1].1);
+        self.ends.get_or_insert([(line, time); 2])[1] = (line, time);
         self.has_open_dates |= time.date.is_open();
         for (index, order) in DateOrder::ALL.into_iter().enumerate() {
             let reading = &mut self.readings[index];

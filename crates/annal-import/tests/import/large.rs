@@ -137,3 +137,23 @@ fn no_small_change_to_a_file_panics() {
         }
     }
 }
+
+#[test]
+fn numbers_and_times_of_any_length_are_read_as_the_standard_library_does() {
+    let (mut random, mut file, mut expected) =
+        (fastrand::Rng::with_seed(4), String::from("time,v\n"), Vec::new());
+    let mut time = at(0);
+    for _ in 0..20_000 {
+        time.0 += random.i64(1..60) * 10i64.pow(random.choice([0, 3, 6, 9, 9]).unwrap());
+        let mut text: String = (0..random.usize(1..13)).map(|_| random.digit(10)).collect();
+        if random.u8(..4) > 0 {
+            text.insert(random.usize(..=text.len()), random.choice(['.', '.', '.', '.', '/', ':']).unwrap());
+        }
+        text.insert_str(0, random.choice(["", "-"]).unwrap());
+        writeln!(file, "{time},{text}").unwrap();
+        expected.push((time, text.parse().map_or(Value::Absent, Value::Float)));
+    }
+    let found = samples(&import(file, &options()).unwrap().0, "root.p.v");
+    assert_eq!(found.len(), expected.len());
+    assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None);
+}
