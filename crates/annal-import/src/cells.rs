@@ -4,7 +4,7 @@ use annal_model::{Kind, Quality, Value};
 
 use crate::number::{self, Mark, Number};
 use crate::rows::{Cell, trim};
-use crate::vocabulary::{NULL, boolean, failure, infinity};
+use crate::vocabulary::{NULL, boolean, failure, infinity, is_system_state};
 
 /// Whether a cell makes no sample.
 #[inline]
@@ -63,6 +63,9 @@ impl Reading {
     pub fn read(&self, cell: Cell<&str>, bad: &BadValues) -> Result<Value, Quality> {
         let value = match cell {
             Cell::Text(text) if bad.has_word(trim(text)) => return Err(Quality::BAD),
+            Cell::Text(text) if self.kind == Kind::Text && is_system_state(trim(text)) => {
+                return Err(Quality::BAD);
+            }
             _ if self.kind == Kind::Text => {
                 let text = cell.text();
                 Value::Text(text.strip_prefix('\'').filter(|_| self.is_guarded).unwrap_or(&text).into())

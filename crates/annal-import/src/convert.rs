@@ -7,9 +7,9 @@ use std::convert::Infallible;
 use annal_model::{Kind, Quality, Samples, Tag, Timestamp, Value};
 use parking_lot::RwLock;
 
-use crate::Sink;
 use crate::cells::is_null;
 use crate::error::{Error, Result, unreadable};
+use crate::layout::Group;
 use crate::parallel::{cores, for_each_chunk};
 use crate::plan::TablePlan;
 use crate::report::{FIRST_ROWS, FirstRow, Report, SHARED_TIME};
@@ -18,9 +18,12 @@ use crate::source::Progress;
 use crate::time::{Local, Localizer};
 use crate::timeline::{Pace, Timeline};
 use crate::walk::{TrackName, Visited, Visitor, Walked, walk};
+use crate::{Sink, quality};
 
 /// Threads that wait for the sink leave their cores to these.
 const SPARE_THREADS: usize = 2;
+/// The rows of a chunk may be far shorter than the header.
+const MAX_RESERVED_SAMPLES: usize = 1 << 19;
 
 struct Track<'a> {
     number: usize,
@@ -57,6 +60,7 @@ pub fn run(plan: &TablePlan, sink: &dyn Sink, progress: Progress) -> Result<Repo
         let mut converted = convert(plan, chunk, None)?;
         let _permit = turn.take(|(report, timeline)| {
             if !converted.twice_shown.is_empty() {
+                converted.start_late_tracks(plan, timeline);
                 converted = convert(plan, chunk, Some(timeline))?;
             }
             let overlaps = record(&mut converted, report, timeline);
@@ -120,6 +124,22 @@ fn count_word(words: &mut Vec<(String, u64)>, word: &str, count: u64) {
     }
 }
 
+impl Converted<'_> {
+    /// A track that starts in a repeated hour, and leaves it without turning back, starts in its second half.
+    fn start_late_tracks(&self, plan: &TablePlan, timeline: &mut Timeline) {
+        for (name, track) in &self.walked.tracks {
+            let inside =
+                track.lines.iter().take_while(|line| self.twice_shown.binary_search(line).is_ok()).count();
+            let is_descending = plan.clocks[name.group].is_descending;
+            if (1..track.lines.len()).contains(&inside)
+                && track.times[..=inside].is_sorted_by(|a, b| a != b && (a > b) == is_descending)
+            {
+                timeline.start_late(track.number);
+            }
+        }
+    }
+}
+
 impl Track<'_> {
     /// The samples that there are, with the index of their point.
     fn columns(&self) -> impl Iterator<Item = (usize, &Samples)> {
@@ -146,7 +166,7 @@ impl<'a> Visitor for Converter<'a, '_> {
     fn start(&mut self, name: &TrackName) -> Result<Track<'a>> {
         let (number, points) =
             self.plan.tracks.get(name).ok_or_else(|| unreadable!("it changed while it was read"))?;
-        let rows = self.rows_a_track;
+        let rows = self.rows_a_track.min(MAX_RESERVED_SAMPLES / points.len().max(1));
         let reserved = |_| {
             let mut samples = Samples::default();
             let Ok(()) = samples.extend_scalars(Tag::default(), |times, bits| {
@@ -174,12 +194,15 @@ impl<'a> Visitor for Converter<'a, '_> {
             let (value, quality) = export.read(cells)?;
             track.samples[0].push(time, value, quality);
         } else {
-            let values = &plan.layout.groups[row.group].values;
+            let Group { values, doubt, .. } = &plan.layout.groups[row.group];
+            let is_doubted =
+                doubt.is_some_and(|column| quality::code(at(cells, column)).is_some_and(|code| code != 0));
             for ((column, point), samples) in values.iter().zip(track.points).zip(&mut track.samples) {
                 let Some(point) = *point else { continue };
                 let (cell, reading) = (column.cell(cells), &plan.points[point].reading);
                 let quality =
                     column.quality.map_or(Quality::GOOD, |column| plan.scheme.read(at(cells, column)));
+                let quality = if is_doubted && quality.is_good() { Quality::UNCERTAIN } else { quality };
                 match reading.plain_float(cell) {
                     Some(value) if !plan.bad.has_number(value) => {
                         samples.push_scalar(time, value.to_bits(), Tag { kind: Kind::Float, quality })

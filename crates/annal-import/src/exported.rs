@@ -69,6 +69,7 @@ impl ExportColumns {
             dated_share: 1.0,
             groups: vec![group],
             left_out: Vec::new(),
+            notes: Vec::new(),
             export: Some(self),
         }
     }

@@ -141,6 +141,11 @@ impl Import {
             })
     }
 
+    /// The series that its tables have, whose settings may still be changed.
+    pub fn series_mut(&mut self) -> impl Iterator<Item = &mut Series> {
+        self.tables.iter_mut().flat_map(|plan| &mut plan.points).map(|point| &mut point.series)
+    }
+
     /// Gives `sink` every sample, and tells what was made of each table.
     pub fn run(&self, sink: &dyn Sink, progress: &dyn Fn(f64)) -> Result<Vec<Report>> {
         let tables = self.tables.iter().enumerate();

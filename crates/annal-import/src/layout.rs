@@ -1,8 +1,10 @@
 //! What each column of a table is for, as its first rows show.
 
+mod dates;
 mod header;
 mod roles;
 mod times;
+mod zones;
 
 use jiff::tz::TimeZone;
 
@@ -13,6 +15,8 @@ use crate::exported::ExportColumns;
 use crate::rows::{Cell, OwnedRow, Row, at, filled_width};
 use crate::time::{DateOrder, TimeColumns};
 use crate::vocabulary::letters;
+
+const MAX_COLUMNS: usize = 32_768;
 
 #[derive(Clone)]
 pub struct Layout {
@@ -32,6 +36,7 @@ pub struct Layout {
     pub groups: Vec<Group>,
     /// The columns that give no point, with the reason.
     pub left_out: Vec<(usize, &'static str)>,
+    pub notes: Vec<String>,
     pub export: Option<ExportColumns>,
 }
 
@@ -39,7 +44,7 @@ pub struct Layout {
 #[derive(Clone, Default)]
 pub struct Group {
     pub time: TimeColumns,
-    /// The zone in the name of its time.
+    /// The zone that the table names for it.
     pub zone: Option<TimeZone>,
     /// The orders of its dates that another column of times agrees with.
     pub witnessed: Vec<DateOrder>,
@@ -48,6 +53,8 @@ pub struct Group {
     /// Columns that tell of a row's point.
     pub unit: Option<usize>,
     pub description: Option<usize>,
+    /// A column of booleans that mark a row as Uncertain.
+    pub doubt: Option<usize>,
     /// Text that never changes in the first rows, and so may turn out to be a key.
     pub constants: Vec<usize>,
 }
@@ -86,19 +93,21 @@ impl Layout {
     pub fn find(rows: &[OwnedRow], separator: Option<u8>, options: &Options) -> Result<Self> {
         let head: Vec<_> = rows.iter().map(|row| (row.0, row.cells())).collect();
         let Some(first) = head.first() else { return Err(Error::NoTable("it is empty".into())) };
-        if let Some(export) = ExportColumns::find(&first.1) {
+        if let Some((line, _)) = head.iter().find(|row| row.1.len() > MAX_COLUMNS) {
+            return Err(unreadable!("line {line} is over the limit of {MAX_COLUMNS} columns"));
+        } else if let Some(export) = ExportColumns::find(&first.1) {
             return Ok(export.layout(first.0, &first.1));
         }
-        let found = times::find(&head, options)?;
+        let found = dates::find(&head, options)?;
         let (above, data) = head.split_at(found.first_row);
         let data: Vec<&Row> = data.iter().map(|row| &row.1[..]).filter(|row| found.is_data(row)).collect();
         let mut widths: Vec<_> = data.iter().map(|row| filled_width(row)).collect();
-        let usual_width = *widths.select_nth_unstable(data.len() * 9 / 10).1;
+        let usual_width = *widths.select_nth_unstable(data.len() / 2).1;
         let mut header = Header::read(above, &data, &found, usual_width);
         if separator == Some(b' ') {
             header.align_words(found.anchor, usual_width)?;
         }
-        let times = times::choose(&found, &header, &data, options)?;
+        let times = times::choose(&found, &header, above, &data, options)?;
         let mut layout = Self {
             above: above.iter().map(|(line, row)| (*line, texts(row))).collect(),
             names_row: header.names_row,
@@ -113,13 +122,18 @@ impl Layout {
             dated_share: data.len() as f64 / (head.len() - found.first_row) as f64,
             groups: times.groups,
             left_out: times.left_out,
+            notes: Vec::new(),
             export: None,
         };
         roles::assign(&mut layout, &header, &data, options)?;
         if separator == Some(b',') && header.names_row.is_some() && usual_width > header.named_width {
-            let (line, named) = (layout.first_line, header.named_width);
+            let named = header.named_width;
+            let line = head[found.first_row..]
+                .iter()
+                .find(|row| filled_width(&row.1) > named)
+                .map_or(0, |row| row.0);
             return Err(unreadable!(
-                "the rows from line {line} have {usual_width} cells, and the header has {named}; \
+                "most rows, from line {line}, have {usual_width} cells, and the header has {named}; \
                  name every column, or put numbers that have commas in quotes"
             ));
         }
@@ -135,7 +149,7 @@ impl Layout {
     pub fn is_other_header(&self, row: &Row) -> bool {
         let Some((_, names)) = self.names_row.map(|index| &self.above[index]) else { return false };
         let time = names.get(self.groups[0].time.main).filter(|name| !name.is_empty());
-        let (texts, is_text) = (texts(row), |&cell: &Cell<&str>| cell.is_blank() || times::is_word(cell));
+        let (texts, is_text) = (texts(row), |&cell: &Cell<&str>| cell.is_blank() || dates::is_word(cell));
         texts.len() > 1 && time.is_some_and(|time| texts.contains(time)) && row.iter().all(is_text)
     }
 }

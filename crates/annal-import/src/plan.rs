@@ -84,6 +84,13 @@ impl TablePlan {
                 }
             }
         }
+        if let Some(line) =
+            survey.new_title.filter(|_| layout.groups[0].keys.is_empty() && turns(&survey, &clocks) > Some(0))
+        {
+            return Err(unreadable!(
+                "line {line} is the title of another table, whose times start over; put each table in a file of its own"
+            ));
+        }
         let quality = layout.groups.iter().flat_map(|group| &group.values).find_map(|value| value.quality);
         let name = quality.map_or("", |column| &layout.names[column]);
         let scheme = Scheme::settle(&survey.qualities, name, VALIDITY.has(name), &options.good_qualities)?;
@@ -145,7 +152,7 @@ impl TablePlan {
                     ));
                 } else if let [first, second] = &evidence.units[..] {
                     self.notes
-                        .push(format!("{title:?} is kept as text, since it mixes {first} and {second}"));
+                        .push(format!("{title:?} is kept as text, since it mixes {first} and {second}; export it without formatting"));
                 }
                 let mark = if kind == Kind::Text { Mark::Point } else { marks.settle(evidence)? };
                 let unit = evidence.units.first().filter(|_| kind != Kind::Text).cloned();
@@ -186,6 +193,12 @@ fn point(
     options: &Options,
 ) -> Result<Point> {
     let [unit, description] = track.about.clone();
+    if let Some((first, other)) = unit.as_ref().zip(track.other_unit.as_ref()) {
+        return Err(unreadable!(
+            "{:?} has both the units {first:?} and {other:?}; to make a point for each, give the columns of names and of units as --name-column",
+            name.keys
+        ));
+    }
     let mut nodes: Vec<_> = name
         .keys
         .split(KEY_SEPARATOR)

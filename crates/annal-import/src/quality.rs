@@ -35,7 +35,7 @@ pub fn of_word(word: &str) -> Option<Quality> {
 
 /// The number in a quality cell, in which true is 1.
 #[inline]
-fn code(cell: Cell<&str>) -> Option<i64> {
+pub fn code(cell: Cell<&str>) -> Option<i64> {
     match cell {
         Cell::Text("192") => Some(DA_GOOD),
         Cell::Text("0") => Some(0),

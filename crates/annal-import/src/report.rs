@@ -208,7 +208,7 @@ impl Report {
             sheet: plan.table.sheet().map(Into::into),
             layout: facts,
             points: plan.points.iter().map(|point| PointReport::new(point.series.clone())).collect(),
-            notes: left_out.chain(plan.notes.iter().cloned()).collect(),
+            notes: left_out.chain(layout.notes.iter().chain(&plan.notes).cloned()).collect(),
             ..Self::default()
         }
     }
@@ -231,10 +231,7 @@ fn describe_time(group: &Group, clock: &Clock) -> String {
             let name = zone
                 .iana_name()
                 .map_or_else(|| zone.to_offset(jiff::Timestamp::UNIX_EPOCH).to_string(), Into::into);
-            format!(
-                "in the zone {name}{}",
-                if group.zone.is_some() { ", as the column's name says" } else { "" }
-            )
+            format!("in the zone {name}{}", if group.zone.is_some() { ", as the file says" } else { "" })
         }
     };
     let order = clock.has_open_dates.then(|| format!("dates as {}", clock.order));

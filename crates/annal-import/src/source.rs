@@ -108,6 +108,15 @@ impl Table {
         let magic = table.file.magic()?;
         if let Some((_, what)) = UNREAD.iter().find(|known| known.0 == magic) {
             return Err(unreadable!("it is {what}"));
+        } else if let ([1..=255, 0, _, _] | [0, 1..=255, _, _], None) = (&magic[..], options.encoding) {
+            let order = if magic[0] == 0 { "be" } else { "le" };
+            return Err(unreadable!(
+                "it is no text, or UTF-16 with no byte-order mark; if so, give --encoding utf-16{order}"
+            ));
+        } else if let [b'{', b'"' | b'\n' | b'\r' | b' ', ..] | [b'[', b'{' | b'\n' | b'\r', ..] = magic[..] {
+            return Err(unreadable!(
+                "it is JSON, which is not imported; annal's own can be posted to /api/v1/points"
+            ));
         } else if magic == ZIP {
             let names = workbook::sheet_names(&table.file.path, &options.sheets)?.into_iter();
             return Ok(names.map(|name| Self { format: Format::Sheet(name), ..table.clone() }).collect());
@@ -117,11 +126,6 @@ impl Table {
                 start = text;
                 ControlFlow::Break(())
             })?;
-            if start.bytes().take(200).filter(|&byte| byte == 0).count() > start.len().min(200) / 3 {
-                return Err(unreadable!(
-                    "it is no text, or UTF-16 with no byte-order mark; if so, give --encoding utf-16le"
-                ));
-            }
             table.format = match options.separator {
                 None if influx::is_line_protocol(&start) => Format::LineProtocol,
                 None => Format::Delimited(delimited::find_separator(&start)?),

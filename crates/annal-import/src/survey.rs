@@ -25,6 +25,7 @@ pub struct Survey {
     /// By group.
     pub steps: Vec<Steps>,
     pub qualities: quality::Seen,
+    pub new_title: Option<u64>,
 }
 
 pub struct Track {
@@ -32,6 +33,19 @@ pub struct Track {
     pub evidence: Vec<Evidence>,
     /// The first cells that are filled in the columns of units and of descriptions.
     pub about: [Option<String>; 2],
+    /// A unit that differs from the first.
+    pub other_unit: Option<String>,
+}
+
+impl Track {
+    fn compare_unit(&mut self, unit: &str) {
+        if self.other_unit.is_none()
+            && !unit.is_empty()
+            && self.about[0].as_ref().is_some_and(|first| first != unit)
+        {
+            self.other_unit = Some(unit.into());
+        }
+    }
 }
 
 struct Surveyor<'a> {
@@ -77,9 +91,11 @@ impl Survey {
             steps.merge(later, group.keys.is_empty());
         }
         self.qualities.merge(surveyor.qualities);
+        self.new_title = self.new_title.or(walked.new_title);
         for (name, later) in walked.tracks {
             if let Some(&index) = self.indexes.get(&name) {
                 let track = &mut self.tracks[index].1;
+                later.about[0].iter().chain(&later.other_unit).for_each(|unit| track.compare_unit(unit));
                 track
                     .evidence
                     .iter_mut()
@@ -105,6 +121,7 @@ impl Visitor for Surveyor<'_> {
         Ok(Track {
             evidence: vec![Evidence::default(); self.layout.groups[name.group].values.len()],
             about: [None, None],
+            other_unit: None,
         })
     }
 
@@ -120,6 +137,7 @@ impl Visitor for Surveyor<'_> {
         if self.layout.export.is_some() {
             return Ok(());
         }
+        group.unit.into_iter().for_each(|column| track.compare_unit(&at(cells, column).text()));
         for (evidence, value) in track.evidence.iter_mut().zip(&group.values) {
             evidence.add(row.line, value.cell(cells), self.bad);
         }

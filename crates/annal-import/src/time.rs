@@ -11,7 +11,7 @@ use annal_model::Timestamp;
 pub use self::order::{DateOrder, Steps};
 use self::pattern::Pattern;
 pub use self::unit::{SERIAL_DAY_OF_1970, TimeUnit, nanos_of_days};
-pub use self::zone::{Local, Localizer, zone_in_name, zone_named};
+pub use self::zone::{Local, Localizer, goes_by, offset_in, zone_in_name, zone_named};
 use crate::number::approximate;
 use crate::rows::{Cell, Row, TimeForm, at, trim};
 
@@ -109,11 +109,22 @@ pub struct TimeColumns {
     pub clock: Option<usize>,
     /// Those that add hours and the like, with the nanoseconds in their unit.
     pub parts: Vec<(usize, i64)>,
+    /// The one with AM or PM.
+    pub half_day: Option<usize>,
+    pub zone: Option<ZoneColumn>,
+}
+
+/// A column of offsets, or of one zone's `name`.
+#[derive(Clone, Debug, PartialEq)]
+pub struct ZoneColumn {
+    pub column: usize,
+    pub name: Option<String>,
 }
 
 impl TimeColumns {
     pub fn all(&self) -> impl Iterator<Item = usize> {
-        let others = self.month_and_day.into_iter().flatten().chain(self.clock);
+        let others = self.month_and_day.into_iter().flatten().chain(self.clock).chain(self.half_day);
+        let others = others.chain(self.zone.as_ref().map(|zone| zone.column));
         [self.main].into_iter().chain(others).chain(self.parts.iter().map(|part| part.0))
     }
 }
@@ -143,7 +154,8 @@ impl<'a> TimeReader<'a> {
 
     #[inline(never)]
     fn read_slowly(&mut self, row: &Row) -> Option<Written> {
-        let TimeColumns { main, unit, takes_any_number, month_and_day, clock, parts } = self.columns;
+        let TimeColumns { main, unit, takes_any_number, month_and_day, clock, parts, half_day, zone } =
+            self.columns;
         let whole =
             |column| approximate(at(row, column)).filter(|it| it.fract() == 0.0 && (0.0..1e4).contains(it));
         let mut stamp = match (unit, month_and_day) {
@@ -160,13 +172,29 @@ impl<'a> TimeReader<'a> {
         }
         let added =
             parts.iter().map(|&(column, nanos)| Some(whole(column)? as i64 * nanos)).sum::<Option<i64>>()?;
-        let time =
+        let mut time =
             Written { date: stamp.date?, clock: stamp.clock.unwrap_or(0) + added, offset: stamp.offset };
-        if let (Cell::Text(text), None, None, []) = (at(row, *main), unit, clock, &parts[..]) {
+        if let Some(column) = half_day {
+            time.clock = time.clock % (NANOS_A_DAY / 2)
+                + i64::from(hours_of_half_day(at(row, *column))?) * 3600 * NANOS_A_SECOND;
+        }
+        match zone {
+            Some(ZoneColumn { column, name: Some(name) }) if at(row, *column).text() != *name => return None,
+            Some(ZoneColumn { column, name: None }) => {
+                time.offset = time.offset.or(offset_in(at(row, *column)))
+            }
+            _ => {}
+        }
+        if let (Cell::Text(text), None, 1) = (at(row, *main), unit, self.columns.all().count()) {
             self.pattern = Pattern::of(text, time);
         }
         Some(time)
     }
+}
+
+/// The hours that a cell of AM or PM adds.
+pub fn hours_of_half_day(cell: Cell<&str>) -> Option<u32> {
+    text::half_day(&cell.text()).filter(|(_, rest)| rest.is_empty()).map(|(hours, _)| hours)
 }
 
 /// Reads a time of day, which a spreadsheet may give as a fraction of one.

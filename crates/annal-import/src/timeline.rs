@@ -14,6 +14,8 @@ const MAX_REMEMBERED: usize = 1 << 19;
 pub struct Pace {
     last: Option<Timestamp>,
     step_nanos: Option<u64>,
+    /// Whether its first time is the one that the clock showed second.
+    starts_late: bool,
 }
 
 impl Pace {
@@ -26,7 +28,7 @@ impl Pace {
     /// Of two instants with one local time, the first that does not turn the track around.
     pub fn choose(self, earlier: Timestamp, later: Timestamp, is_descending: bool) -> Timestamp {
         let (near, far) = if is_descending { (later, earlier) } else { (earlier, later) };
-        let Some(last) = self.last else { return near };
+        let Some(last) = self.last else { return if self.starts_late { far } else { near } };
         // A time that comes twice in a row is a step only if the track's steps are that long.
         let is_step =
             last == near && self.step_nanos.is_none_or(|step| 2 * step > later.0.abs_diff(earlier.0));
@@ -72,6 +74,10 @@ impl Timeline {
             has_forgotten: false,
             is_incomplete: false,
         }
+    }
+
+    pub fn start_late(&mut self, track: usize) {
+        self.tracks[track].pace.starts_late = true;
     }
 
     pub fn pace(&self, track: usize) -> Pace {

@@ -53,7 +53,7 @@ pub const DATE_PARTS: [Words; 3] = [
 ];
 /// Columns that add to a time, with the nanoseconds in their unit.
 pub const CLOCK_PARTS: [(Words, i64); 4] = [
-    (Words("hour hr hh stunde"), 3_600_000_000_000),
+    (Words("hour hr hh stunde hourending he hourbeginning hourofday"), 3_600_000_000_000),
     (Words("minute mn mi"), 60_000_000_000),
     (Words("second sec ss sekunde"), 1_000_000_000),
     (Words("millitm ms msec millis millisecond milliseconds"), 1_000_000),
@@ -65,7 +65,7 @@ pub const COUNTER: Words = Words(
 pub const NAME: Words = Words(
     "name tag tagname tagpath tagid tagindex varname variable variablename point pointname pointid pipoint path \
      metric signal signalname parameter series item itemid nodeid key field attribute channel topic entityid \
-     messstelle datenpunkt 名称 点名",
+     tags messstelle datenpunkt 名称 点名",
 );
 /// Names of a column that says where a row's points lie.
 pub const BRANCH: Words = Words(
@@ -91,15 +91,19 @@ pub const REMARK: Words = Words("remark remarks comment comments note notes anno
 /// Words in the name of a column whose digits are a name, so that leading zeros matter.
 pub const IDENTIFIER: Words =
     Words("id no nr number nummer code batch lot charge serial order part barcode zip");
+pub const DOUBT: Words = Words("questionable isquestionable");
 /// What tells a reader that a cell is empty.
 pub const NULL: [&str; 3] = ["NULL", "null", "\\N"];
 
 const FAILURE: Words = Words(
-    "nan na nat none nil nd missing invalid error err fault fail failed undefined unavailable unknown offline \
-     nodata badinput badvalue badtotal baddata iotimeout timeout commfail commerror ptcreated shutdown scanoff \
-     configure calcfailed calcoff intfshut notconnect notconnected overrange underrange outofserv outofservice \
-     arcoffline noresult nosample nogooddataforcalculation equipfail doubtful questionable overflow ovf over under \
-     fehler ungültig",
+    "nan na nat none nil nd missing invalid error err fault fail failed undefined unavailable unknown offline novalue \
+     timeout commerror shutdown configure notconnected outofserv outofservice equipfail doubtful questionable \
+     overflow ovf over under fehler ungültig keinwert",
+);
+/// States that no plant gives a name of its own, so that they are failed readings even among text.
+const SYSTEM_STATE: Words = Words(
+    "nodata badinput badvalue badtotal baddata iotimeout commfail ptcreated scanoff calcfailed calcoff intfshut \
+     notconnect overrange underrange arcoffline noresult nosample nogooddataforcalculation",
 );
 const UNITS: &str =
     "m g s A V W J N Pa Hz l L Wh VA var VAr VAR varh VAh Ah S Ω ohm Ohm bar mol B bit bps lx Nm t eV Sv";
@@ -120,11 +124,17 @@ pub fn infinity(word: &str) -> Option<f64> {
     word.replace('∞', "inf").parse().ok().filter(|value: &f64| value.is_infinite())
 }
 
+/// Whether a word is a historian's or a spreadsheet's own, such as `I/O Timeout` or `#DIV/0!`.
+pub fn is_system_state(word: &str) -> bool {
+    let is_error = word.starts_with('#') && (word.ends_with(['!', '?']) || Words("na nv nd nb").has(word));
+    is_error || word.contains(' ') && word.len() < 40 && SYSTEM_STATE.has(word)
+}
+
 /// The quality of a word that no program writes but for a failed reading.
 pub fn failure(word: &str) -> Option<Quality> {
     let is_mark = word.starts_with('#') || !word.contains(char::is_alphanumeric) || word.contains(".#");
     // PI puts its error's number first, as in "[-11059] No Good Data For Calculation".
-    if is_mark || word.starts_with("[-") || FAILURE.has(word) {
+    if is_mark || word.starts_with("[-") || FAILURE.has(word) || SYSTEM_STATE.has(word) {
         return Some(Quality::BAD);
     }
     letters(word)

@@ -44,6 +44,8 @@ pub struct Walked<Track> {
     pub rows: u64,
     pub skipped: Lines,
     pub remarked: Lines,
+    /// The first line that is a title of its own, above the header again.
+    pub new_title: Option<u64>,
 }
 
 struct GroupState<'a> {
@@ -64,9 +66,14 @@ pub fn walk<V: Visitor>(layout: &Layout, chunk: &Chunk, visitor: &mut V) -> Resu
         successors: Vec::new(),
     };
     let mut groups: Vec<_> = layout.groups.iter().map(state).collect();
-    let mut walked =
-        Walked { tracks: Vec::new(), rows: 0, skipped: Lines::default(), remarked: Lines::default() };
-    let mut keys = String::new();
+    let mut walked = Walked {
+        tracks: Vec::new(),
+        rows: 0,
+        skipped: Lines::default(),
+        remarked: Lines::default(),
+        new_title: None,
+    };
+    let (mut keys, mut title) = (String::new(), None);
     chunk.for_each_row(|place, cells| {
         let Place { line, is_unended, is_unclosed } = place;
         let mut fault = None;
@@ -95,20 +102,25 @@ pub fn walk<V: Visitor>(layout: &Layout, chunk: &Chunk, visitor: &mut V) -> Resu
                 }
             }
             walked.rows += u64::from(is_read);
+            title = title.filter(|_| !is_read);
             if is_read && cells.len() < layout.least_cells {
                 walked.remarked.add("fewer cells than the first rows, so the last were taken as empty", line);
             }
         }
         match fault {
             Some(NO_TIME) if layout.is_repeat_of_header(cells) => {
-                walked.skipped.add("the header again", line)
+                walked.new_title = walked.new_title.or(title);
+                walked.skipped.add("the header again", line);
             }
             Some(NO_TIME) if layout.is_other_header(cells) => {
                 return Err(unreadable!(
                     "line {line} starts a table with other columns; put each table in a file of its own"
                 ));
             }
-            Some(why) => walked.skipped.add(why, line),
+            Some(why) => {
+                title = (why == NO_TIME && layout.above.len() > layout.header_lines.len()).then_some(line);
+                walked.skipped.add(why, line);
+            }
             None => {}
         }
         Ok(())

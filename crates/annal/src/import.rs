@@ -2,6 +2,7 @@
 
 mod sink;
 mod summary;
+mod units;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
@@ -64,6 +65,9 @@ pub struct Args {
     /// A sheet to read; may be repeated [default: all that hold samples]
     #[arg(long, value_name = "NAME")]
     sheet: Vec<String>,
+    /// Where a point has another unit already, keep that and do not stop
+    #[arg(long)]
+    keep_units: bool,
     /// The database or bucket of InfluxDB's files, which becomes the label influx_db
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
@@ -113,12 +117,10 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     let options = args.options()?;
     let server =
         (!args.dry_run).then(|| ServerSink::open(connection, args.database.as_deref())).transpose()?;
-    let name = |index: usize| args.files[index].display().to_string();
+    let names: Vec<_> = args.files.iter().map(|file| file.display().to_string()).collect();
 
-    let planned = (0..args.files.len()).map(|index| {
-        with_progress("checking", &name(index), |progress| {
-            Import::plan(&args.files[index], &options, progress)
-        })
+    let planned = args.files.iter().zip(&names).map(|(file, name)| {
+        with_progress("checking", name, |progress| Import::plan(file, &options, progress))
     });
     let (mut imports, mut failures) = (Vec::new(), Vec::new());
     planned.for_each(|import| {
@@ -128,14 +130,16 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
         bail!("nothing was written:{}{}", if failures.len() > 1 { "\n" } else { " " }, failures.join("\n"));
     }
 
+    units::reconcile(&mut imports, &names, server.as_ref().map(|server| &server.session), args.keep_units)?;
+
     let (sink, verb): (&dyn Sink, _) =
         server.as_ref().map_or((&DryRun, "reading"), |server| (server, "writing"));
     let mut reports: Vec<(String, Report)> = Vec::new();
-    for (index, import) in imports.iter().enumerate() {
-        let tables = with_progress(verb, &name(index), |progress| import.run(sink, progress));
+    for (import, name) in imports.iter().zip(&names) {
+        let tables = with_progress(verb, name, |progress| import.run(sink, progress));
         for report in tables.context("stopped part way; running it again does no harm")? {
-            print(&summary::of_table(&name(index), &report, args.dry_run))?;
-            reports.push((name(index), report));
+            print(&summary::of_table(name, &report, args.dry_run))?;
+            reports.push((name.clone(), report));
         }
     }
     let finished = server.map(ServerSink::finish);

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::times::{Found, is_word};
+use super::dates::{Found, is_word};
 use super::{Head, texts};
 use crate::error::{Result, unreadable};
 use crate::rows::{Row, at, filled_width};

@@ -2,16 +2,16 @@
 
 use std::collections::HashSet;
 
+use super::dates::is_word;
 use super::header::Header;
-use super::times::is_word;
 use super::{Group, Layout, ValueColumn, column_named};
 use crate::error::{Result, unreadable};
 use crate::number::approximate;
 use crate::rows::{Cell, Row, at};
 use crate::time::TimeReader;
 use crate::vocabulary::{
-    BRANCH, COUNTER, DESCRIPTION, IN_QUALITY, NAME, QUALITY, REMARK, UNIT, VALIDITY, VALUE, Words, failure,
-    letters,
+    BRANCH, COUNTER, DESCRIPTION, DOUBT, IN_QUALITY, NAME, QUALITY, REMARK, UNIT, VALIDITY, VALUE, Words,
+    boolean, failure, letters,
 };
 use crate::{Options, cells, quality};
 
@@ -48,11 +48,19 @@ pub fn assign(layout: &mut Layout, header: &Header, data: &[&Row], options: &Opt
         let mut roles = Roles { header, stems: &stems, data, free, left_out: &mut layout.left_out };
         roles.drop_counters(group.time.main);
         let qualities = roles.take(|roles, column| roles.is_quality(column, options));
+        group.doubt = roles.take(|roles, column| DOUBT.has(roles.name(column))).first().copied();
         group.keys = if given_keys.is_empty() { roles.take_keys(group) } else { given_keys.clone() };
         if !group.keys.is_empty() || roles.has_value_column() {
             group.unit = roles.take_named(UNIT).first().copied();
             group.description = roles.take_named(DESCRIPTION).first().copied();
         }
+        roles.refuse_crowded_days(group)?;
+        layout.notes.extend(roles.free.iter().filter(|&&column| roles.takes_turns(column)).map(|&column| {
+            format!(
+                "{:?} changes on most rows; if it says whose they are, give it as --name-column",
+                header.title(column)
+            )
+        }));
         roles.make_values(group, is_paired);
         roles.pair_qualities(group, &qualities);
     }
@@ -105,7 +113,9 @@ impl<'a> Roles<'a> {
 
     /// Whether nearly every row has a word in it that is no failed reading.
     fn is_label(&self, column: usize) -> bool {
-        let is_name = |&cell: &Cell<&str>| is_word(cell) && failure(&cell.text()).is_none();
+        let is_name = |&cell: &Cell<&str>| {
+            is_word(cell) && failure(&cell.text()).is_none() && boolean(&cell.text()).is_none()
+        };
         self.cells(column).take(20).any(|cell| is_name(&cell))
             && 10 * self.cells(column).filter(is_name).count() >= 9 * self.data.len()
     }
@@ -198,9 +208,37 @@ impl<'a> Roles<'a> {
         self.data.len() - rows.collect::<HashSet<_>>().len()
     }
 
+    /// Days that each have many rows lack a column for the time of day that was not understood.
+    fn refuse_crowded_days(&self, group: &Group) -> Result<()> {
+        let mut reader = TimeReader::new(&group.time);
+        let are_days = self.data.iter().filter_map(|row| reader.read(row)).all(|time| time.clock == 0);
+        if are_days && 2 * self.repeats(group, &group.keys) > self.data.len() {
+            return Err(unreadable!(
+                "most of its rows share a date, and none has a time of day that can be read; call a column of hours \"Hour\", or give one that tells them apart as --name-column"
+            ));
+        }
+        Ok(())
+    }
+
+    /// Whether a few words come round again and again, as the names of devices that are polled in turn do.
+    fn takes_turns(&self, column: usize) -> bool {
+        let changes = || self.cells(column).zip(self.cells(column).skip(1)).filter(|(a, b)| a != b).count();
+        let words = || self.cells(column).map(|cell| cell.text()).collect::<HashSet<_>>().len();
+        self.is_label(column)
+            && 10 * (changes() + 1) >= 9 * self.data.len()
+            && 2 * words() <= self.data.len()
+            && self.has_numbers()
+    }
+
     fn take_keys(&mut self, group: &Group) -> Vec<usize> {
         let value = self.free.iter().copied().find(|&column| self.is_value_column(column));
-        let is_nameless_pair = self.header.names_row.is_none() && self.free.len() == 2;
+        // With no header, a tag is known by its place before the time, or by being more than a word.
+        let is_tag = |column: usize| {
+            column < group.time.main
+                || self.cells(column).all(|cell| !cell.text().chars().all(char::is_alphabetic))
+        };
+        let is_nameless_pair =
+            self.header.names_row.is_none() && self.free.len() == 2 && is_tag(self.free[0]);
         let is_about_points =
             |name: &str| [UNIT, DESCRIPTION, REMARK, VALUE].iter().any(|words| words.has(name));
         let mut keys = self.take(|roles, column| {

@@ -1,229 +1,48 @@
-//! Finds the columns of times, and with them the row in which the data starts.
+//! Completes each column of dates to a time, and picks those that rows are placed by.
 
 use std::collections::HashSet;
 
-use super::header::{Header, could_name, is_time_name};
-use super::{Group, Head, column_named};
+use super::dates::{Found, TRIED_CELLS};
+use super::header::{Header, is_time_name};
+use super::{Group, Head, zones};
 use crate::Options;
 use crate::error::{Error, Result, unreadable};
 use crate::number::approximate;
-use crate::rows::{Cell, Row, at, filled_width};
+use crate::rows::{Cell, Row, TimeForm, at};
 use crate::time::{
-    DateOrder, NANOS_A_DAY, SERIAL_DAY_OF_1970, Stamp, TimeColumns, TimeReader, TimeUnit, read_clock,
-    zone_in_name,
+    DateOrder, NANOS_A_DAY, SERIAL_DAY_OF_1970, Stamp, TimeColumns, TimeReader, TimeUnit, hours_of_half_day,
+    read_clock, zone_in_name,
 };
-use crate::vocabulary::{CLOCK_PARTS, DATE_PARTS, TIME, Words, letters};
-
-/// So many cells of a column are enough to see that it holds no times.
-const TRIED_CELLS: usize = 200;
-
-/// The columns that hold dates.
-pub struct Found {
-    candidates: Vec<TimeColumns>,
-    /// The one by which the header is found.
-    pub anchor: usize,
-    pub first_row: usize,
-}
-
-impl Found {
-    /// Whether there are several, and `row` has a word over each.
-    pub fn are_all_named_by(&self, row: &Row) -> bool {
-        self.candidates.len() > 1 && self.candidates.iter().all(|columns| is_word(at(row, columns.main)))
-    }
-
-    pub fn is_data(&self, row: &Row) -> bool {
-        self.candidates.iter().any(|columns| has_time(columns, row))
-    }
-}
+use crate::vocabulary::{CLOCK_PARTS, TIME, Words, letters};
 
 pub struct Chosen {
     pub groups: Vec<Group>,
     pub left_out: Vec<(usize, &'static str)>,
 }
 
-/// Whether a cell is text that is no number and no time.
-pub fn is_word(cell: Cell<&str>) -> bool {
-    matches!(cell, Cell::Text(_))
-        && !cell.is_blank()
-        && approximate(cell).is_none()
-        && Stamp::of(cell).is_none()
-}
-
-fn has_time(columns: &TimeColumns, row: &Row) -> bool {
-    TimeReader::new(columns).read(row).is_some()
-}
-
-pub fn find(head: &Head, options: &Options) -> Result<Found> {
-    let width = head.iter().map(|row| filled_width(&row.1)).max().unwrap_or(0);
-    let given = options.time_column.as_ref().map(|wanted| {
-        let found = head.iter().find_map(|row| column_named(wanted, &row.1)).filter(|&column| column < width);
-        found.ok_or_else(|| unreadable!("it has no column {wanted:?}, which --time-column asks for"))
-    });
-    let given = given.transpose()?;
-    let count = |columns: &TimeColumns| head.iter().filter(|row| has_time(columns, &row.1)).count();
-    let in_text = (0..width).filter_map(|main| {
-        let columns = TimeColumns { main, ..TimeColumns::default() };
-        let mut filled = head.iter().filter(|row| !at(&row.1, main).is_blank()).take(TRIED_CELLS);
-        filled.any(|row| has_time(&columns, &row.1)).then_some(columns)
-    });
-    let in_numbers =
-        (0..width).filter_map(|column| counted_time(head, column, given == Some(column), options));
-    let counted = in_text.chain(in_numbers).chain(split_date(head)).map(|columns| (count(&columns), columns));
-    let mut counted: Vec<_> = counted
-        .filter(|(count, columns)| {
-            *count > 0
-                && (given != Some(columns.main)
-                    || options.time_unit.is_none()
-                    || columns.unit.is_some()
-                    || *count > head.len() / 2)
-        })
-        .collect();
-    let is_named = |columns: &TimeColumns| has_name(head, columns.main, is_time_name);
-    // A number in the range of Unix times is one only if it is called so, or if nothing else is.
-    if counted
-        .iter()
-        .any(|(count, columns)| (columns.unit.is_none() || is_named(columns)) && 2 * count >= head.len())
-    {
-        counted.retain(|(_, columns)| {
-            columns.unit.is_none() || is_named(columns) || given == Some(columns.main)
-        });
-    }
-    let anchors = counted.iter().filter(|(_, columns)| given.is_none_or(|given| given == columns.main));
-    let best = anchors.rev().max_by_key(|(count, columns)| {
-        (*count + usize::from(is_named(columns)) * (count / 2 + 2), columns.unit.is_none())
-    });
-    let Some((_, anchor)) = best else { return Err(no_times(head, given)) };
-
-    let dated: Vec<_> = (0..head.len()).filter(|&index| has_time(anchor, &head[index].1)).collect();
-    let middle = &head[dated[dated.len() / 2]].1;
-    let is_number =
-        |row: &Row, column: usize| column != anchor.main && approximate(at(row, column)).is_some();
-    // Notes above a table have dates too, but no numbers where its rows do.
-    let is_solid = |&&index: &&usize| {
-        (0..middle.len()).any(|column| is_number(middle, column) && is_number(&head[index].1, column))
-    };
-    let solid = *dated.iter().find(is_solid).unwrap_or(&dated[dated.len() / 2]);
-    let usual_width = filled_width(&head[solid].1);
-    let names =
-        |&index: &usize| !dated.contains(&index) && could_name(&head[index].1, anchor.main, usual_width);
-    let names_time = |index: &usize| names(index) && is_time_name(&at(&head[*index].1, anchor.main).text());
-    let header = (0..solid).find(names_time).or_else(|| (0..solid).rfind(names));
-    let first_row = dated.iter().copied().find(|&index| Some(index) > header).unwrap_or(solid);
-
-    let (anchor, rows) = (anchor.main, &head[first_row..]);
-    let is_of_times = |columns: &TimeColumns| {
-        let (times, filled) = (
-            rows.iter().filter(|row| has_time(columns, &row.1)),
-            rows.iter().filter(|row| !at(&row.1, columns.main).is_blank()),
-        );
-        2 * times.count() > filled.count()
-    };
-    let most = |main| counted.iter().filter(|it| it.1.main == main).map(|it| it.0).max();
-    let candidates = counted.iter().filter(|(count, columns)| {
-        most(columns.main) == Some(*count) && (columns.main == anchor || is_of_times(columns))
-    });
-    let mut candidates: Vec<_> = candidates.map(|(_, columns)| columns.clone()).collect();
-    candidates.sort_by_key(|columns| columns.main);
-    candidates.dedup_by_key(|columns| columns.main);
-    Ok(Found { candidates, anchor, first_row })
-}
-
-fn no_times(head: &Head, given: Option<usize>) -> Error {
-    let Some((line, row)) = head.get(1).and(head.last()) else {
-        return Error::NoTable("it has no rows of data".into());
-    };
-    let named = given.or_else(|| (0..row.len()).find(|&column| has_name(head, column, is_time_name)));
-    let Some(cell) = named.map(|column| at(row, column)).filter(|cell| !cell.is_blank()) else {
-        return Error::NoTable(
-            "no column holds dates and times; if one counts them, give --time-column and --time-unit".into(),
-        );
-    };
-    let remedy = if approximate(cell).is_some() {
-        "if it counts from 1970, give --time-unit"
-    } else {
-        "a time needs its day, month and year"
-    };
-    Error::NoTable(format!("the time {:?} on line {line} cannot be read; {remedy}", cell.text()))
-}
-
-/// Whether a word above a column's numbers and times passes `test`.
-fn has_name(head: &Head, column: usize, test: impl Fn(&str) -> bool) -> bool {
-    let cells = head.iter().take(TRIED_CELLS).map(|row| at(&row.1, column));
-    cells.filter(|&cell| is_word(cell)).any(|cell| test(&cell.text()))
-}
-
-/// A column as Unix times, serial dates or the digits of dates, if nearly all its numbers fit one of those.
-fn counted_time(head: &Head, main: usize, is_given: bool, options: &Options) -> Option<TimeColumns> {
-    let is_named = is_given || has_name(head, main, is_time_name);
-    let numbers = head.iter().map(|row| at(&row.1, main)).filter(|&cell| approximate(cell).is_some());
-    let numbers: Vec<_> = numbers.take(TRIED_CELLS).collect();
-    let is_in_order = numbers.iter().filter_map(|&cell| approximate(cell)).is_sorted()
-        || numbers.iter().rev().filter_map(|&cell| approximate(cell)).is_sorted();
-    let is_plainly_named = is_given
-        || has_name(head, main, |name| {
-            TIME.has(name) || TIME.has(name.split(['(', '[', '_']).next().unwrap_or(name))
-        });
-    let with = |unit, takes_any_number| TimeColumns {
-        main,
-        unit: Some(unit),
-        takes_any_number,
-        ..TimeColumns::default()
-    };
-    if let Some(unit) =
-        options.time_unit.filter(|_| is_plainly_named || main == 0 && !has_name(head, 0, |_| true))
-    {
-        return Some(with(unit, true));
-    }
-    let counts_seconds = has_name(head, main, |name| {
-        ["(s)", "[s]", "ms", "sec", "elapsed", "uptime", "runtime"]
-            .iter()
-            .any(|it| name.to_lowercase().contains(it))
-    });
-    let has_no_name = !has_name(head, main, |_| true);
-    let fits = |unit: &TimeUnit| {
-        let is_trusted = match unit {
-            TimeUnit::Days => {
-                !counts_seconds && (is_plainly_named || is_in_order && (is_named || has_no_name && main < 2))
-            }
-            _ => is_named || is_in_order && (main == 0 || has_no_name),
-        };
-        is_trusted
-            && 10 * numbers.iter().filter(|&&cell| unit.read(cell, false).is_some()).count()
-                > 9 * numbers.len()
-    };
-    [TimeUnit::Digits, TimeUnit::Days]
-        .into_iter()
-        .chain(TimeUnit::UNIX)
-        .find(fits)
-        .map(|unit| with(unit, false))
-}
-
-/// A year, a month and a day, each in a column of its own.
-fn split_date(head: &Head) -> Option<TimeColumns> {
-    head.iter().take(TRIED_CELLS).find_map(|(_, row)| {
-        let [year, month, day] =
-            DATE_PARTS.map(|words| row.iter().take(TRIED_CELLS).position(|cell| words.has(&cell.text())));
-        Some(TimeColumns { main: year?, month_and_day: Some([month?, day?]), ..TimeColumns::default() })
-    })
-}
-
-/// Gives each time its clock and zone, and picks those that rows are placed by.
-pub fn choose(found: &Found, header: &Header, data: &[&Row], options: &Options) -> Result<Chosen> {
+pub fn choose(
+    found: &Found,
+    header: &Header,
+    above: &Head,
+    data: &[&Row],
+    options: &Options,
+) -> Result<Chosen> {
     let mut all: Vec<Group> = Vec::new();
     let candidates =
         found.candidates.iter().filter(|columns| columns.all().all(|column| column < header.width));
     for columns in candidates {
-        let taken: Vec<_> = all
+        let taken: HashSet<_> = all
             .iter()
             .flat_map(|group| group.time.all())
             .chain(found.candidates.iter().map(|it| it.main))
             .collect();
-        let time = complete(columns.clone(), header, data, &taken);
-        let mut labels = time.all().flat_map(|column| header.labels(column));
-        let zone =
-            labels.find_map(|label| zone_in_name(label, options.timezone.as_ref())).map(|found| found.0);
-        drop(labels);
-        all.push(Group { time, zone, ..Group::default() });
+        let mut free: Vec<_> = (0..header.width)
+            .filter(|column| !taken.contains(column) && columns.all().all(|own| own != *column))
+            .collect();
+        free.sort_by_key(|&column| (column.abs_diff(columns.main), column < columns.main));
+        let mut group = Group { time: complete(columns.clone(), header, data, &free), ..Group::default() };
+        zones::find(&mut group, header, above, data, &free, options)?;
+        all.push(group);
     }
     let times = |group: &Group| {
         let mut reader = TimeReader::new(&group.time);
@@ -239,7 +58,7 @@ pub fn choose(found: &Found, header: &Header, data: &[&Row], options: &Options) 
             let bare = &name[..zone_in_name(name, None).map_or(name.len(), |found| found.1)];
             let has_clock = group.time.clock.is_some() || times.iter().flatten().any(|time| time.clock != 0);
             let is_zoned = group.zone.is_some() || times.iter().flatten().any(|time| time.offset.is_some());
-            let is_plain = name.is_empty() || TIME.has(bare) || group.time.month_and_day.is_some();
+            let is_plain = bare.is_empty() || TIME.has(bare) || group.time.month_and_day.is_some();
             (
                 2 * times.iter().flatten().count() > data.len(),
                 has_clock,
@@ -276,6 +95,9 @@ pub fn choose(found: &Found, header: &Header, data: &[&Row], options: &Options) 
     let mut chosen =
         Chosen { left_out: others.map(|column| (column, "another time")).collect(), groups: chosen };
     for group in &mut chosen.groups {
+        if options.date_order.is_none() {
+            refuse_half_converted(group.time.main, data)?;
+        }
         for column in
             (0..header.width).filter(|column| !used.contains(column) && is_time_name(&header.names[*column]))
         {
@@ -301,8 +123,30 @@ pub fn choose(found: &Found, header: &Header, data: &[&Row], options: &Options) 
     }
 }
 
+/// A spreadsheet that opens text in the wrong order of dates converts those that it can, and leaves the others.
+fn refuse_half_converted(column: usize, data: &[&Row]) -> Result<()> {
+    let cells = || data.iter().map(|row| at(row, column));
+    let is_converted = |cell: &Cell<&str>| matches!(cell, Cell::Time(TimeForm::Date | TimeForm::Local, _));
+    let could_be_swapped = |cell: Cell<&str>| cell.text().get(8..10).is_some_and(|day| day <= "12");
+    let left =
+        cells().find(|&cell| Stamp::of(cell).and_then(|stamp| stamp.date).is_some_and(|date| date.is_open()));
+    match left {
+        Some(left)
+            if cells().any(|cell| is_converted(&cell))
+                && cells().filter(is_converted).all(could_be_swapped) =>
+        {
+            Err(unreadable!(
+                "some of its dates are text, such as {:?}, so the spreadsheet may have swapped day and month in the others; \
+import the file that it was made from, or give --date-order if those are right",
+                left.text()
+            ))
+        }
+        _ => Ok(()),
+    }
+}
+
 /// Adds the nearest columns that hold what a date lacks.
-fn complete(mut time: TimeColumns, header: &Header, data: &[&Row], taken: &[usize]) -> TimeColumns {
+fn complete(mut time: TimeColumns, header: &Header, data: &[&Row], free: &[usize]) -> TimeColumns {
     let rows: Vec<_> = data
         .iter()
         .filter_map(|row| Some((row, TimeReader::new(&time).read(row)?)))
@@ -311,11 +155,7 @@ fn complete(mut time: TimeColumns, header: &Header, data: &[&Row], taken: &[usiz
     let mostly = |column: usize, test: &dyn Fn(Cell<&str>) -> bool| {
         2 * rows.iter().filter(|(row, _)| test(at(row, column))).count() > rows.len()
     };
-    let main = time.main;
-    let mut free: Vec<_> = (0..header.width)
-        .filter(|column| !taken.contains(column) && time.all().all(|own| own != *column))
-        .collect();
-    free.sort_by_key(|&column| (column.abs_diff(main), column < main));
+
     if rows.iter().all(|(_, time)| time.clock == 0) {
         time.clock = free.iter().copied().find(|&column| {
             let is_named = TIME.has(&header.names[column]);
@@ -341,6 +181,10 @@ fn complete(mut time: TimeColumns, header: &Header, data: &[&Row], taken: &[usiz
         });
         time.parts.extend(found.map(|&column| (column, nanos)));
     }
+    let is_half_day = |&column: &usize| {
+        time.all().any(|own| own + 1 == column) && mostly(column, &|cell| hours_of_half_day(cell).is_some())
+    };
+    time.half_day = free.iter().copied().find(is_half_day).filter(|_| !lacks_clock || !time.parts.is_empty());
     time
 }
 

@@ -167,7 +167,7 @@ fn take_date(text: &str) -> Option<(Date, &str)> {
 }
 
 /// The hours that a leading AM or PM adds, and what follows it.
-fn half_day(text: &str) -> Option<(u32, &str)> {
+pub fn half_day(text: &str) -> Option<(u32, &str)> {
     const NAMES: [[&str; 6]; 2] =
         [["am", "a.m.", "a. m.", "上午", "午前", "오전"], ["pm", "p.m.", "p. m.", "下午", "午後", "오후"]];
     NAMES.iter().zip([0, 12]).find_map(|(names, hours)| {

@@ -3,9 +3,11 @@
 use std::ops::Range;
 
 use annal_model::Timestamp;
-use jiff::tz::{AmbiguousOffset, Offset, TimeZone};
+use jiff::tz::{AmbiguousOffset, Dst, Offset, TimeZone};
 
 use super::NANOS_A_SECOND;
+use crate::number::approximate;
+use crate::rows::Cell;
 
 /// Names that only one offset goes by, with its hours. CST, IST and BST each have several.
 #[rustfmt::skip]
@@ -36,6 +38,26 @@ pub fn read_offset(text: &str) -> Option<i32> {
     Some(if signed.starts_with('+') { size } else { -size })
 }
 
+/// The offset in a cell of its own, which may be a number of hours.
+pub fn offset_in(cell: Cell<&str>) -> Option<i32> {
+    let hours = approximate(cell).filter(|hours| hours.abs() <= 14.0 && !cell.text().contains("00"));
+    hours.map(|hours| (hours * 3600.0) as i32).or_else(|| read_offset(&cell.text()))
+}
+
+/// Whether `zone` has this abbreviation in January or July.
+fn has_name(zone: &TimeZone, name: &str, summer_time: Dst) -> bool {
+    let mut in_2024 =
+        [1_704_067_200, 1_719_792_000].into_iter().filter_map(|it| jiff::Timestamp::from_second(it).ok());
+    in_2024.any(|time| {
+        zone.to_offset_info(time).dst() == summer_time && zone.to_offset_info(time).abbreviation() == name
+    })
+}
+
+/// Whether `zone` may be what `name` stands for, as any bare offset may.
+pub fn goes_by(zone: &TimeZone, name: &str) -> bool {
+    zone.iana_name().is_none() || has_name(zone, name, Dst::No) || has_name(zone, name, Dst::Yes)
+}
+
 fn fixed(text: &str) -> Option<TimeZone> {
     Some(TimeZone::fixed(Offset::from_seconds(read_offset(text)?).ok()?))
 }
@@ -51,22 +73,14 @@ pub fn zone_named(name: &str) -> Result<TimeZone, String> {
 pub fn zone_in_name(name: &str, given: Option<&TimeZone>) -> Option<(TimeZone, usize)> {
     let is_mark = |it: char| it.is_whitespace() || ",;()[]（）".contains(it);
     let mut starts =
-        name.char_indices().filter(|&(at, _)| name[..at].ends_with(|it| is_mark(it) || it == '_'));
+        name.char_indices().filter(|&(at, _)| at == 0 || name[..at].ends_with(|it| is_mark(it) || it == '_'));
     starts.find_map(|(at, _)| {
         let phrase = name[at..].split(|it| is_mark(it) && it != ' ').next()?.trim();
         if phrase.contains('/') {
             return Some((TimeZone::get(phrase).ok()?, at));
         }
-        let zone = fixed(&phrase.to_uppercase()).filter(|_| phrase.len() > 1)?;
-        let is_in_winter = |given: &&TimeZone| {
-            let mut in_2024 = [1_704_067_200, 1_719_792_000]
-                .into_iter()
-                .filter_map(|it| jiff::Timestamp::from_second(it).ok());
-            in_2024.any(|time| {
-                given.to_offset_info(time).dst().is_std()
-                    && given.to_offset_info(time).abbreviation() == phrase
-            })
-        };
+        let zone = fixed(phrase.to_uppercase().trim_end_matches(" TIME")).filter(|_| phrase.len() > 1)?;
+        let is_in_winter = |given: &&TimeZone| has_name(given, phrase, Dst::No);
         Some((given.filter(is_in_winter).cloned().unwrap_or(zone), at))
     })
 }

@@ -15,7 +15,7 @@ const NAMED_LINES: usize = 100;
 const SHOWN_REFUSALS: usize = 5;
 
 pub struct ServerSink {
-    session: Session,
+    pub session: Session,
     database: String,
     /// The number of requests that were refused in part, and the first replies.
     refusals: Mutex<(u64, Vec<String>)>,

@@ -103,6 +103,18 @@ fn one_unclear_file_stops_all_before_anything_is_written() {
 }
 
 #[test]
+fn a_point_keeps_its_unit() {
+    let annal = start(&[]);
+    let file = |unit: &str, day: u8| format!("time,P [{unit}]\n2024-01-0{day}T00:00:00Z,{day}\n");
+    run(&annal, "import", &IN_BERLIN, file("bar", 1).as_bytes()).unwrap();
+    let refusal = run(&annal, "import", &IN_BERLIN, file("psi", 2).as_bytes()).unwrap_err();
+    assert!(refusal.contains("root.plant.P in \"psi\", and the server in \"bar\""), "{refusal}");
+    run(&annal, "import", &[&IN_BERLIN[..], &["--keep-units"]].concat(), file("Bar", 3).as_bytes()).unwrap();
+    assert_eq!(values(&annal, "root.**"), json!({"root.plant.P": [1.0, 3.0]}));
+    assert_eq!(history(&annal, "root.**")[0]["unit"], "bar");
+}
+
+#[test]
 fn odd_names_and_text_come_back_from_an_export() {
     let [first, second] = [start(&[]), start(&[])];
     let file =
