@@ -8,6 +8,7 @@ use annal_wire::native::read_histogram;
 
 use crate::error::{Result, unreadable};
 use crate::layout::{Group, Layout, ValueColumn};
+use crate::number::EXACT_IN_A_FLOAT;
 use crate::rows::{Cell, Row, at};
 use crate::time::TimeColumns;
 
@@ -82,7 +83,13 @@ impl ExportColumns {
             (quality, flags) => format!("{quality}+{flags}").parse(),
         };
         let kind = at(row, self.kind).text();
-        if kind == "object" {
+        let is_rounded =
+            |column| matches!(at(row, column), Cell::Float(value) if value.abs() >= EXACT_IN_A_FLOAT as f64);
+        if self.int.into_iter().chain(self.uint).any(is_rounded) {
+            return Err(
+                "an integer that has become a float, which rounds it; in pandas, read with dtype_backend='pyarrow'",
+            );
+        } else if kind == "object" {
             return Err("an object, whose bytes no table holds; annal get and annal put copy those");
         }
         Ok((
@@ -104,6 +111,8 @@ impl ExportColumns {
         };
         Some(match (kind, cell(None)) {
             ("float", Cell::Float(value)) => Value::Float(value),
+            // pandas saves a NaN as no value.
+            ("float", Cell::Text("")) if text().is_empty() => Value::Float(f64::NAN),
             ("float", value) => {
                 let plain = value.text().parse().ok().filter(|value: &f64| !value.is_nan());
                 let bits =
@@ -125,17 +134,23 @@ impl ExportColumns {
     }
 }
 
-/// Gives a series what its `series` cell says, or else its `unit` cell. Labels name one that is no point.
+/// Gives a series what its `series` and `unit` cells say. Labels name one that is no point.
 pub fn describe(series: &mut Series, unit: Option<String>, json: Option<String>) -> Result<()> {
-    let Some(json) = json else {
-        series.settings.unit = unit.map(|unit| unit.strip_prefix('\'').unwrap_or(&unit).into());
-        return Ok(());
-    };
+    series.settings.unit = unit.map(|unit| unit.strip_prefix('\'').unwrap_or(&unit).into());
+    let Some(json) = json else { return Ok(()) };
     let about: serde_json::Value = serde_json::from_str(&json)
         .map_err(|cause| unreadable!("the series cell of {} is no JSON: {cause}", series.name))?;
     let text = |value: &serde_json::Value| value.as_str().map(str::to_owned);
     let settings = &mut series.settings;
-    (settings.unit, settings.description) = (text(&about["unit"]), text(&about["description"]));
+    // The unit's own cell differs in more than its guard only if someone has changed it.
+    let is_same = |unit: &String| {
+        settings
+            .unit
+            .as_ref()
+            .is_none_or(|cell| unit.trim().trim_start_matches('\'') == cell.trim().trim_start_matches('\''))
+    };
+    (settings.unit, settings.description) =
+        (text(&about["unit"]).filter(is_same).or(settings.unit.clone()), text(&about["description"]));
     (settings.stepped, settings.hold) = (about["stepped"].as_bool(), about["hold"].as_bool());
     if let (SeriesName::Path(path), Some(labels)) = (&series.name, about["labels"].as_object())
         && path.is_labelled()

@@ -11,7 +11,7 @@ use crate::influx::InfluxPlan;
 use crate::layout::Layout;
 use crate::plan::TablePlan;
 use crate::source::{Format, Progress, Table};
-use crate::{Options, Report, TimeUnit, convert};
+use crate::{LineContext, Options, Report, convert};
 
 /// Why a [`Sink`] failed.
 pub type SinkError = Box<dyn std::error::Error + Send + Sync>;
@@ -24,8 +24,8 @@ pub trait Sink: Sync {
     /// Stores lines of line protocol. Returns the index of each that is refused, with the cause.
     fn write_lines(
         &self,
-        lines: &[String],
-        unit: TimeUnit,
+        lines: &[&str],
+        context: &LineContext,
     ) -> std::result::Result<Vec<(usize, String)>, SinkError>;
 }
 
@@ -37,7 +37,11 @@ impl Sink for DryRun {
         Ok(())
     }
 
-    fn write_lines(&self, _: &[String], _: TimeUnit) -> std::result::Result<Vec<(usize, String)>, SinkError> {
+    fn write_lines(
+        &self,
+        _: &[&str],
+        _: &LineContext,
+    ) -> std::result::Result<Vec<(usize, String)>, SinkError> {
         Ok(Vec::new())
     }
 }

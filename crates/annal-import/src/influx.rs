@@ -2,17 +2,17 @@
 
 mod annotated;
 mod line;
+mod tally;
 
 use std::ops::ControlFlow;
 
-use annal_model::{METRIC_NAME, Quality, Sample, Samples, Timestamp};
-use annal_wire::columns::SeriesName;
 use foldhash::HashMap;
 
 use self::annotated::Annotated;
 use self::line::Line;
+use self::tally::Tally;
 use crate::error::{Error, Result, unreadable};
-use crate::report::{FIRST_ROWS, FirstRow, PointReport, Report};
+use crate::report::Report;
 use crate::rows::{Cell, OwnedRow};
 use crate::source::text::count_lines;
 use crate::source::{Format, Progress, Table};
@@ -21,10 +21,23 @@ use crate::{Options, Sink, TimeUnit};
 /// Lines of line protocol, or why a row is none, each with its line in the file.
 type Batch = Vec<(u64, std::result::Result<String, &'static str>)>;
 
+/// What a write of line protocol says beside its lines.
+#[derive(Clone, Debug)]
+pub struct LineContext {
+    /// What its times count.
+    pub unit: TimeUnit,
+    /// Its database or bucket, which may be empty.
+    pub database: String,
+    /// Its retention policy, which is empty for the default one.
+    pub policy: String,
+}
+
 pub struct InfluxPlan {
     table: Table,
     unit: TimeUnit,
-    has_prefix: bool,
+    /// A time above 0 and below this one has lost digits, or is in another unit.
+    least_time: i64,
+    options: Options,
 }
 
 /// Whether most of the first lines are line protocol.
@@ -40,13 +53,13 @@ impl InfluxPlan {
     }
 
     pub fn new(table: Table, options: &Options, progress: Progress) -> Result<Self> {
-        let mut plan = Self { table, unit: TimeUnit::Nanoseconds, has_prefix: options.prefix.is_some() };
+        let mut plan = Self { table, unit: TimeUnit::Nanoseconds, least_time: 0, options: options.clone() };
         let (mut latest, mut first_fault) = (None, None);
-        plan.read(progress, |batch| {
+        plan.read(progress, |batch, _| {
             first_fault =
                 first_fault.or(batch.iter().find_map(|(line, text)| Some((*line, *text.as_ref().err()?))));
-            let times = batch.iter().filter_map(|(_, text)| line::time_of(text.as_ref().ok()?));
-            latest = times.chain(latest).max();
+            latest =
+                batch.iter().filter_map(|(_, text)| line::time_of(text.as_ref().ok()?)).chain(latest).max();
             Ok(())
         })?;
         let latest = latest.ok_or_else(|| match first_fault {
@@ -59,68 +72,94 @@ impl InfluxPlan {
             plan.unit = options.time_unit.or(likely).filter(|unit| unit.places().is_some()).ok_or_else(|| {
                 unreadable!("its latest time, {latest}, is near the present in no unit; give --time-unit s, ms, us or ns")
             })?;
+            plan.least_time = if options.time_unit.is_none() { latest / 9 } else { 0 };
         }
         Ok(plan)
     }
 
-    fn read(&self, progress: Progress, mut take: impl FnMut(Batch) -> Result<()>) -> Result<()> {
-        let mut failure = None;
+    fn read(
+        &self,
+        progress: Progress,
+        mut take: impl FnMut(Batch, &LineContext) -> Result<()>,
+    ) -> Result<()> {
+        let database = self.options.database.clone().unwrap_or_default();
+        let (mut context, mut failure) =
+            (LineContext { unit: self.unit, database, policy: String::new() }, None);
         let mut go_on = |taken: Result<()>| {
             failure = taken.err();
             if failure.is_some() { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
         };
         if let Format::LineProtocol = self.table.format {
             self.table.read_text(line::whole_lines, progress, &mut |(text, lines)| {
-                let numbered = line::split(&text).scan(lines.start, |next, text| {
-                    Some((std::mem::replace(next, *next + count_lines(text)), text))
-                });
-                go_on(take(
-                    numbered
-                        .filter(|(_, text)| line::is_data(text))
-                        .map(|(line, text)| (line, Ok(text.trim().into())))
-                        .collect(),
-                ))
+                go_on(self.read_lines(&text, lines.start, &mut context, &mut take))
             })?;
         } else {
             let mut annotated = Annotated::default();
-            self.table.read(progress, &mut |chunk| go_on(annotated.convert(&chunk).and_then(&mut take)))?;
+            self.table.read(progress, &mut |chunk| {
+                go_on(annotated.convert(&chunk).and_then(|batch| take(batch, &context)))
+            })?;
         }
         failure.map_or(Ok(()), Err)
     }
 
+    /// `influx_inspect export` says in comments where the lines that follow are from.
+    fn read_lines(
+        &self,
+        text: &str,
+        mut number: u64,
+        context: &mut LineContext,
+        take: &mut impl FnMut(Batch, &LineContext) -> Result<()>,
+    ) -> Result<()> {
+        let mut batch = Batch::new();
+        for text in line::split(text) {
+            if let Some((subject, name)) =
+                text.strip_prefix("# CONTEXT-").and_then(|rest| rest.split_once(':'))
+            {
+                take(std::mem::take(&mut batch), context)?;
+                match (subject, name.trim()) {
+                    ("DATABASE", name) => {
+                        context.database = self.options.database.clone().unwrap_or(name.into())
+                    }
+                    ("RETENTION-POLICY", "autogen" | "default") => context.policy.clear(),
+                    ("RETENTION-POLICY", name) => context.policy = name.into(),
+                    _ => {}
+                }
+            }
+            batch.extend(line::is_data(text).then(|| (number, Ok(text.trim().into()))));
+            number += count_lines(text);
+        }
+        take(batch, context)
+    }
+
+    fn check<'a>(&self, text: &'a str) -> std::result::Result<Line<'a>, &'static str> {
+        let line = Line::parse(text).ok_or("no line protocol")?;
+        if (1..self.least_time).contains(&line.time.ok_or("no time")?) {
+            return Err(
+                "a time with fewer digits than the latest, so cut off or in another unit; --time-unit takes it as it is",
+            );
+        }
+        Ok(line)
+    }
+
     pub fn run(&self, sink: &dyn Sink, progress: Progress) -> Result<Report> {
-        let layout = if let Format::LineProtocol = self.table.format {
-            "a series for each field"
-        } else {
-            "InfluxDB's CSV"
-        };
-        let mut tally = Tally::default();
-        tally.report.layout = vec![("format", self.table.describe()), ("layout", layout.into())];
-        tally.report.layout.extend(
-            matches!(self.table.format, Format::LineProtocol).then(|| ("time", self.unit.to_string())),
-        );
-        let naming = "its series are named by measurement, tags and field, as in a live write; --prefix does not apply";
-        tally.report.notes.extend(self.has_prefix.then(|| naming.into()));
-        self.read(progress, |batch| {
-            let (mut numbers, mut lines) = (Vec::new(), Vec::new());
-            for (number, text) in batch {
-                let lacks_time = |text: &String| line::time_of(text).is_none() && Line::parse(text).is_some();
-                match text {
-                    Err(why) => tally.report.skipped.add(why, number),
-                    Ok(text) if lacks_time(&text) => tally.report.skipped.add("no time", number),
-                    Ok(text) => {
-                        numbers.push(number);
-                        lines.push(text);
+        let mut tally = Tally::new(self.describe());
+        self.read(progress, |batch, context| {
+            let (mut texts, mut lines) = (Vec::new(), Vec::new());
+            for (number, text) in &batch {
+                match text.as_deref().map_err(|why| *why).and_then(|text| Ok((text, self.check(text)?))) {
+                    Err(why) => tally.report.skipped.add(why, *number),
+                    Ok((text, line)) => {
+                        texts.push(text);
+                        lines.push((*number, line));
                     }
                 }
             }
             let refused: HashMap<_, _> =
-                sink.write_lines(&lines, self.unit).map_err(Error::Sink)?.into_iter().collect();
-            for (index, (&number, text)) in numbers.iter().zip(&lines).enumerate() {
-                match (refused.get(&index), Line::parse(text)) {
-                    (Some(why), _) => tally.report.skipped.add(why, number),
-                    (None, Some(line)) => tally.add(number, &line, self.unit),
-                    (None, None) => tally.report.skipped.add("no line protocol", number),
+                sink.write_lines(&texts, context).map_err(Error::Sink)?.into_iter().collect();
+            for (index, (number, line)) in lines.iter().enumerate() {
+                match refused.get(&index) {
+                    Some(why) => tally.report.skipped.add(why, *number),
+                    None => tally.add(*number, line, context),
                 }
             }
             tally.count();
@@ -128,55 +167,26 @@ impl InfluxPlan {
         })?;
         Ok(tally.report)
     }
-}
 
-#[derive(Default)]
-struct Tally {
-    report: Report,
-    /// By a line's key, a space and a field's name.
-    indexes: HashMap<String, usize>,
-    name: String,
-    /// By point: those that the report has not counted yet, and the time of the last.
-    samples: Vec<(Samples, Option<Timestamp>)>,
-}
-
-impl Tally {
-    fn add(&mut self, number: u64, line: &Line, unit: TimeUnit) {
-        let scale = 10i64.pow(unit.places().unwrap_or(0) as u32);
-        let time = Timestamp(line.time.unwrap_or(0).saturating_mul(scale));
-        let mut first = (self.report.first_rows.len() < FIRST_ROWS).then(|| FirstRow {
-            line: number,
-            time,
-            samples: Vec::new(),
-        });
-        for (field, value) in &line.fields {
-            self.name.clear();
-            self.name.extend([line.key, " ", field]);
-            let index = self.indexes.get(&self.name).copied().unwrap_or_else(|| {
-                let (measurement, mut labels) = line.measurement_and_tags();
-                labels.push((METRIC_NAME.into(), format!("{measurement}_{}", line::unescape(field))));
-                self.report.points.push(PointReport::new(SeriesName::Labels(labels).into()));
-                self.samples.push(Default::default());
-                *self.indexes.entry(self.name.clone()).or_insert(self.samples.len() - 1)
-            });
-            let (samples, last) = &mut self.samples[index];
-            if last.replace(time) == Some(time) {
-                self.report.remarked.add(crate::report::SHARED_TIME, number);
-            }
-            samples.push(time, value.clone(), Quality::GOOD);
-            first.iter_mut().for_each(|row| {
-                row.samples.push((index, Sample { time, value: value.clone(), quality: Quality::GOOD }))
-            });
-        }
-        self.report.first_rows.extend(first);
-        self.report.rows += 1;
-    }
-
-    fn count(&mut self) {
-        for (point, (samples, _)) in
-            self.report.points.iter_mut().zip(&mut self.samples).filter(|it| !it.1.0.is_empty())
-        {
-            point.count(&std::mem::take(samples));
+    fn describe(&self) -> Report {
+        let layout = match self.table.format {
+            Format::LineProtocol => ("time", self.unit.to_string()),
+            _ => ("layout", "InfluxDB's CSV".into()),
+        };
+        let unused = [
+            (
+                self.options.prefix.is_some(),
+                "its series are named by measurement, tags and field, as in a live write; --prefix does not apply",
+            ),
+            (
+                !self.options.bad_values.is_empty(),
+                "its values are stored as they are; --bad-value does not apply",
+            ),
+        ];
+        Report {
+            layout: vec![("format", self.table.describe()), layout],
+            notes: unused.into_iter().filter(|note| note.0).map(|note| note.1.into()).collect(),
+            ..Report::default()
         }
     }
 }

@@ -40,6 +40,7 @@ mod walk;
 
 pub use crate::error::Error;
 pub use crate::import::{DryRun, Import, Sink, SinkError};
+pub use crate::influx::LineContext;
 pub use crate::number::Mark;
 pub use crate::options::{Options, encoding_named};
 pub use crate::report::{FirstRow, Lines, Listed, PointReport, Report};

@@ -34,6 +34,8 @@ pub struct Options {
     pub good_qualities: Vec<String>,
     /// The sheets to read, if not all.
     pub sheets: Vec<String>,
+    /// The database of InfluxDB's files, in place of any that they name.
+    pub database: Option<String>,
 }
 
 /// The encoding with this WHATWG label, which may have hyphens as other programs put them.

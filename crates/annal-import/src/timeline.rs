@@ -54,6 +54,12 @@ struct Track {
     runs: VecDeque<Run>,
 }
 
+impl Default for Track {
+    fn default() -> Self {
+        Self { pace: Pace::default(), span: TimeRange::EMPTY, runs: VecDeque::new() }
+    }
+}
+
 pub struct Timeline {
     tracks: Vec<Track>,
     /// Times that came inside their track's span.
@@ -66,14 +72,19 @@ pub struct Timeline {
 
 impl Timeline {
     pub fn new(tracks: usize) -> Self {
-        let track = Track { pace: Pace::default(), span: TimeRange::EMPTY, runs: VecDeque::new() };
         Self {
-            tracks: vec![track; tracks],
+            tracks: vec![Track::default(); tracks],
             strays: HashSet::default(),
             runs: 0,
             has_forgotten: false,
             is_incomplete: false,
         }
+    }
+
+    /// Returns its number.
+    pub fn add_track(&mut self) -> usize {
+        self.tracks.push(Track::default());
+        self.tracks.len() - 1
     }
 
     pub fn start_late(&mut self, track: usize) {

@@ -68,7 +68,7 @@ pub struct Args {
     /// Where a point has another unit already, keep that and do not stop
     #[arg(long)]
     keep_units: bool,
-    /// The database or bucket of InfluxDB's files, which becomes the label influx_db
+    /// The database or bucket of InfluxDB's files, which becomes the label influx_db [default: the one that they name]
     #[arg(long, value_name = "NAME")]
     database: Option<String>,
 }
@@ -106,6 +106,7 @@ impl Args {
             bad_values: self.bad_value.clone(),
             good_qualities: self.good_quality.clone(),
             sheets: self.sheet.clone(),
+            database: self.database.clone(),
         })
     }
 }
@@ -115,8 +116,7 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
         bail!("name the files to import, or - for standard input");
     }
     let options = args.options()?;
-    let server =
-        (!args.dry_run).then(|| ServerSink::open(connection, args.database.as_deref())).transpose()?;
+    let server = (!args.dry_run).then(|| ServerSink::open(connection)).transpose()?;
     let names: Vec<_> = args.files.iter().map(|file| file.display().to_string()).collect();
 
     let planned = args.files.iter().zip(&names).map(|(file, name)| {

@@ -2,7 +2,9 @@
 
 use std::fmt::Write;
 
-use super::Batch;
+use foldhash::HashMap;
+
+use super::{Batch, line};
 use crate::error::{Result, unreadable};
 use crate::number::{self, Mark};
 use crate::rows::{Cell, Chunk, Row, at, filled_width};
@@ -18,6 +20,10 @@ pub struct Annotated {
     columns: Vec<Column>,
     /// Whether the next row that is no annotation is a header.
     awaits_header: bool,
+    /// Whether it is InfluxDB's report of a failed query.
+    is_error: bool,
+    /// The result that each key and field was first in.
+    results: HashMap<String, String>,
 }
 
 struct Column {
@@ -69,11 +75,22 @@ impl Annotated {
                     place.line
                 ));
             } else if word.starts_with('#') || filled_width(row) == 0 {
+            } else if self.is_error {
+                let cause =
+                    row.iter().map(|cell| cell.text()).find(|text| !text.is_empty()).unwrap_or_default();
+                return Err(unreadable!(
+                    "it is incomplete, since its query failed; line {} says: {cause}",
+                    place.line
+                ));
+            } else if has(row, "error") && has(row, "reference") && filled_width(row) <= 3 {
+                self.is_error = true;
             } else if std::mem::take(&mut self.awaits_header) || is_header(row) {
                 self.read_header(place.line, row)?;
             } else if place.is_unended && row.len() < self.columns.len() || place.is_unclosed {
                 batch.push((place.line, Err("cut off by the end of the file")));
-            } else if let Some(line) = self.line_of(row).transpose() {
+            } else {
+                let line = self.line_of(row);
+                line.iter().try_for_each(|line| self.check_result(place.line, row, line))?;
                 batch.push((place.line, line));
             }
             Ok(())
@@ -112,8 +129,23 @@ impl Annotated {
         Ok(())
     }
 
-    /// A row whose fields are all empty is no line.
-    fn line_of(&self, row: &Row) -> std::result::Result<Option<String>, &'static str> {
+    /// A query may yield several results for one series, such as its least and its greatest values.
+    fn check_result(&mut self, number: u64, row: &Row, line: &str) -> Result<()> {
+        let Some(index) = self.columns.iter().position(|column| column.name == "result") else {
+            return Ok(());
+        };
+        let result = Some(at(row, index).text())
+            .filter(|name| !name.is_empty())
+            .unwrap_or(self.columns[index].default.as_str().into());
+        match self.results.entry(line::first_series(line).into()).or_insert_with(|| result.to_string()) {
+            first if *first == result => Ok(()),
+            first => Err(unreadable!(
+                "line {number} has the result {result:?} for a series that has {first:?} too; export each result by itself"
+            )),
+        }
+    }
+
+    fn line_of(&self, row: &Row) -> std::result::Result<String, &'static str> {
         let cells = |role: Role| {
             let own = self.columns.iter().enumerate().filter(move |(_, column)| column.role == role);
             own.map(|(index, column)| {
@@ -140,7 +172,10 @@ impl Annotated {
         for (column, cell) in cells(Role::Value).chain(cells(Role::Field)) {
             let name =
                 if column.role == Role::Value { field.as_deref().ok_or("no field")? } else { &column.name };
-            let value = spell(cell, &column.datatype).ok_or("a value that is not of its column's type")?;
+            let value = spell(cell, &column.datatype).ok_or_else(|| match cell.text().parse::<f64>() {
+                Ok(value) if !value.is_finite() => "an infinity or a NaN, which line protocol cannot hold",
+                _ => "a value that is not of its column's type",
+            })?;
             line.extend([
                 if line.len() == key_length { " " } else { "," },
                 &escape(name, ",= ")?,
@@ -150,7 +185,7 @@ impl Annotated {
         }
         let has_fields = line.len() > key_length;
         write!(line, " {}", time.0).expect("writing to memory succeeds");
-        Ok(has_fields.then_some(line))
+        has_fields.then_some(line).ok_or("no value")
     }
 }
 

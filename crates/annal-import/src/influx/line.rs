@@ -55,6 +55,11 @@ pub fn is_data(line: &str) -> bool {
     !line.trim().is_empty() && !line.trim_start().starts_with('#') && !line.starts_with("CREATE DATABASE ")
 }
 
+/// A line's key and the name of its first field.
+pub fn first_series(line: &str) -> &str {
+    &line[..line.len() - until(until(line, b" ").1, b"=").1.len()]
+}
+
 pub fn time_of(line: &str) -> Option<i64> {
     line.rsplit_once(' ')?.1.parse().ok()
 }

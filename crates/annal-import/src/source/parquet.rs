@@ -1,6 +1,7 @@
 //! The rows of a Parquet file, after one that holds the names of its columns.
 
 use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
@@ -26,7 +27,13 @@ enum Meaning {
     Time(TimeForm, i64),
 }
 
+/// The library panics on some damage that it does not check for.
 pub fn read(path: &Path, progress: Progress, emit: Emit<Chunk>) -> Result<()> {
+    catch_unwind(AssertUnwindSafe(|| read_rows(path, progress, emit)))
+        .unwrap_or_else(|_| Err(unreadable!("it is a damaged Parquet file")))
+}
+
+fn read_rows(path: &Path, progress: Progress, emit: Emit<Chunk>) -> Result<()> {
     let file = SerializedFileReader::new(File::open(path)?)?;
     let about = file.metadata().file_metadata();
     let columns = about.schema_descr().columns();

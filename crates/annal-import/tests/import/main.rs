@@ -6,7 +6,7 @@ mod scripts;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-use annal_import::{Error, Import, Options, Report, Sink, SinkError, TimeUnit};
+use annal_import::{Error, Import, LineContext, Options, Report, Sink, SinkError};
 use annal_model::Samples;
 use annal_wire::columns::Series;
 use parking_lot::Mutex;
@@ -31,8 +31,9 @@ impl Sink for Collector {
         Ok(())
     }
 
-    fn write_lines(&self, lines: &[String], unit: TimeUnit) -> Result<Vec<(usize, String)>, SinkError> {
-        self.0.lock().lines.extend(lines.iter().map(|line| format!("{line} ({})", unit.symbol())));
+    fn write_lines(&self, lines: &[&str], context: &LineContext) -> Result<Vec<(usize, String)>, SinkError> {
+        let said = [context.unit.symbol(), &context.database, &context.policy].join(" ");
+        self.0.lock().lines.extend(lines.iter().map(|line| format!("{line} ({})", said.trim())));
         Ok(Vec::new())
     }
 }

@@ -1,6 +1,6 @@
 //! Sends an import's samples to a server.
 
-use annal_import::{Sink, SinkError, TimeUnit};
+use annal_import::{LineContext, Sink, SinkError};
 use annal_model::Samples;
 use annal_wire::columns::{ROUTE, Series, Writer};
 use anyhow::{Result, bail};
@@ -16,21 +16,21 @@ const SHOWN_REFUSALS: usize = 5;
 
 pub struct ServerSink {
     pub session: Session,
-    database: String,
+
     /// The number of requests that were refused in part, and the first replies.
     refusals: Mutex<(u64, Vec<String>)>,
 }
 
 impl ServerSink {
     /// Fails at once if the server cannot be written to, before any file is read.
-    pub fn open(connection: &Connection, database: Option<&str>) -> Result<Self> {
+    pub fn open(connection: &Connection) -> Result<Self> {
         let session = connection.open()?;
         match session.run(session.request("POST", ROUTE), annal_wire::columns::EMPTY_REQUEST) {
             Err(error) if refused_as(&error, StatusCode::SERVICE_UNAVAILABLE).is_none() => return Err(error),
             _ => {}
         }
-        let database = form_urlencoded::byte_serialize(database.unwrap_or_default().as_bytes()).collect();
-        Ok(Self { session, database, refusals: Mutex::default() })
+
+        Ok(Self { session, refusals: Mutex::default() })
     }
 
     /// Fails if the server refused any samples.
@@ -68,8 +68,13 @@ impl Sink for ServerSink {
         Ok(writer.flush()?)
     }
 
-    fn write_lines(&self, lines: &[String], unit: TimeUnit) -> Result<Vec<(usize, String)>, SinkError> {
-        let path = format!("/api/v3/write_lp?precision={}&db={}", unit.symbol(), self.database);
+    fn write_lines(&self, lines: &[&str], context: &LineContext) -> Result<Vec<(usize, String)>, SinkError> {
+        let parameters =
+            [("precision", context.unit.symbol()), ("db", &context.database), ("rp", &context.policy)];
+        let path = format!(
+            "/api/v3/write_lp?{}",
+            form_urlencoded::Serializer::new(String::new()).extend_pairs(parameters).finish()
+        );
         let (mut causes, mut start) = (Vec::new(), 0);
         while let Err(error) = bulk::post(&self.session, &path, lines[start..].join("\n").as_bytes()) {
             let refused = refused_as(&error, StatusCode::BAD_REQUEST);

@@ -107,7 +107,7 @@ pub fn of_all(reports: &[(String, Report)], is_all_stored: Option<bool>) -> Stri
             let earlier = spans.entry(&point.series.name).or_default();
             overlap = overlap.or(earlier
                 .iter()
-                .find(|(_, span)| span.overlaps(point.span))
+                .find(|(other, span)| *other != index && span.overlaps(point.span))
                 .map(|it| (it.0, &point.series.name)));
             earlier.push((index, point.span));
         }
