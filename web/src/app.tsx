@@ -105,6 +105,13 @@ export function App(): VNode {
           </>
         )}
       </header>
+      {view.unread.length > 0 && (
+        <p class="notice" role="alert">
+          This link’s {view.unread.join(" and ")} could not be used. It takes a <code>from</code> before a{" "}
+          <code>to</code>, like 2026-03-01T08:00:00Z, or else <code>last=8h</code>, and a zone like
+          Europe/Berlin.
+        </p>
+      )}
       <div class="body">
         {isLockedOut ? (
           <Login

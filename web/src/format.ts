@@ -13,10 +13,11 @@ export function valueText(sample: Sample): string {
   return typeof sample.v === "object" ? "" : scalarText(sample.v);
 }
 
-/** To `digits` significant digits, but with all that stand before the point. */
+/** To `digits` significant digits, or all before the point if they are few enough. */
 export function numberText(value: number, digits = 5): string {
-  const isLarge = Math.abs(value) >= 10 ** digits && Math.abs(value) < 1e15;
-  return String(isLarge ? Math.round(value) : Number(value.toPrecision(digits)));
+  const short = Number(value.toPrecision(digits));
+  if (Math.abs(value) >= 1e11) return short.toExponential();
+  return String(Math.abs(value) >= 10 ** digits ? Math.round(value) : short);
 }
 
 export function countText(count: number): string {

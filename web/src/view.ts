@@ -21,6 +21,8 @@ export interface View {
   where: string;
   language: "promql" | "sql";
   query: string;
+  /** The parts of the URL that make no sense. */
+  unread: string[];
 }
 
 /** A change is a step that the browser's Back undoes, unless it is `minor`. */
@@ -40,15 +42,28 @@ function parse(fragment: string): View {
   const given = new URLSearchParams(rest);
   const text = (name: string) => given.get(name) ?? "";
   const zone = isZone(text("tz")) ? text("tz") : LOCAL_ZONE;
-  const [from, to, at] = ["from", "to", "at"].map((name) => parseTime(text(name), zone));
+  // In a link that was typed, the plus of an offset arrives as a space.
+  const time = (name: string) => parseTime(text(name).replace(/(T\S+) (?=\d)/i, "$1+"), zone);
+  const [from, to, at, last] = [time("from"), time("to"), time("at"), parseDuration(text("last"))];
+  const isFixed = from !== undefined && to !== undefined && from < to;
+  const paths = [...new Set(given.getAll("path"))];
+  const understood = {
+    from: isFixed,
+    to: isFixed,
+    last,
+    at: at !== undefined,
+    tz: isZone(text("tz")),
+    path: paths.length <= MAX_PATHS,
+  };
+  const unread = Object.entries(understood).filter(([name, isRead]) => given.has(name) && !isRead);
   return {
+    unread: unread.map(([name]) =>
+      name === "path" ? `more than ${MAX_PATHS} paths` : `${name}=${text(name)}`,
+    ),
     tab: oneOf(tab, ...TABS),
-    paths: [...new Set(given.getAll("path"))].slice(0, MAX_PATHS),
+    paths: paths.slice(0, MAX_PATHS),
     hidden: given.getAll("hide"),
-    period:
-      from !== undefined && to !== undefined
-        ? bounded({ from: toMillis(from), to: toMillis(to) })
-        : { last: parseDuration(text("last")) ?? HOUR },
+    period: isFixed ? bounded({ from: toMillis(from), to: toMillis(to) }) : { last: last ?? HOUR },
     zone,
     at,
     show: oneOf(given.get("show"), "chart", "stacked", "lines", "table"),

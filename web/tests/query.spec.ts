@@ -17,6 +17,7 @@ test("PromQL completes, and gives a graph, a table or the place of an error", as
   await annal.write(FLOWS);
   await page.goto(`${annal.url}/#query?${RANGE}`);
   await page.getByLabel("Query").pressSequentially("pump_f");
+
   await page.getByRole("option", { name: "pump_flow" }).click();
   await page.getByLabel("Query").pressSequentially('{pump="');
   await page.getByRole("option", { name: "b", exact: true }).click();
@@ -67,7 +68,11 @@ test("tree SQL completes paths, keeps integers whole, and changes nothing", asyn
   await page.getByRole("button", { name: "Tree SQL" }).click();
   await expect(page.getByRole("button", { name: "SHOW TIMESERIES" })).toBeVisible();
   await run(page, "delete from root.plant.*");
-  await expect(page.getByRole("alert")).toBeVisible();
+  await expect(page.getByRole("alert")).toContainText("only reads");
+
+  await annal.write([{ path: "root.site.dense", samples: samples(10_001, () => 1) }]);
+  await run(page, "select dense from root.site align by device");
+  await expect(page.getByRole("status")).toContainText("10,000 rows");
 
   await run(page, "select '炉😀' frm root.plant");
   await expect(page.locator(".cm-lintRange-error")).toHaveText("frm");

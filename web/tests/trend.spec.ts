@@ -56,6 +56,7 @@ test("a line slopes or steps, and has a gap while it is Bad", async ({ page, sta
     { t: T0 + 40, v: 10 },
     { t: T0 + 60, v: 99, q: "BadSensorFailure" },
     { t: T0 + 80, v: 10 },
+    { t: T0 + 100, v: 10 },
   ];
   await annal.write([
     { path: "root.a.sloped", samples: stored },
@@ -141,6 +142,38 @@ test("the table, the cursor and the CSV keep every digit", async ({ page, start 
     .split("\n");
   expect(lines).toHaveLength(303);
   expect(lines[1]).toMatch(/08:01:39\.000000001.*9007199254740993/);
+});
+
+test("a link's offsets are read, and what cannot be used is named", async ({ page, start }) => {
+  const annal = await start("serve");
+  await annal.write(
+    Array.from({ length: 45 }, (_, index) => ({
+      path: `root.a.p${index}`,
+      samples: samples(2, () => index),
+    })),
+  );
+  await page.goto(
+    `${annal.url}/#trend?path=root.a.*&from=2026-03-01T09:00:00+01:00&to=2026-03-01T10:00:00+01:00`,
+  );
+  await expect(page.getByTitle("Choose the time range")).toHaveText("2026-03-01 08:00 – 09:00");
+  await expect(page.getByText("Only 40 of the link’s 45 series")).toBeVisible();
+  await page.goto(`${annal.url}/#trend?last=banana&tz=Mars/X`);
+  await expect(page.getByRole("alert")).toContainText("last=banana and tz=Mars/X");
+});
+
+test("the shortest state shows, and a dot is where the legend's value is", async ({ page, start }) => {
+  const annal = await start("serve");
+  await annal.write([
+    {
+      path: "root.a.level",
+      samples: samples(100, (second) => (second === 10 ? 0 : second === 90 ? 8 : second === 50 ? 6 : 4)),
+    },
+    { path: "root.a.state", samples: samples(100, (second) => (second === 50 ? "trip" : "run")) },
+  ]);
+  await page.goto(`${annal.url}/#trend?path=root.a.*&from=2026-01-01&to=2027-01-01&at=2026-03-01T08:00:50Z`);
+  await expect(page.getByRole("img", { name: "a.state: run, trip" })).toBeVisible();
+  const dot = await page.locator(".dot").boundingBox();
+  expect((dot?.y ?? NaN) + 5.5).toBeCloseTo((await place(page, 0, 2.5 / 9))[1], -1);
 });
 
 test("a live view shows new samples, and a stopped one keeps its range", async ({ page, start }) => {

@@ -59,6 +59,10 @@ export function isHistogram(sample: Sample): sample is Sample & { v: Histogram }
   return typeof sample.v === "object" && sample.v !== null && "count" in sample.v;
 }
 
+export function isNumber({ v, type }: Sample): boolean {
+  return typeof v === "number" || typeof v === "bigint" || type === "float";
+}
+
 export function isBad(sample: Sample): boolean {
   return sample.q.startsWith("Bad");
 }

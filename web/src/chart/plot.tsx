@@ -5,30 +5,32 @@ import { useLayoutEffect, useState } from "preact/hooks";
 import uPlot from "uplot";
 import { scalarText, valueText } from "../format";
 import { useSize } from "../hooks";
-import { nanosOf, toMillis, toNanos } from "../time/instant";
+import { nanosOf, toNanos } from "../time/instant";
 import { span } from "../time/range";
 import { Swatch } from "../ui/controls";
 import { BAD, FONT, GRID, UNCERTAIN } from "./colours";
-import { type Axis, gutters, tickText } from "./layout";
+import { type Axis, gutters, MAX_TICKS, shareOf, type Stroke, valueTicks } from "./layout";
 import type { Scale } from "./timeline";
 import { indexAfter, type Line } from "./trace";
 
 const TOP_PIXELS = 24;
 const BOTTOM_PIXELS = 6;
+const TICK_PIXELS = 48;
+const FLAW_ROWS = 4;
 const SNAP_PIXELS = 14;
 /** Samples that lie this far apart on average get a dot each. */
 const DOT_SPACING_PIXELS = 14;
 
 function pathsOf(
-  { line, corners: [xs, ys] }: Axis["lines"][number],
-  axis: string,
+  { line, corners: [xs, ys] }: Stroke,
+  bounds: Axis["bounds"],
   scale: Scale,
 ): uPlot.Series.PathBuilder {
   return (plot) => {
     const [stroke, fill] = [new Path2D(), new Path2D()];
     const [left, top] = [
       (time: number) => plot.valToPos(time, "x", true),
-      (value: number) => plot.valToPos(value, axis, true),
+      (value: number) => plot.valToPos(shareOf(value, bounds), "y", true),
     ];
     const dot = (time: number, value: number) => {
       const [x, y] = [left(time), top(value)];
@@ -53,26 +55,54 @@ function pathsOf(
 /** A strip along the bottom shows even a fault that is too short to leave a visible gap. */
 function drawFlaws({ ctx, bbox }: uPlot, lines: Line[], scale: Scale): void {
   const x = (millis: number) => Math.max(0, Math.min(scale.x(millis), scale.width)) * uPlot.pxRatio;
+  const height = 3 * uPlot.pxRatio;
   [ctx.textAlign, ctx.textBaseline] = ["center", "bottom"];
-  for (const { from, to, text } of lines.flatMap(({ flaws }) => flaws ?? [])) {
-    if (to < scale.range.from || from > scale.range.to) continue;
-    const [left, width, height] = [
-      bbox.left + x(from),
-      Math.max(x(to) - x(from), 2 * uPlot.pxRatio),
-      3 * uPlot.pxRatio,
-    ];
-    ctx.fillStyle = text === "Bad" ? BAD : UNCERTAIN;
-    const top = bbox.top + bbox.height - height;
-    ctx.fillRect(left, top, width, height);
-    if (ctx.measureText(text).width < width) ctx.fillText(text, left + width / 2, top - height);
-  }
+  lines
+    .filter(({ flaws }) => flaws?.length)
+    .forEach(({ flaws = [], name, colour }, row) => {
+      const top = bbox.top + bbox.height - height - (row % FLAW_ROWS) * 6 * height;
+      for (const { from, to, text } of flaws) {
+        if (to < scale.range.from || from > scale.range.to) continue;
+        const [left, width] = [bbox.left + x(from), Math.max(x(to) - x(from), height)];
+        ctx.fillStyle = text === "Bad" ? BAD : UNCERTAIN;
+        ctx.fillRect(left, top, width, height);
+        const labels = [`${name}: ${text}`, `${name.replace(/.*\./, "")}: ${text}`, text];
+        const label = width > 5 * height && labels.find((label) => ctx.measureText(label).width < width);
+        ctx.fillStyle = colour;
+        if (label) ctx.fillText(label, left + width / 2, top - height);
+      }
+    });
 }
 
 function draw(axes: Axis[], scale: Scale, height: number, parent: HTMLElement): uPlot {
-  const drawn = axes.flatMap((axis, index) => axis.lines.map((entry) => ({ ...entry, axis: `y${index}` })));
+  const strokes = axes.flatMap(({ strokes, bounds }) => strokes.map((stroke) => ({ ...stroke, bounds })));
   const [own, grid] = [gutters([axes]), { stroke: GRID, width: 1 }];
   const padding = (side: Axis["side"]) =>
-    scale[side] - (axes.some((axis) => axis.side === side) ? own[side] : 0);
+    scale[side] - own[side] * Number(axes.some((axis) => axis.side === side));
+  const valueAxis = ({ bounds, side, pixels, colour }: Axis, index: number): uPlot.Axis => {
+    const ticks = valueTicks(bounds, Math.min(Math.max(height / TICK_PIXELS, 5), MAX_TICKS));
+    return {
+      scale: "y",
+      side: side === "left" ? 3 : 1,
+      size: pixels,
+      gap: 8,
+      font: FONT,
+      stroke: colour,
+      ticks: { show: false },
+      grid: { ...grid, show: index === 0 },
+      splits: () => ticks.map(({ value }) => shareOf(value, bounds)),
+      values: () => ticks.map(({ label }) => label),
+    };
+  };
+  const series = (stroke: (typeof strokes)[number]): uPlot.Series => ({
+    facets: ["x", "y"].map((scale) => ({ scale, auto: false })),
+    stroke: stroke.line.colour,
+    fill: stroke.line.colour,
+    dash: stroke.isHeld ? [5 * uPlot.pxRatio, 4 * uPlot.pxRatio] : [],
+    // Without a graphics card, a dense line of more than one pixel takes many times as long to draw.
+    width: stroke.corners[0].length > scale.width / 2 ? 1 : 1.5,
+    paths: pathsOf(stroke, stroke.bounds, scale),
+  });
   const options: uPlot.Options = {
     mode: 2,
     width: scale.left + scale.width + scale.right,
@@ -80,9 +110,10 @@ function draw(axes: Axis[], scale: Scale, height: number, parent: HTMLElement): 
     padding: [TOP_PIXELS, padding("right"), BOTTOM_PIXELS, padding("left")],
     cursor: { show: false },
     legend: { show: false },
+    // Values reach uPlot as shares of their axis, because its own ticks cover only a part of the floats.
     scales: {
       x: { time: false, range: () => [scale.range.from, scale.range.to] },
-      ...Object.fromEntries(axes.map(({ bounds }, index) => [`y${index}`, { range: () => bounds }])),
+      y: { range: () => [0, 1] },
     },
     axes: [
       {
@@ -93,64 +124,37 @@ function draw(axes: Axis[], scale: Scale, height: number, parent: HTMLElement): 
         splits: () => scale.ticks.map(({ millis }) => millis),
         values: () => [],
       },
-      ...axes.map((axis, index): uPlot.Axis => ({
-        scale: `y${index}`,
-        side: axis.side === "left" ? 3 : 1,
-        size: axis.pixels,
-        space: Math.min(height / 7, 44),
-        gap: 8,
-        font: FONT,
-        stroke: axis.colour,
-        ticks: { show: false },
-        grid: { ...grid, show: index === 0 },
-        values: (_, ticks) => ticks.map((tick) => tickText(tick, axis.bounds)),
-      })),
+      ...axes.map(valueAxis),
     ],
-    series: [
-      {},
-      ...drawn.map((entry): uPlot.Series => ({
-        facets: [
-          { scale: "x", auto: false },
-          { scale: entry.axis, auto: false },
-        ],
-        stroke: entry.line.colour,
-        fill: entry.line.colour,
-        // Without a graphics card, a dense line of more than one pixel takes many times as long to draw.
-        width: entry.corners[0].length > scale.width ? 1 : 1.5,
-        paths: pathsOf(entry, entry.axis, scale),
-      })),
-    ],
-    hooks: {
-      draw: [
-        (plot) =>
-          drawFlaws(
-            plot,
-            drawn.map(({ line }) => line),
-            scale,
-          ),
-      ],
-    },
+    series: [{}, ...strokes.map(series)],
+    hooks: { draw: [(plot) => drawFlaws(plot, axes.flatMap(linesOf), scale)] },
   };
-  return new uPlot(
-    options,
-    [null, ...drawn.map(({ corners }) => corners)] as unknown as uPlot.AlignedData,
-    parent,
-  );
+  const data = [null, ...strokes.map(({ corners }) => corners)];
+  return new uPlot(options, data as unknown as uPlot.AlignedData, parent);
 }
 
-function yOf(value: number, [low, high]: Axis["bounds"], height: number): number {
-  return TOP_PIXELS + ((high - value) / (high - low)) * (height - TOP_PIXELS - BOTTOM_PIXELS);
+function linesOf({ strokes }: Axis): Line[] {
+  return strokes.filter(({ isHeld }) => !isHeld).map(({ line }) => line);
 }
 
-/** Where each line crosses the cursor. */
-function dots(axes: Axis[], scale: Scale, height: number, cursor: number): VNode[] {
-  return axes.flatMap(({ lines, bounds }) =>
-    lines.flatMap(({ line, corners: [xs, ys] }) => {
-      const next = indexAfter(xs, cursor);
-      const [x0 = NaN, x1 = NaN, y0 = NaN, y1 = NaN] = [xs[next - 1], xs[next], ys[next - 1], ys[next]];
-      const top = yOf(x0 === cursor ? y0 : y0 + ((y1 - y0) * (cursor - x0)) / (x1 - x0), bounds, height);
-      const style = { left: `${scale.left + scale.x(cursor)}px`, top: `${top}px`, color: line.colour };
-      return Number.isFinite(top) ? <span class="dot" style={style} /> : [];
+function yOf(value: number, bounds: Axis["bounds"], height: number): number {
+  return TOP_PIXELS + (1 - shareOf(value, bounds)) * (height - TOP_PIXELS - BOTTOM_PIXELS);
+}
+
+/** The time and value that a legend shows for a line. */
+export type Reading = (line: Line) => [millis: number, value: number] | undefined;
+
+function dots(axes: Axis[], scale: Scale, height: number, reading: Reading): VNode[] {
+  return axes.flatMap((axis) =>
+    linesOf(axis).flatMap((line) => {
+      const [millis = NaN, value = NaN] = reading(line) ?? [];
+      const [x, top] = [scale.x(millis), yOf(value, axis.bounds, height)];
+      const style = { left: `${scale.left + x}px`, top: `${top}px`, color: line.colour };
+      return x >= 0 && x <= scale.width && top >= 0 && top <= height ? (
+        <span class="dot" style={style} />
+      ) : (
+        []
+      );
     }),
   );
 }
@@ -172,11 +176,14 @@ function nearest(
   const time = (x: number) =>
     scale.range.from + (Math.max(0, Math.min(x, scale.width)) / scale.width) * span(scale.range);
   let [best, least]: [Nearest | undefined, number] = [undefined, Infinity];
-  for (const { lines, bounds } of axes) {
-    for (const { line } of lines) {
+  for (const axis of axes) {
+    for (const line of linesOf(axis)) {
       const end = indexAfter(line.times, time(pointerX + SNAP_PIXELS));
       for (let index = indexAfter(line.times, time(pointerX - SNAP_PIXELS)); index < end; index++) {
-        const [x, y] = [scale.x(line.times[index] ?? NaN), yOf(line.values[index] ?? NaN, bounds, height)];
+        const [x, y] = [
+          scale.x(line.times[index] ?? NaN),
+          yOf(line.values[index] ?? NaN, axis.bounds, height),
+        ];
         const distance = Math.hypot(x - pointerX, y - pointerY);
         if (distance < least) [best, least] = [{ line, index, x, y }, distance];
       }
@@ -203,7 +210,7 @@ function Tip({ line, index, x, y, scale }: Nearest & { scale: Scale }): VNode {
   );
 }
 
-export function Plot({ axes, scale, cursor }: { axes: Axis[]; scale: Scale; cursor?: bigint }): VNode {
+export function Plot({ axes, scale, reading }: { axes: Axis[]; scale: Scale; reading?: Reading }): VNode {
   const [element, { height }] = useSize<HTMLDivElement>();
   const [tip, setTip] = useState<Nearest & { scale: Scale }>();
   useLayoutEffect(() => {
@@ -241,7 +248,7 @@ export function Plot({ axes, scale, cursor }: { axes: Axis[]; scale: Scale; curs
           </span>
         );
       })}
-      {cursor !== undefined && dots(axes, scale, height, toMillis(cursor))}
+      {reading && dots(axes, scale, height, reading)}
       {tip?.scale === scale && <Tip {...tip} />}
     </div>
   );

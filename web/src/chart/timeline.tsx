@@ -52,6 +52,8 @@ export function Timeline({
   const [element, size] = useSize<HTMLDivElement>();
   const [drag, setDrag] = useState<[number, number]>();
   const [snapped, anchor] = [useRef<bigint>(undefined), useRef<number>(undefined)];
+  // A double click has pinned twice by the time it is known to be one.
+  const earlierPins = useRef<(bigint | undefined)[]>([]);
   const width = Math.max(size.width - left - right, 1);
   const scale = useMemo(
     (): Scale => ({
@@ -86,8 +88,10 @@ export function Timeline({
     const [start, end] = [anchor.current, pixel(event)];
     endDrag();
     if (start === undefined) return;
-    if (Math.abs(end - start) < DRAG_PIXELS) onPin?.(moment(event));
-    else if (event.shiftKey) onRange(shifted(range, (start - end) / width));
+    if (Math.abs(end - start) < DRAG_PIXELS) {
+      earlierPins.current = [at, earlierPins.current[0]];
+      onPin?.(moment(event));
+    } else if (event.shiftKey) onRange(shifted(range, (start - end) / width));
     else onRange(tidied({ from: time(Math.min(start, end)), to: time(Math.max(start, end)) }));
   };
   const press = (event: KeyboardEvent) => {
@@ -144,7 +148,7 @@ export function Timeline({
       onPointerCancel={endDrag}
       onPointerLeave={() => onHover?.(undefined)}
       onDblClick={() => {
-        onPin?.(undefined);
+        onPin?.(earlierPins.current[1]);
         onRange(zoomed(range, 2));
       }}
       onKeyDown={press}

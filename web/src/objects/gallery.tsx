@@ -217,7 +217,7 @@ function Tiles({ view, change, pens }: ViewProps & { pens: Pen[] }): VNode {
 }
 
 export function Gallery(props: ViewProps): VNode {
-  const { pens, known, error } = usePens(props);
+  const { pens, known, error, note } = usePens(props);
   const found = useLoad([known], (signal) => withObjects(known, 100, signal));
   const shown = pens.filter(({ path }) => found.data?.includes(path));
   return (
@@ -226,6 +226,7 @@ export function Gallery(props: ViewProps): VNode {
         <TimeBar {...props} />
       </div>
       <Failure error={error ?? found.error} />
+      {note && <p class="notice">{note}</p>}
       {shown.length ? (
         <Tiles {...props} pens={shown} />
       ) : (

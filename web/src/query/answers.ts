@@ -5,11 +5,14 @@ import type { Scalar } from "../api/series";
 import { penColour } from "../chart/colours";
 import type { Cell } from "../chart/heatmap";
 import { extremes, type Line } from "../chart/trace";
-import { labelsText, scalarText } from "../format";
+import { countText, labelsText, scalarText } from "../format";
 import { clockText, toNanos } from "../time/instant";
 import { bounded, DAY, HOUR, MINUTE, type Range, SECOND, span } from "../time/range";
 
 const MAX_SERIES = { graph: 300, table: 10_000 };
+const MAX_SQL_ROWS = 10_000;
+/** IoTDB's code for a change that was sent as a query. */
+const NOT_A_QUERY = 301;
 const MAX_STEPS = 400;
 const STEPS = [
   1,
@@ -158,6 +161,7 @@ export async function runPromql(
 }
 
 interface SqlReply {
+  code?: number;
   message?: string;
   expressions: string[] | null;
   column_names: string[] | null;
@@ -168,7 +172,20 @@ interface SqlReply {
 
 /** The route takes no statement that changes anything, so a link cannot either. */
 export async function runSql(sql: string, signal: AbortSignal): Promise<Answer> {
-  const reply = await post<SqlReply>("rest/v2/query", JSON.stringify({ sql }), signal);
+  const ask = (sql: string) =>
+    post<SqlReply>("rest/v2/query", JSON.stringify({ sql, row_limit: MAX_SQL_ROWS }), signal);
+  let reply = await ask(sql);
+  const notes = [];
+  if (reply.message?.includes("row_limit")) {
+    reply = await ask(sql.replace(/(\s+align\s+by\s+device)?[\s;]*$/i, `\nLIMIT ${MAX_SQL_ROWS}$1`));
+    notes.push(
+      `Only the first ${countText(MAX_SQL_ROWS)} rows are shown. Narrow them with WHERE time > now() - 1h, or GROUP BY.`,
+    );
+    if (reply.message)
+      throw new Error(`This page shows ${countText(MAX_SQL_ROWS)} rows at most. Give a LIMIT of no more.`);
+  }
+  if (reply.code === NOT_A_QUERY)
+    throw new Error("This page only reads. Make changes with the command annal sql.");
   if (reply.message) throw new Error(reply.message);
   const { timestamps, values, data_types: types } = reply;
   const [names, times] = [reply.expressions ?? reply.column_names ?? [], timestamps ?? []];
@@ -192,6 +209,7 @@ export async function runSql(sql: string, signal: AbortSignal): Promise<Answer> 
       lines.set(name, line);
     }
   });
+  if (lines.size === MAX_SERIES.graph) notes.push(`A graph shows only the first ${MAX_SERIES.graph} series.`);
   const [first, last] = extremes(times) ?? [0, 0];
   const margin = (last - first) / 100 || SECOND;
   return {
@@ -208,7 +226,6 @@ export async function runSql(sql: string, signal: AbortSignal): Promise<Answer> 
     lines: [...lines.values()],
     cells: [],
     range: bounded({ from: first - margin, to: last + margin }),
-    notes:
-      lines.size === MAX_SERIES.graph ? [`A graph shows only the first ${MAX_SERIES.graph} series.`] : [],
+    notes,
   };
 }

@@ -7,6 +7,8 @@ import {
   closeBracketsKeymap,
   type CompletionSource,
   insertBracket,
+  moveCompletionSelection,
+  type Completion,
 } from "@codemirror/autocomplete";
 import { defaultKeymap, history, historyKeymap, insertNewline } from "@codemirror/commands";
 import { keywordCompletionSource, SQLDialect } from "@codemirror/lang-sql";
@@ -132,6 +134,11 @@ function typeOver({ inputType, data }: InputEvent, view: EditorView): boolean {
   return true;
 }
 
+function ownNamesFirst(a: Completion, b: Completion): number {
+  const isMetric = ({ type }: Completion) => Number(type === "constant");
+  return isMetric(b) - isMetric(a) || a.label.localeCompare(b.label);
+}
+
 export function createEditor(options: EditorOptions): Editor {
   const isSql = options.language === "sql";
   const run = () => {
@@ -145,7 +152,17 @@ export function createEditor(options: EditorOptions): Editor {
     parent: root,
     extensions: [
       isSql ? sql(options) : promql(options),
-      [history(), closeBrackets(), bracketMatching(), autocompletion({ icons: false, selectOnOpen: false })],
+      [
+        history(),
+        closeBrackets(),
+        bracketMatching(),
+        autocompletion({
+          icons: false,
+          selectOnOpen: false,
+          interactionDelay: 0,
+          compareCompletions: ownNamesFirst,
+        }),
+      ],
       [syntaxHighlighting(COLOURS), THEME, EditorView.lineWrapping],
       placeholder(`${isSql ? "Tree SQL" : "PromQL"}. Enter runs it, and Shift+Enter starts a new line.`),
       EditorView.contentAttributes.of({ "aria-label": "Query" }),
@@ -153,7 +170,11 @@ export function createEditor(options: EditorOptions): Editor {
       keymap.of([
         { key: "Enter", run, shift: insertNewline },
         { key: "Mod-Enter", run },
-        { key: "Tab", run: acceptCompletion },
+        {
+          key: "Tab",
+          run: (view) =>
+            acceptCompletion(view) || (moveCompletionSelection(true)(view) && acceptCompletion(view)),
+        },
         ...closeBracketsKeymap,
         ...defaultKeymap,
         ...historyKeymap,

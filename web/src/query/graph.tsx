@@ -4,7 +4,7 @@ import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
 import { HEAT_GUTTERS, HeatMap } from "../chart/heatmap";
 import { axesOf, gutters } from "../chart/layout";
-import { Plot } from "../chart/plot";
+import { Plot, type Reading } from "../chart/plot";
 import { Timeline } from "../chart/timeline";
 import { extremes, indexAfter } from "../chart/trace";
 import { numberText, scalarText } from "../format";
@@ -35,6 +35,11 @@ export function Graph({ view, change, answer, range: { from, to }, isHeatMap, on
   );
   const cursor = hover ?? view.at;
   const moment = cursor === undefined ? to : toMillis(cursor);
+  const reading: Reading = ({ times, values }) => {
+    const index = indexAfter(times, moment) - 1;
+    const isOver = cursor !== undefined && moment >= (times[index] ?? NaN) + (answer.stepMillis ?? Infinity);
+    return isOver ? undefined : [times[index] ?? NaN, values[index] ?? NaN];
+  };
   return (
     <>
       <div class="card chart tall">
@@ -52,7 +57,7 @@ export function Graph({ view, change, answer, range: { from, to }, isHeatMap, on
             isHeatMap ? (
               <HeatMap cells={answer.cells} stepMillis={answer.stepMillis ?? 0} scale={scale} />
             ) : (
-              <Plot axes={axes} scale={scale} cursor={cursor} />
+              <Plot axes={axes} scale={scale} reading={cursor === undefined ? undefined : reading} />
             )
           }
         </Timeline>
@@ -71,10 +76,7 @@ export function Graph({ view, change, answer, range: { from, to }, isHeatMap, on
               </thead>
               <tbody>
                 {answer.lines.map((line, index) => {
-                  const isOver =
-                    cursor !== undefined &&
-                    moment >= (line.times.at(-1) ?? 0) + (answer.stepMillis ?? Infinity);
-                  const value = isOver ? NaN : (line.values[indexAfter(line.times, moment) - 1] ?? NaN);
+                  const value = reading(line)?.[1] ?? NaN;
                   return (
                     <tr class={alone && alone !== line ? "off" : ""}>
                       <td>

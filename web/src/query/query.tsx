@@ -40,6 +40,18 @@ async function examples(language: View["language"], signal: AbortSignal): Promis
   ];
 }
 
+/** The server's message, with a remedy for the commonest slips. */
+function explained(error: string, { language, query }: View): string {
+  const message = error.replace(/^invalid parameter "query": /, "");
+  const [, branch, leaf] = /(?<!["\w.])(root(?:\.\w+)*)\.(\w+)/.exec(query) ?? [];
+  if (language === "sql") return message;
+  if (message.includes('"range vector"'))
+    return `${message}. See its samples under Table, or give it to a function such as rate.`;
+  return branch && leaf && message.includes("parse error")
+    ? `${message}. PromQL names that point ${leaf}{path="${branch}"}.`
+    : message;
+}
+
 function Examples({ view, change }: ViewProps): VNode {
   const { data, isStale } = useLoad([view.language], (signal) => examples(view.language, signal));
   return (
@@ -151,7 +163,16 @@ export function Query(props: ViewProps): VNode {
           value={language}
           onChange={switchTo}
         />
-        {isSql ? <ZoneChoice {...props} /> : <TimeBar {...props} />}
+        {isSql ? (
+          <>
+            <ZoneChoice {...props} />
+            <small>
+              for the answer. A date in the query is in the server’s zone, unless it has an offset.
+            </small>
+          </>
+        ) : (
+          <TimeBar {...props} />
+        )}
         <span class="spacer" />
         <Choice<View["show"]>
           label="Display"
@@ -170,7 +191,7 @@ export function Query(props: ViewProps): VNode {
           Run
         </button>
       </div>
-      <Failure error={editorError ?? error?.replace(/^invalid parameter "query": /, "")} />
+      <Failure error={editorError ?? (error && explained(error, view))} />
       {answer?.notes.map((note) => (
         <p class="notice">{note}</p>
       ))}

@@ -76,9 +76,9 @@ export function WriteRate({ data: { recent_writes: writes }, zone }: Props): VNo
     const steps = Map.groupBy(writes.each_second, (_, index) =>
       Math.floor((end / SECOND - writes.each_second.length + index) / RATE_STEP_SECONDS),
     );
-    const whole = [...steps].filter(([, counts]) => counts.length === RATE_STEP_SECONDS);
+    const whole = [...steps].filter(([step]) => (step + 1) * RATE_STEP_SECONDS * SECOND <= end);
     const times = whole.map(([step]) => (step + 1) * RATE_STEP_SECONDS * SECOND);
-    const values = whole.map(([, counts]) => counts.reduce((a, b) => a + b) / RATE_STEP_SECONDS);
+    const values = whole.map(([, counts]) => counts.reduce((a, b) => a + b) / counts.length);
     const range = zoom ?? {
       from: Math.max(end - RATE_SPAN, Math.min(times[0] ?? end, end - MINUTE)),
       to: end,
@@ -101,7 +101,7 @@ export function WriteRate({ data: { recent_writes: writes }, zone }: Props): VNo
           onHover={setHover}
           onRange={(next) => setZoom(next.to > range.to ? undefined : next)}
         >
-          {(scale) => <Plot axes={axes} scale={scale} cursor={hover} />}
+          {(scale) => <Plot axes={axes} scale={scale} />}
         </Timeline>
       </div>
     </Panel>

@@ -2,10 +2,10 @@
 
 import type { VNode } from "preact";
 import { useMemo, useState } from "preact/hooks";
-import { history, isObject, type Sample } from "../api/series";
+import { history, isBad, isNumber, isObject, type Sample } from "../api/series";
 import { Lane } from "../chart/lane";
 import { axesOf, gutters } from "../chart/layout";
-import { Plot } from "../chart/plot";
+import { Plot, type Reading } from "../chart/plot";
 import { Timeline } from "../chart/timeline";
 import { trace } from "../chart/trace";
 import { usePlot } from "../chart/use-plot";
@@ -83,6 +83,11 @@ export function TrendChart({
       []
     );
   });
+  const valueOf = (path: string) => around.data?.sides.get(path)?.before;
+  const reading: Reading = (line) => {
+    const sample = valueOf(traces.find((trace) => trace.line === line)?.pen.path ?? "");
+    return sample && isNumber(sample) && !isBad(sample) ? [millisOf(sample.t), Number(sample.v)] : undefined;
+  };
   const isEmpty = useMemo(
     () =>
       !data?.entries.some(({ samples }) =>
@@ -107,7 +112,9 @@ export function TrendChart({
             onPin={(at) => change({ at }, "minor")}
           >
             {(scale) => [
-              panes.map((axes) => <Plot axes={axes} scale={scale} cursor={cursor} />),
+              panes.map((axes) => (
+                <Plot axes={axes} scale={scale} reading={cursor === undefined ? undefined : reading} />
+              )),
               traces.map((trace) => {
                 const { path, name, colour, isHidden } = trace.pen;
                 const hasLane = !isHidden && trace.states.length + trace.marks.length > 0;
@@ -129,7 +136,8 @@ export function TrendChart({
           pens={pens}
           traces={traces}
           range={range}
-          valueOf={(path) => around.data?.sides.get(path)?.before}
+          valueOf={valueOf}
+          cursor={cursor}
         />
         {frames.length > 0 && <div class="frames">{frames}</div>}
       </div>

@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import { useMemo } from "preact/hooks";
-import { isHistogram, type Sample } from "../api/series";
+import { isHistogram, isNumber, type Sample } from "../api/series";
 import { extremes, indexAfter, type Trace } from "../chart/trace";
 import { labelsText, numberText, valueText } from "../format";
 import { clockText, nanosOf } from "../time/instant";
@@ -15,10 +15,11 @@ interface Props extends ViewProps {
   pens: Pen[];
   traces: (Trace & { pen: Pen })[];
   range: Range;
+  cursor: bigint | undefined;
   valueOf: (path: string) => Sample | undefined;
 }
 
-export function Legend({ view, change, pens, traces, range, valueOf }: Props): VNode {
+export function Legend({ view, change, pens, traces, range, cursor, valueOf }: Props): VNode {
   const limits = useMemo(() => {
     const within = traces.map(({ pen, line }) => {
       const values = line?.values.slice(
@@ -36,10 +37,10 @@ export function Legend({ view, change, pens, traces, range, valueOf }: Props): V
         <thead>
           <tr>
             <th>
-              Series{" "}
-              {view.at !== undefined && (
+              Series {cursor !== undefined && <small>at {clockText(cursor, view.zone)}</small>}
+              {cursor !== undefined && cursor === view.at && (
                 <button type="button" class="tag" onClick={() => change({ at: undefined }, "minor")}>
-                  Unpin the cursor
+                  Unpin
                 </button>
               )}
             </th>
@@ -97,7 +98,7 @@ export function Legend({ view, change, pens, traces, range, valueOf }: Props): V
                         </button>
                       )}
                       <Quality name={sample.q} /> <b>{valueText(sample)}</b>{" "}
-                      <small>{sample.v !== null && series?.unit}</small>
+                      <small>{isNumber(sample) && series?.unit}</small>
                     </>
                   ) : (
                     <small>{isUnknown ? "not found" : "no value"}</small>

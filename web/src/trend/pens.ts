@@ -1,9 +1,9 @@
 // The series that a view names, each with its colour.
 
-import { useEffect, useMemo } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { search, type Series } from "../api/series";
 import { penColour } from "../chart/colours";
-import { pathText, seriesName } from "../format";
+import { countText, pathText, seriesName } from "../format";
 import { useLoad } from "../hooks";
 import { MAX_PATHS, type ViewProps } from "../view";
 
@@ -21,10 +21,20 @@ export function usePens({ view, change }: ViewProps): {
   pens: Pen[];
   known: string[];
   error: string | undefined;
+  note: string | undefined;
 } {
-  const { data, error, isStale } = useLoad([view.paths], async (signal) =>
-    view.paths.length ? (await search({ path: view.paths, limit: MAX_PATHS }, signal)).series : [],
-  );
+  const [matched, setMatched] = useState(0);
+  const { data, error, isStale } = useLoad([view.paths], async (signal) => {
+    const found = view.paths.length
+      ? await search({ path: view.paths, limit: MAX_PATHS }, signal)
+      : undefined;
+    setMatched((old) => (found?.total === MAX_PATHS ? Math.max(old, MAX_PATHS) : (found?.total ?? 0)));
+    return found?.series ?? [];
+  });
+  const note =
+    matched > MAX_PATHS
+      ? `Only ${MAX_PATHS} of the link’s ${countText(matched)} series are shown.`
+      : undefined;
   useEffect(() => {
     const added = isStale
       ? []
@@ -47,6 +57,6 @@ export function usePens({ view, change }: ViewProps): {
         isUnknown: !series && !isStale,
       };
     });
-    return { pens, known: pens.filter((pen) => pen.series).map((pen) => pen.path), error };
-  }, [key, data, error, isStale]);
+    return { pens, known: pens.filter((pen) => pen.series).map((pen) => pen.path), error, note };
+  }, [key, data, error, note, isStale]);
 }

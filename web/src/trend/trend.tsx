@@ -12,7 +12,7 @@ import { SampleTable } from "./table";
 
 export function Trend(props: ViewProps): VNode {
   const { view, change } = props;
-  const { pens, known, error } = usePens(props);
+  const { pens, known, error, note } = usePens(props);
   const [isDownloading, setDownloading] = useState(false);
   useKeys({ t: () => change({ show: view.show === "table" ? "chart" : "table" }) });
   const shown = pens.filter((pen) => pen.series && !pen.isHidden);
@@ -32,6 +32,7 @@ export function Trend(props: ViewProps): VNode {
         </button>
       </div>
       <Failure error={error} />
+      {note && <p class="notice">{note}</p>}
       {!pens.length ? (
         <Blank title="Choose series to plot">
           <p>
