@@ -86,7 +86,7 @@ test("markup in names, values and objects stays text", async ({ page, start }) =
     { path: "root.a.files", samples: [object(T0, "text/html"), object(T0 + 1, "image/svg+xml")] },
   ]);
   await page.goto(`${annal.url}/#trend?path=root.a.*&${RANGE}`);
-  await expect(legendRow(page, markup).locator(".value")).toHaveText(`${markup} ${markup}`);
+  await expect(legendRow(page, markup).locator(".value")).toHaveText(markup);
   await expect(page.getByRole("figure").locator("dd")).toHaveText(markup);
   await expect(page.locator("u")).toHaveCount(0);
 

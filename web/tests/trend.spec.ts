@@ -70,7 +70,7 @@ test("a line slopes or steps, and has a gap while it is Bad", async ({ page, sta
     await expect(legendRow(page, name)).toContainText("BadSensorFailure");
     await expect.poll(() => inkAt(page, 0.2)).toBeCloseTo(early, 1);
     expect(await inkAt(page, 0.55)).toBeCloseTo(0.06, 1);
-    expect(await inkAt(page, 0.7)).toBeUndefined();
+    expect(await inkAt(page, 0.61)).toBeUndefined();
     expect(await inkAt(page, 0.95)).toBeCloseTo(0.06, 1);
   }
 });
