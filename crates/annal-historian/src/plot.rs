@@ -10,13 +10,15 @@ use crate::statistics::Detail;
 use crate::tally::{Rules, first, last};
 
 impl Reader<'_> {
-    /// Appends, for each interval and in order of time, its first, last, least and greatest sample, and the
-    /// first that is Bad or no finite number. The extremes are among those that are not Bad.
+    /// Appends, for each interval and in order of time, its first, last, least and greatest sample, the
+    /// first that is Bad or no finite number, and the first change of text. The extremes are among those that
+    /// are not Bad.
     pub fn plot(&mut self, series: Series, pixels: &Page, out: &mut Samples) -> Result<()> {
         let rules = Rules { needs_numbers: true, ..Rules::plain(Detail::Values) };
         for pixel in &self.tallies(series, &rules, pixels)? {
             let (min, max) = (pixel.statistics.min(), pixel.statistics.max());
-            let mut picks = [first(&pixel.any), min, max, pixel.first_bad.as_ref(), last(&pixel.any)];
+            let (bad, text) = (pixel.first_bad.as_ref(), pixel.new_text.as_deref());
+            let mut picks = [first(&pixel.any), min, max, bad, text, last(&pixel.any)];
             picks.sort_by_key(|pick| pick.map(|sample| sample.time));
             for sample in picks.into_iter().flatten() {
                 if out.times().last() != Some(&sample.time) {

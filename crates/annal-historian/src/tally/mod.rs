@@ -8,7 +8,7 @@ mod rules;
 mod stretch;
 mod walk;
 
-use annal_model::{Quality, Sample};
+use annal_model::{Quality, Sample, Value};
 
 pub(crate) use self::cover::{Cover, Line};
 pub use self::rules::NO_DATA;
@@ -26,6 +26,8 @@ pub(crate) struct Tally {
     pub data: Ends,
     pub usable: Ends,
     pub first_bad: Option<Sample>,
+    /// The first text that follows another text, if the rules need numbers. It is boxed because it is rare.
+    pub new_text: Option<Box<Sample>>,
     /// How many are Good, Uncertain and Bad, indexed by [`Class`].
     pub counts: [u64; 3],
     pub worst: Worst,
@@ -59,6 +61,9 @@ impl Tally {
         if class >= Class::Bad {
             tally.first_bad = Some(stretch.ends[0].clone());
         }
+        if rules.needs_numbers {
+            tally.new_text = stretch.new_text().map(Box::new);
+        }
         if class != Class::NoData {
             tally.data = ends();
             tally.counts[class as usize] = stretch.count;
@@ -78,6 +83,11 @@ impl Tally {
     fn append(&mut self, later: Self, rules: &Rules) {
         let Some([next, _]) = &later.any else { return };
         let Some([_, previous]) = &self.any else { return *self = later };
+        if self.new_text.is_none() {
+            let is_new =
+                matches!((&previous.value, &next.value), (Value::Text(old), Value::Text(new)) if old != new);
+            self.new_text = if is_new { Some(Box::new(next.clone())) } else { later.new_text };
+        }
         match (rules.joining, &self.usable, &later.usable) {
             (Joining::Simple | Joining::States, ..) => {
                 self.cover.add_simple(previous, next, previous.time..next.time, rules)

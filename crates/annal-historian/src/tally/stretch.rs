@@ -29,6 +29,13 @@ impl Stretch<'_> {
         Some((self.ends[0].value.kind(), &samples.times()[rows.clone()], &samples.bits()[rows]))
     }
 
+    /// If these are texts, the first that differs from those before it.
+    pub fn new_text(&self) -> Option<Sample> {
+        let first = Some(&self.ends[0].value).filter(|first| first.kind() == Kind::Text)?;
+        let (samples, mut rows) = self.decoded.clone()?;
+        rows.find(|&row| samples.compound(row) != Some(first)).map(|row| samples.get(row))
+    }
+
     /// The sum of the squared distances from the mean.
     pub fn squares(&self, summary: &Summary) -> f64 {
         let columns = self.columns().filter(|_| !same(&summary.min.value, &summary.max.value));

@@ -268,8 +268,15 @@ fn a_plot_keeps_each_pixel_s_ends_extremes_and_first_bad_sample() {
                 inside.clone().partition(|it| !it.quality.is_bad() && number(&it.value).is_some());
             let order = |a: &&Sample, b: &&Sample| number(&a.value).partial_cmp(&number(&b.value)).unwrap();
             let extremes = [drawn.iter().copied().min_by(order), drawn.iter().copied().rev().max_by(order)];
-            let picks =
-                extremes.into_iter().chain([inside.clone().next(), inside.last(), bad.first().copied()]);
+            let texts = |it: &&Sample| matches!(it.value, Value::Text(_));
+            let mut pairs = inside.clone().zip(inside.clone().skip(1));
+            let new_text = pairs.find(|(old, new)| texts(old) && texts(new) && old.value != new.value);
+            let picks = extremes.into_iter().chain([
+                inside.clone().next(),
+                inside.last(),
+                bad.first().copied(),
+                new_text.map(|it| it.1),
+            ]);
             expected.extend(picks.flatten().map(|sample| (sample.time, sample.clone())));
         }
         assert_eq!(
