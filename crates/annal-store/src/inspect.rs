@@ -42,12 +42,17 @@ fn times(span: TimeRange) -> String {
 }
 
 fn delete(it: &Tombstone) -> String {
-    let series = it.tracks.iter().filter(|&track| Track(track).series().0 == track).count();
+    let mut ids = it.tracks.iter().filter(|&track| Track(track).series().0 == track).map(|id| id.to_string());
+    let listed = Vec::from_iter(ids.by_ref().take(20)).join(", ");
+    let series = match ids.count() {
+        0 => listed,
+        more => format!("{listed} and {more} more"),
+    };
     let what = it
         .samples
         .as_ref()
         .map_or("the samples".to_owned(), |samples| format!("{} single samples", samples.len()));
-    format!("commit {}: {what} of {series} series, times {}", it.sequence.0, times(it.range))
+    format!("commit {}: {what} of series {series}, times {}", it.sequence.0, times(it.range))
 }
 
 /// Gives `say` one fact after another, each with its subject, and returns any damage. With `lists_all`, it also gives
@@ -151,13 +156,9 @@ impl Inspector<'_> {
             match format {
                 Format::Manifest => self.manifest(&Manifest::decode(reader, &files)?),
                 Format::Ledger => {
-                    let Ledger { identity, store_id, first_log, retired } = Ledger::decode(reader)?;
-                    self.say(
-                        "store",
-                        format_args!("{store_id:016x}, with {} storage groups", identity.storage_groups),
-                    );
-                    self.say("first log", first_log);
-                    self.say("retired files", retired.len());
+                    let ledger = Ledger::decode(reader)?;
+                    self.manifest(&ledger.manifest(&files)?);
+                    self.say("retired files", ledger.retired.len());
                 }
                 Format::Scrub => {
                     let State { left, began, finished, findings } = State::decode(reader)?;

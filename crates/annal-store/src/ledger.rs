@@ -1,25 +1,25 @@
-//! The ledger says what a rebuild of the manifest cannot learn from the other files: whose they are, and which
-//! have been replaced or have expired. It is written after the manifest, and nothing but a repair needs it.
+//! The ledger says what a rebuild of the manifest cannot learn from the other files: whose they are, which have
+//! been replaced or have expired, and which are missing. It is written after each manifest that ends a flush or
+//! retires a file, and a store opens without it.
 //!
-//! The file holds these fields [twice](crate::file): the [`Identity`], the store's id and the first log (varints), and the length
-//! and [set](crate::ids) of the ids of the files that no manifest will name again.
+//! The file holds these fields [twice](crate::file): each after its length, the [set](crate::ids) of the ids of the
+//! files that no manifest will name again, and the fields of that [manifest](crate::manifest).
+
+use std::sync::Arc;
 
 use annal_codec::Malformed;
-use annal_codec::raw::{Reader, put_bytes, put_varint};
+use annal_codec::raw::{Reader, put_bytes};
 
-use crate::catalog::Identity;
 use crate::error::{Error, Result};
-use crate::file::{Files, Format};
+use crate::file::{Files, Format, MANIFEST};
 use crate::ids::{FileId, IdSet, put_id_set, stored_ids};
 use crate::manifest::Manifest;
 
 pub(crate) const LEDGER: &str = "ledger";
 
 pub(crate) struct Ledger {
-    pub identity: Identity,
-    pub store_id: u64,
-    pub first_log: u64,
     pub retired: IdSet,
+    manifest: Vec<u8>,
 }
 
 impl Ledger {
@@ -33,11 +33,9 @@ impl Ledger {
         let (progress, mut written) = (Some((retired.len(), manifest.first_log)), files.in_ledger.lock());
         if *written != progress {
             let (mut fields, mut ids) = (Vec::new(), Vec::new());
-            manifest.identity.encode(&mut fields);
-            put_varint(&mut fields, manifest.store_id);
-            put_varint(&mut fields, manifest.first_log);
             put_id_set(&mut ids, retired);
             put_bytes(&mut fields, &ids);
+            put_bytes(&mut fields, &manifest.encode(next_id));
             files.replace_whole(&files.root.join(LEDGER), &Format::Ledger.twice(&fields))?;
             *written = progress;
         }
@@ -54,7 +52,25 @@ impl Ledger {
     }
 
     pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
-        let (identity, store_id) = (Identity::decode(reader)?, reader.varint()?);
-        Ok(Self { identity, store_id, first_log: reader.varint()?, retired: stored_ids(reader.bytes()?)? })
+        Ok(Self { retired: stored_ids(reader.bytes()?)?, manifest: reader.bytes()?.to_vec() })
+    }
+
+    /// The manifest that it followed.
+    pub fn manifest(&self, files: &Arc<Files>) -> Result<Manifest, Malformed> {
+        Manifest::decode(&mut Reader::new(&self.manifest), files)
+    }
+
+    /// Fails if a later manifest has retired and removed a file that this one names.
+    pub fn refuse_outdated(files: &Files, manifest: &Manifest) -> Result<()> {
+        let retired = Self::read(files).ok().flatten().map(|it| it.0.retired).unwrap_or_default();
+        for file in manifest.files().filter(|file| retired.contains(file.id.0)) {
+            if !files.exists(&file.path())? {
+                return Err(Error::ManifestLost {
+                    path: files.root.join(MANIFEST),
+                    unlisted: files.root.join(LEDGER),
+                });
+            }
+        }
+        Ok(())
     }
 }

@@ -116,7 +116,9 @@ impl Manifest {
         let (path, ledger) = (files.root.join(MANIFEST), files.root.join(LEDGER));
         match files.read_whole(&path)? {
             Some(bytes) => {
-                Format::Manifest.read_twice(&bytes, &path, |reader| Self::decode(reader, files)).map(Some)
+                let read =
+                    Format::Manifest.read_twice(&bytes, &path, |reader| Self::decode(reader, files))?;
+                Ledger::refuse_outdated(files, &read.0).map(|()| Some(read))
             }
             None if files.exists(&ledger)? => Err(Error::ManifestLost { path, unlisted: ledger }),
             None => Ok(None),

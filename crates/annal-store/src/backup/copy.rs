@@ -5,16 +5,19 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use annal_codec::raw::Reader;
 use annal_model::Timestamp;
 
 use super::listing::{self, FILES, Kept, LISTINGS, Listing};
 use super::{Backup, Backups, Hashing, WAS_DAMAGED};
+use crate::catalog::Identity;
 use crate::check::Damage;
 use crate::contents::{Contents, Member};
 use crate::error::{Error, IoContext, Result};
-use crate::file::{Flaw, Prefix, name_of};
+use crate::file::{Flaw, Format, MANIFEST, Prefix, name_of};
 use crate::folder::{Folder, Progress, on_all_cores};
-use crate::snapshot::compact;
+use crate::manifest::Manifest;
+use crate::snapshot::{compact, store_of};
 
 /// What [`Backups::back_up`] did.
 #[derive(Debug)]
@@ -31,6 +34,17 @@ pub struct BackedUp {
     pub removed: Vec<String>,
 }
 
+/// What [`Backups::back_up`] does beside copying what is new.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct BackupOptions {
+    /// How many backups to leave, unless the store is damaged. By default, all.
+    pub keep: Option<NonZeroUsize>,
+    /// Whether the files of earlier backups are read too, and copied again if they differ.
+    pub rechecks: bool,
+    /// Whether a restored store or a clone may go on with the backups of the store that it came from.
+    pub takes_over: bool,
+}
+
 /// One of the store's files.
 struct Job<'a> {
     path: PathBuf,
@@ -45,14 +59,12 @@ struct Job<'a> {
 }
 
 impl Backups {
-    /// Backs up a snapshot, or a store that is not open. Each new file is verified, copied and read back. With
-    /// `rechecks`, the files of earlier backups are read too, and copied again if they differ. Then all but the
-    /// last `keep` backups are removed, unless the store is damaged. If it is interrupted, it can be repeated.
+    /// Backs up a snapshot, or a store that is not open. Each new file is verified, copied and read back.
+    /// If it is interrupted, it can be repeated.
     pub fn back_up(
         &self,
         source: &Folder,
-        keep: Option<NonZeroUsize>,
-        rechecks: bool,
+        BackupOptions { keep, rechecks, takes_over }: BackupOptions,
         progress: &Progress,
     ) -> Result<BackedUp> {
         let (files, _locks) = source.lock()?;
@@ -60,9 +72,19 @@ impl Backups {
         let _lock =
             self.destination.lock().doing("open", &place)?.ok_or(Error::Locked { path: place.clone() })?;
         let (mut listings, listing_damage) = self.listings()?;
-        if listings.iter().any(|listing| listing.seed() != Some(contents.manifest.identity.seed)) {
+        if listings
+            .iter()
+            .any(|listing| listing.owner().map(|it| it.0) != Some(contents.manifest.identity.seed))
+        {
             return Err(Error::Invalid(format!(
                 "{} has the backups of another store; choose another folder",
+                place.display()
+            )));
+        }
+        let store_id = owner_of(&contents)?;
+        if !takes_over && listings.last().and_then(Listing::owner).is_some_and(|owner| owner.1 != store_id) {
+            return Err(Error::Invalid(format!(
+                "{} has the backups of another copy of this store; choose another folder, or if this copy has replaced that one, give --take-over",
                 place.display()
             )));
         }
@@ -79,7 +101,10 @@ impl Backups {
             damage.extend(found);
             files.insert(name_of(&job.path).to_owned(), kept);
         }
-        let (created, manifest) = (Timestamp::now(), contents.manifest.encode(contents.files.next_id()));
+        let (created, manifest) = (
+            Timestamp::now(),
+            Manifest { store_id, ..contents.manifest.clone() }.encode(contents.files.next_id()),
+        );
         let listing = Listing {
             name: format!("{:06}-{}", self.last_number()? + 1, compact(created)),
             created,
@@ -168,6 +193,15 @@ impl Backups {
             stored.iter().map(|it| &it.0).filter(|key| listing::is_file_key(key) && !needed.contains(key));
         unneeded.try_for_each(|key| remove(key)).map(|()| removed)
     }
+}
+
+/// The id of the store, or of that which this is a snapshot of.
+fn owner_of(contents: &Contents) -> Result<u64> {
+    let Some(data) = store_of(&contents.files)? else { return Ok(contents.manifest.store_id) };
+    let files = Folder { data, objects: None, disk: contents.files.disk.clone() }.files()?;
+    let path = files.root.join(MANIFEST);
+    let read = |reader: &mut Reader<'_>| Identity::decode(reader).and_then(|_| reader.varint());
+    Ok(Format::Manifest.read_twice(&files.read_whole(&path)?.unwrap_or_default(), &path, read)?.0)
 }
 
 /// A job for each file, the largest first, and the files that are missing.

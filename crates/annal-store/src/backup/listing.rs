@@ -98,8 +98,10 @@ impl Listing {
         Ok(Self { name: name.to_owned(), created, manifest, files: files.collect::<Result<_, _>>()? })
     }
 
-    pub fn seed(&self) -> Option<u64> {
-        Identity::decode(&mut Reader::new(&self.manifest)).ok().map(|identity| identity.seed)
+    /// The seed of the store's identity, and its id.
+    pub fn owner(&self) -> Option<(u64, u64)> {
+        let reader = &mut Reader::new(&self.manifest);
+        Some((Identity::decode(reader).ok()?.seed, reader.varint().ok()?))
     }
 
     /// Its manifest, with the paths that its files would have among `files`.

@@ -15,7 +15,7 @@ use std::path::Path;
 use annal_model::Timestamp;
 use twox_hash::XxHash3_128;
 
-pub use self::copy::BackedUp;
+pub use self::copy::{BackedUp, BackupOptions};
 pub use self::destination::{BackupFolder, Destination};
 pub(crate) use self::listing::Listing;
 use self::listing::{Kept, LISTINGS};

@@ -140,6 +140,43 @@ impl Remains {
         Ok(remains)
     }
 
+    /// A rename or a drop that is lost would give a series back a name that a later one has taken.
+    /// `index` is that of the damaged table.
+    pub fn part_namesakes(
+        &mut self,
+        tables: &[Arc<Table>],
+        index: usize,
+        identity: Identity,
+        log: &LoggedChanges<'_>,
+    ) -> Result<()> {
+        let (older, mut voided) = (Catalog::new(identity, tables[..index].to_vec(), 0).view(), IdSet::new());
+        let mut namesakes = IdSet::new();
+        let mut note = |id: u64, labels: &str| {
+            let found = older.find(&Labels::from_encoded(labels), identity).ok().flatten();
+            namesakes.extend(found.map(|found| found.0).filter(|&found| found != id));
+        };
+        self.labels.iter().for_each(|(&id, labels)| note(id, labels));
+        for newer in &tables[index + 1..] {
+            newer.header().into_iter().for_each(|header| voided |= &header.roster.voided);
+            newer.each_entry(|key, value| {
+                keys::explain_entry(key, value).1.into_iter().for_each(|(id, labels)| note(id.0, labels))
+            })?;
+        }
+        for change in log.0.range(tables[index].meta.changes.end..).map(|it| it.1) {
+            voided.extend(change.renames.iter().map(|it| it.0.0));
+            (change.first_id..).zip(&change.series).for_each(|(id, labels)| note(id, labels));
+            change.renames.iter().filter(|it| !it.1.is_empty()).for_each(|&(id, labels)| note(id.0, labels));
+        }
+        for id in namesakes - &self.voided - &voided {
+            self.voided.insert(id);
+            self.labels.insert(id, made_up_name(id).encoded().to_owned());
+            self.renamed.push((SeriesId(id), made_up_name(id)));
+        }
+        // Those that were renamed or dropped later need no name from here.
+        self.renamed.retain(|(id, _)| !voided.contains(id.0));
+        Ok(())
+    }
+
     fn apply(&mut self, change: &Change<'_>) {
         self.labels.extend((change.first_id..).zip(change.series.iter().map(|&labels| labels.to_owned())));
         for &(SeriesId(id), labels) in &change.renames {

@@ -16,6 +16,7 @@ use crate::read::{Merger, Sources};
 use crate::segment::{Segment, Segments};
 use crate::tombstone::Tombstone;
 
+const MAY_SHOW: &str = "values that they had replaced may show again";
 const DANGLING: &str = "it refers to an object that no pack has";
 
 /// A loss whose series has not been looked up yet.
@@ -65,13 +66,13 @@ impl Examination {
             if sifted.is_unreadable && meta.deletes > 0 {
                 let (count, path) = (meta.deletes, path.display());
                 report.notes.push(format!(
-                    "the {count} deletes in {path} are lost; repeat the latest, or what they hid may show"
+                    "the {count} deletes in {path} are lost, so what they hid may show again; repeat each recent delete, as audit/changes.log lists them"
                 ));
             }
-            losses.extend(
-                (sifted.is_unreadable && meta.samples > 0)
-                    .then(|| loss(None, meta.span, Some(meta.samples), "")),
-            );
+            losses.extend((sifted.is_unreadable && meta.samples > 0).then(|| {
+                let remark = if self.older_than(segment).next().is_some() { MAY_SHOW } else { "" };
+                loss(None, meta.span, Some(meta.samples), remark)
+            }));
             report
                 .damage
                 .extend(sifted.has_dangling_references.then(|| Damage::whole(path, DANGLING, false)));
@@ -98,10 +99,12 @@ impl Examination {
         }
         for (&index, remains) in &assessment.tables {
             let path = manifest.tables[index].file.path();
-            if let [(first, _), ..] = remains.renamed[..] {
-                let (count, path, first) = (remains.renamed.len(), path.display(), first.0);
+            if !remains.renamed.is_empty() {
+                let (count, path) = (remains.renamed.len(), path.display());
+                let ids =
+                    Vec::from_iter(remains.renamed.iter().take(20).map(|it| it.0.0.to_string())).join(", ");
                 report.notes.push(format!(
-                    "the names of {count} series in {path} are lost; a repair keeps their samples under root.lost, from series_{first} on"
+                    "the names of {count} series in {path} are lost; a repair keeps their samples as root.lost.series_N, among them {ids}"
                 ));
             }
             report.notes.extend(remains.may_lack_entries.then(|| {
@@ -123,7 +126,7 @@ impl Examination {
                 && it.header().is_ok_and(|header| header.tracks.contains(lost.track.0))
         };
         let may_show = lost.times.is_empty() && self.older_than(segment).any(has_track);
-        if may_show { "values that they had replaced may show again" } else { "" }
+        if may_show { MAY_SHOW } else { "" }
     }
 
     fn report_log(
@@ -137,15 +140,18 @@ impl Examination {
         let is_harmless = |gap: &Gap| self.contents.is_harmless(index, gap);
         report.damage.extend(Damage::of(log.path.clone(), &log.flaws(is_harmless)));
         for gap in log.gaps.iter().filter(|gap| !is_harmless(gap)) {
-            let guessed = gap
-                .guess
-                .iter()
-                .map(|(&track, &span)| loss(Some(track), span, None, "going by the damaged record"));
+            let guessed = gap.guess.iter().map(|(&track, &span)| {
+                loss(Some(track), span, None, "a guess: the damage may be in the name or the time")
+            });
             losses.extend(guessed);
             report.notes.push(format!(
-                "any write or delete at byte {} of {} is lost; repeat those of that moment",
+                "any write or delete at byte {} of {} is lost{}",
                 gap.offset,
-                log.path.display()
+                log.path.display(),
+                self.contents
+                    .files
+                    .describe(&log.path)?
+                    .map_or(String::new(), |it| format!("; it was made by {}", it.changed))
             ));
         }
         if assessment.logs[index].has_dangling_references {

@@ -8,6 +8,7 @@ use crate::backup::Backups;
 use crate::contents::{Member, Verdict};
 use crate::error::{IoContext, Result, unless_damaged};
 use crate::folder::Folder;
+use crate::ids::FileId;
 use crate::manifest::Manifest;
 
 /// Copies a file to a path, and returns whether it was there.
@@ -16,7 +17,7 @@ type Fetch<'a> = Box<dyn Fn(&Member, &Path) -> Result<bool> + 'a>;
 /// A snapshot or a backup.
 struct Spares<'a> {
     title: String,
-    members: foldhash::HashMap<Vec<u8>, Member>,
+    members: foldhash::HashMap<FileId, Member>,
     fetch: Fetch<'a>,
 }
 
@@ -62,7 +63,7 @@ impl Examination {
     fn spares<'a>(&self, folder: &Folder, backups: Option<&'a Backups>) -> Result<Vec<Spares<'a>>> {
         let (mut all, seed) = (Vec::new(), self.contents.manifest.identity.seed);
         let mut add = |title, manifest: Manifest, fetch| {
-            let members = manifest.members().into_iter().map(|member| (member.signature(), member)).collect();
+            let members = manifest.members().into_iter().map(|member| (member.file().id, member)).collect();
             all.extend((manifest.identity.seed == seed).then_some(Spares { title, members, fetch }));
         };
         for name in folder.snapshot_names()? {
@@ -92,7 +93,16 @@ impl Examination {
 impl Spares<'_> {
     /// Gives the verdict on its copy of a file, if that is sound and has taken the file's place.
     fn replace(&self, member: &Member) -> Result<Option<Verdict>> {
-        let Some(spare) = self.members.get(&member.signature()) else { return Ok(None) };
+        // The ledger may have a missing pack as it was while it grew. Each reference to it is verified later.
+        let is_missing_pack =
+            matches!(member, Member::Pack(_)) && !member.file().files.exists(&member.file().path())?;
+        let is_same = |spare: &&Member| {
+            spare.signature() == member.signature() || (is_missing_pack && spare.bytes() >= member.bytes())
+        };
+        let Some(spare) = self.members.get(&member.file().id).filter(is_same) else { return Ok(None) };
+        if let (Member::Pack(pack), Member::Pack(spare)) = (member, spare) {
+            pack.grow_to(spare.fill());
+        }
         let (files, draft) = (&member.file().files, member.file().draft_beside());
         let path = draft.path();
         files.create_folder(path.parent().expect("a file lies in a folder"))?;

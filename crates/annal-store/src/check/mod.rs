@@ -174,7 +174,9 @@ impl Examination {
             for (index, table) in
                 manifest.tables.iter().enumerate().filter(|it| self.is_beyond_mending(&it.1.file))
             {
-                tables.insert(index, Remains::of(table, manifest.identity, &changes, &with_samples)?);
+                let mut remains = Remains::of(table, manifest.identity, &changes, &with_samples)?;
+                remains.part_namesakes(&manifest.tables, index, manifest.identity, &changes)?;
+                tables.insert(index, remains);
             }
         }
         let assessment = Assessment { segments, logs: in_logs, lost_in_log, unnamed, tables };

@@ -57,7 +57,13 @@ pub struct LostSamples {
 impl Damage {
     pub(crate) fn of(path: PathBuf, flaws: &[Flaw]) -> Option<Self> {
         let &Flaw { offset, cause, is_mendable } = flaws.iter().min_by_key(|flaw| flaw.is_mendable)?;
-        Some(Self { path, offset, cause, places: flaws.len(), is_mendable })
+        Some(Self {
+            path,
+            offset,
+            cause,
+            places: flaws.chunk_by(|a, b| a.offset == b.offset).count(),
+            is_mendable,
+        })
     }
 
     pub(crate) fn whole(path: PathBuf, cause: &'static str, is_mendable: bool) -> Self {

@@ -89,7 +89,15 @@ impl LogFile {
                 .extend(self.catalog.last().is_none_or(|last| last != payload).then(|| payload.to_vec()));
             return Ok(());
         } else if kind == RecordKind::Delete {
-            self.deletes.push(Tombstone::decode(sequence, payload)?);
+            let delete = Tombstone::decode(sequence, payload)?;
+            // Each is logged twice.
+            self.deletes.extend(
+                self.deletes
+                    .iter()
+                    .rfind(|it| it.sequence <= sequence)
+                    .is_none_or(|it| it.sequence < sequence)
+                    .then_some(delete),
+            );
         } else {
             self.fills.extend(decode(payload, kind == RecordKind::Objects, batch)?);
             self.samples += batch.len() as u64;

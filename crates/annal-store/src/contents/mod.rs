@@ -14,7 +14,6 @@ use crate::error::{Error, Result};
 use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, Place, SEGMENTS, name_of};
 use crate::folder::on_all_cores;
 use crate::ids::{FileId, IdSet};
-use crate::ledger::Ledger;
 use crate::manifest::Manifest;
 use crate::pack::{Packs, volume};
 
@@ -79,10 +78,14 @@ impl Contents {
             Manifest::read_as_it_is(&files)?.ok_or_else(|| lost(files.root.join(LOG)))?;
         let (found, listed) =
             (Found::list(&files)?, IdSet::from_iter(manifest.files().map(|file| file.id.0)));
-        let retired = Ledger::read(&files)?.map(|it| it.0.retired).unwrap_or_default();
-        let is_outdated = !found.logs.contains(&manifest.first_log)
-            || (&listed & retired).iter().any(|id| !found.data.contains_key(&FileId(id)));
-        if let Some((&id, &place)) = found.data.iter().rfind(|it| is_outdated && !listed.contains(it.0.0)) {
+        let is_pack = |place: Place| matches!(place, Place::Packs(_));
+        let lacks_a_file =
+            manifest.files().any(|file| !is_pack(file.place) && !found.data.contains_key(&file.id));
+        let may_count =
+            |place| !found.logs.contains(&manifest.first_log) || (lacks_a_file && !is_pack(place));
+        if let Some((&id, &place)) =
+            found.data.iter().rfind(|it| !listed.contains(it.0.0) && may_count(*it.1))
+        {
             return Err(lost(files.adopt(id, place).path()));
         }
         files.set_next_id(files.next_id().max(found.next_id()));

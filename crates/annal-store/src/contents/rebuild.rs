@@ -33,7 +33,8 @@ enum Described {
 pub(super) fn rebuild(files: Arc<Files>) -> Result<Contents> {
     let (found, ledger) = (Found::list(&files)?, Ledger::read(&files)?.map(|it| it.0));
     let retired = ledger.as_ref().map(|ledger| ledger.retired.clone()).unwrap_or_default();
-    let (mut left_out, mut identity) = (LeftOut::default(), ledger.as_ref().map(|ledger| ledger.identity));
+    let known = ledger.and_then(|ledger| ledger.manifest(&files).ok());
+    let (mut left_out, mut identity) = (LeftOut::default(), known.as_ref().map(|known| known.identity));
     let (mut tables, mut segments, mut packs, mut broken_tables) =
         (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     let (mut object_series, mut pack_seeds) = (IdSet::new(), Vec::new());
@@ -64,11 +65,20 @@ pub(super) fn rebuild(files: Arc<Files>) -> Result<Contents> {
         return Err(Error::ForeignObjects { path: files.packs_root.clone() });
     }
     let mut segments = choose_segments(segments, &mut left_out.superseded)?;
+    let mut tables = choose_tables(tables, &mut left_out.superseded);
+    let mut packs = choose_packs(packs, &mut left_out.superseded);
+    if let Some(known) = &known {
+        add_missing(known, &mut tables, &mut segments, &mut packs)?;
+        object_series |= &known.object_series;
+        let listed = Vec::from_iter(known.files().map(StoredFile::path));
+        broken_tables.retain(|file| !listed.contains(&file.path()));
+        left_out.unreadable.retain(|path| !listed.contains(path));
+    }
     let all_logs = on_all_cores(&found.logs, |&number| LogFile::read(&files, number))?;
     let (logs, flushed_sequence) = choose_logs(
         &files,
         all_logs,
-        ledger.as_ref().map(|it| it.first_log),
+        known.as_ref().map(|it| it.first_log),
         &mut segments,
         &mut left_out.superseded,
     )?;
@@ -76,18 +86,17 @@ pub(super) fn rebuild(files: Arc<Files>) -> Result<Contents> {
     let pack_ids = in_segments.chain(logs.iter().flat_map(|log| log.fills.iter().map(|fill| fill.0)));
     let last_id = pack_ids.chain(retired.max()).max().unwrap_or(0);
     files.set_next_id(files.next_id().max(found.next_id()).max(FileId(last_id + 1)));
-    let mut tables = choose_tables(tables, &mut left_out.superseded);
-    fill_gaps(&files, &mut tables, &mut broken_tables, series_end(&segments, &logs)?);
+    fill_gaps(&files, &mut tables, &mut broken_tables, series_end(&segments, &logs));
     left_out.unreadable.extend(broken_tables.iter().map(StoredFile::path));
     let manifest = Manifest {
         identity,
-        store_id: ledger.map(|ledger| ledger.store_id).or(owner).unwrap_or(identity.seed),
+        store_id: known.as_ref().map(|known| known.store_id).or(owner).unwrap_or(identity.seed),
         first_log: logs[0].number,
         flushed_sequence,
         tables,
         segments,
         has_packs_elsewhere: volume::is_elsewhere(&files) && owner.is_some(),
-        packs: choose_packs(packs, &mut left_out.superseded),
+        packs,
         object_series,
     };
     let contents = Contents { files, manifest, logs, is_manifest_intact: false, left_out: Some(left_out) };
@@ -190,8 +199,6 @@ fn choose_logs(
 
 /// The tables that follow one another.
 fn choose_tables(mut all: Vec<Arc<Table>>, superseded: &mut Vec<PathBuf>) -> Vec<Arc<Table>> {
-    let start = |table: &Table| (table.meta.changes.start, table.meta.series.start);
-    let end = |table: &Table| (table.meta.changes.end, table.meta.series.end);
     let covers = |a: &Table, b: &Table| a.file.id != b.file.id && start(a) <= start(b) && end(b) <= end(a);
     // A merge may have been cut off by a crash, so its table yields to its inputs if they are all there.
     all.sort_by_key(|table| (start(table), Reverse(end(table)), table.file.id));
@@ -209,19 +216,54 @@ fn choose_tables(mut all: Vec<Arc<Table>>, superseded: &mut Vec<PathBuf>) -> Vec
     chosen
 }
 
+/// Adds the files that the ledger's manifest names, and that neither can be read nor have a successor.
+fn add_missing(
+    known: &Manifest,
+    tables: &mut Vec<Arc<Table>>,
+    segments: &mut Vec<Arc<Segment>>,
+    packs: &mut Vec<Arc<Pack>>,
+) -> Result<()> {
+    let mut accounted = IdSet::new();
+    for segment in segments.iter() {
+        accounted.extend(segment.header()?.replaces.iter().chain([&segment.file.id]).map(|id| id.0));
+    }
+    segments.extend(known.segments.iter().filter(|it| !accounted.contains(it.file.id.0)).cloned());
+    segments.sort_by_key(|segment| (segment.meta.last_sequence, segment.file.id));
+    // A rewritten pack that has lost its trailer does not know what it holds.
+    let ids = foldhash::HashMap::from_iter(known.packs.iter().map(|pack| (pack.file.id, &pack.ids)));
+    packs.retain(|pack| ids.get(&pack.file.id).is_none_or(|&ids| *ids == pack.ids));
+    let served = packs.iter().fold(IdSet::new(), |all, pack| all | &pack.ids);
+
+    let is_missing = |it: &&Arc<Pack>| it.ids.is_disjoint(&served);
+    packs.extend(known.packs.iter().filter(is_missing).cloned());
+    for table in &known.tables {
+        if !tables.iter().any(|it| start(it) < end(table) && start(table) < end(it)) {
+            tables.push(table.clone());
+        }
+    }
+    tables.sort_by_key(|table| start(table));
+    Ok(())
+}
+
+/// Where a table starts in the catalog's history.
+fn start(table: &Table) -> (u64, u64) {
+    (table.meta.changes.start, table.meta.series.start)
+}
+
+fn end(table: &Table) -> (u64, u64) {
+    (table.meta.changes.end, table.meta.series.end)
+}
+
 /// One more than the last series that has samples and that only a table can have defined.
-fn series_end(segments: &[Arc<Segment>], logs: &[LogFile]) -> Result<u64> {
+fn series_end(segments: &[Arc<Segment>], logs: &[LogFile]) -> u64 {
     let (mut tracks, mut changes) = (IdSet::new(), LoggedChanges::default());
     for log in logs {
         tracks |= &log.tracks;
         log.catalog.iter().for_each(|record| _ = changes.add(record));
     }
-    for segment in segments {
-        tracks |= &*segment.header()?.tracks;
-    }
+    segments.iter().filter_map(|segment| segment.header().ok()).for_each(|header| tracks |= &*header.tracks);
     let first_logged = changes.created().min().unwrap_or(u64::MAX);
-    Ok(tracks.iter().map(|track| Track(track).series().0).filter(|&id| id < first_logged).max().unwrap_or(0)
-        + 1)
+    tracks.iter().map(|track| Track(track).series().0).filter(|&id| id < first_logged).max().unwrap_or(0) + 1
 }
 
 /// Stands a table in for each part of the catalog that is lost, so that a repair saves what it can.

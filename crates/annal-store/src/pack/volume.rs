@@ -7,7 +7,6 @@ use std::path::PathBuf;
 
 use crate::error::{Error, Result};
 use crate::file::{Files, PACKS, name_of};
-use crate::ledger::{LEDGER, Ledger};
 use crate::manifest::Manifest;
 use crate::snapshot;
 
@@ -64,9 +63,6 @@ pub(crate) fn attach(files: &Files, manifest: &mut Manifest) -> Result<Option<Bo
     files.sync_folder(&files.packs_root)?;
     if std::mem::replace(&mut manifest.has_packs_elsewhere, is_elsewhere) != is_elsewhere {
         manifest.write(files)?;
-    } else if !files.exists(&files.root.join(LEDGER))? {
-        // A full disk must not keep the store from opening.
-        Ledger::update(files, manifest, files.next_id()).unwrap_or_else(|error| tracing::warn!("{error}"));
     }
     Ok(lock)
 }

@@ -29,19 +29,22 @@ pub(crate) struct Assembly {
 /// The id of the store that was being made in this folder.
 pub(super) fn unfinished_id(files: &Files) -> Result<Option<u64>> {
     let text = files.read_whole(&files.root.join(UNFINISHED))?;
-    Ok(text.and_then(|text| u64::from_str_radix(str::from_utf8(&text).ok()?, 16).ok()))
+    Ok(text
+        .filter(|text| text.len() == 16)
+        .and_then(|text| u64::from_str_radix(str::from_utf8(&text).ok()?, 16).ok()))
 }
 
 impl Assembly {
     /// Starts a store with an id of its own, in folders that are new, empty, or left unfinished.
     pub fn begin(target: &Folder) -> Result<Self> {
         let files = target.files()?;
-        let is_resumed = files.exists(&files.root.join(UNFINISHED))?;
-        let store_id = unfinished_id(&files)?.unwrap_or_else(|| fastrand::u64(..));
+        let unfinished = unfinished_id(&files)?;
+        let (is_resumed, store_id) = (unfinished.is_some(), unfinished.unwrap_or_else(|| fastrand::u64(..)));
         let is_ours = [is_resumed, volume::owners(&files)? == [store_id]];
         for (folder, _) in [&files.root, &files.packs_root].into_iter().zip(is_ours).filter(|it| !it.1) {
             let is_in_the_way = |path: &PathBuf| {
-                ![&files.root, &files.packs_root].contains(&path) && name_of(path) != "lost+found"
+                ![&files.root, &files.packs_root].contains(&path)
+                    && ![UNFINISHED, "lost+found"].contains(&name_of(path))
             };
             if files.list(folder)?.iter().any(is_in_the_way) && !(is_resumed && *folder == files.root) {
                 return Err(Error::Invalid(format!(

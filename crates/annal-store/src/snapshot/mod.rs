@@ -65,16 +65,19 @@ fn check_name(name: &str) -> Result<()> {
     )))
 }
 
+/// The data folder of the store, if these are the files of one of its snapshots.
+pub(crate) fn store_of(files: &Files) -> Result<Option<PathBuf>> {
+    match files.root.parent().filter(|it| name_of(it) == SNAPSHOTS).and_then(|it| it.parent()) {
+        Some(store) if files.exists(&store.join(MANIFEST))? => Ok(Some(store.to_owned())),
+        _ => Ok(None),
+    }
+}
+
 /// Writing to a snapshot would make it something else.
 pub(crate) fn refuse_to_open(files: &Files) -> Result<()> {
-    let store = files.root.parent().filter(|it| name_of(it) == SNAPSHOTS).and_then(|it| it.parent());
-    match store {
-        Some(store) if files.exists(&store.join(MANIFEST))? => Err(Error::Invalid(format!(
-            "{} is a snapshot; `annal snapshot clone` makes a store of it",
-            files.root.display()
-        ))),
-        _ => Ok(()),
-    }
+    let refusal =
+        |_| format!("{} is a snapshot; `annal snapshot clone` makes a store of it", files.root.display());
+    store_of(files)?.map(refusal).map_or(Ok(()), |refusal| Err(Error::Invalid(refusal)))
 }
 
 /// Where a snapshot is on each of the two volumes.

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use annal_store::disk::SimulatedDisk;
-use annal_store::{BackedUp, BackupFolder, Backups, Error, Options, Progress, Result, Store};
+use annal_store::{BackedUp, BackupFolder, BackupOptions, Backups, Error, Options, Progress, Result, Store};
 
 use crate::frames::*;
 use crate::stock::{open, options, *};
@@ -16,7 +16,8 @@ fn backups(disk: &SimulatedDisk) -> Backups {
 }
 
 fn back_up(disk: &SimulatedDisk, keep: usize) -> Result<BackedUp> {
-    backups(disk).back_up(&folder(disk, ROOT), NonZeroUsize::new(keep), false, &Progress::default())
+    let options = BackupOptions { keep: NonZeroUsize::new(keep), ..Default::default() };
+    backups(disk).back_up(&folder(disk, ROOT), options, &Progress::default())
 }
 
 #[track_caller]
@@ -73,9 +74,44 @@ fn a_folder_takes_the_backups_of_one_store_and_a_restore_replaces_none() {
     back_up(&disk, 0).unwrap();
     Store::open("/other", Options { seed: 8, ..options(&disk) }).unwrap();
     let (before, progress) = (disk.files(), Progress::default());
-    assert!(backups(&disk).back_up(&folder(&disk, "/other"), None, false, &progress).is_err());
+    assert!(
+        backups(&disk)
+            .back_up(
+                &folder(&disk, "/other"),
+                BackupOptions { takes_over: true, ..Default::default() },
+                &progress
+            )
+            .is_err()
+    );
     assert!(backups(&disk).restore(None, &folder(&disk, "/other"), &progress).is_err());
     assert_eq!(disk.files(), before);
+}
+
+#[test]
+fn a_clone_takes_over_the_backups_of_its_source_only_when_told_to() {
+    let ((disk, _), progress) = (stocked_disk(), Progress::default());
+    let (snapshot, clone) =
+        (folder(&disk, ROOT).take_snapshot(None).unwrap().folder, folder(&disk, "/clone"));
+    snapshot.clone_to(&clone, &progress).unwrap();
+    let is_taken = |source, takes_over| {
+        backups(&disk).back_up(source, BackupOptions { takes_over, ..Default::default() }, &progress).is_ok()
+    };
+    assert!(is_taken(&snapshot, false) && back_up(&disk, 0).is_ok() && !is_taken(&clone, false));
+    assert!(is_taken(&clone, true) && is_taken(&clone, false) && back_up(&disk, 0).is_err());
+}
+
+#[test]
+fn a_file_that_is_lost_with_the_manifest_is_missed_and_fetched() {
+    let (sound, _) = stocked_disk();
+    let data = add_a_series(&sound, 0);
+    back_up(&sound, 0).unwrap();
+    for path in ["catalog", "segments", "packs/000"].into_iter().flat_map(|folder| files_in(&sound, folder)) {
+        let disk = copy_of(&sound, 1);
+        [path.clone(), "/data/manifest".into()].into_iter().for_each(|path| lose(&disk, path));
+        assert!(check(&disk).damage.iter().any(|it| it.path == path && !it.is_mendable));
+        let report = folder(&disk, ROOT).repair(Some(&backups(&disk)), &Progress::default()).unwrap();
+        assert!(report.is_lossless() && sound_data(&disk, &folder(&disk, ROOT)) == data, "{report}");
+    }
 }
 
 #[test]
@@ -91,7 +127,13 @@ fn rot_in_a_backup_is_found_and_copied_again() {
     assert_eq!(backups(&disk).restore(None, &folder(&disk, "/rotten"), &progress).unwrap().1.len(), 1);
     folder(&disk, "/rotten").repair(None, &progress).unwrap();
     assert!(sound_data(&disk, &folder(&disk, "/rotten")).len() > data.len() / 2);
-    assert_eq!(backups(&disk).back_up(&folder(&disk, ROOT), None, true, &progress).unwrap().copied_files, 1);
+    assert_eq!(
+        backups(&disk)
+            .back_up(&folder(&disk, ROOT), BackupOptions { rechecks: true, ..Default::default() }, &progress)
+            .unwrap()
+            .copied_files,
+        1
+    );
     assert!(backups(&disk).verify(&progress).unwrap().is_empty() && restored(&disk, None) == data);
 }
 

@@ -213,9 +213,9 @@ fn a_manifest_with_packs_and_its_ledger() {
     let rewritten = [&[0, 1, 5, 0, 0][..], &fill(PACK_BYTES + BLOCK as u64), &directory, &[1, 1]].concat();
     let fields = [&identity_and_id()[..], &[6, 3, 3], &tables, &segments, &rewritten, &[1, 1]].concat();
     assert_eq!(file(&disk, "manifest"), twice(b"annalMAN", &fields));
-    let (first_log, retired) = ([3], [2, 1, 3]);
+    let retired = [2, 1, 3];
     assert_eq!(
         file(&disk, "ledger"),
-        twice(b"annalLED", &[&identity_and_id()[..], &first_log, &retired].concat())
+        twice(b"annalLED", &[&retired[..], &varints(&[fields.len() as u64]), &fields].concat())
     );
 }

@@ -36,6 +36,21 @@ fn a_lost_emptied_or_stale_manifest_is_rebuilt() {
     }
 }
 
+#[test]
+fn a_start_on_a_manifest_from_before_a_compaction_removes_nothing() {
+    for has_ledger in [true, false] {
+        let (disk, before) = stocked_disk();
+        open(&disk).flush().unwrap();
+        let stale = bytes_of(&disk, MANIFEST.as_ref());
+        open(&disk).compact().unwrap();
+        put_file(&disk, MANIFEST.as_ref(), &stale);
+        (!has_ledger).then(|| lose(&disk, "/data/ledger"));
+        let files = disk.files();
+        assert!(Store::open(ROOT, options(&disk)).is_err() && disk.files() == files);
+        assert!(repair(&disk).is_lossless() && sound_data(&disk, &folder(&disk, ROOT)) == before);
+    }
+}
+
 /// One of a run of writes, deletes, flushes and merges.
 fn act(store: &Store, seed: u64) -> Result<()> {
     let mut random = fastrand::Rng::with_seed(seed);

@@ -88,6 +88,7 @@ fn one_flipped_bit_in_any_file_is_found_and_costs_at_most_the_few_series_in_its_
             if kind(&path) == "log" && !report.is_lossless() {
                 // A damaged record cannot say for certain what it was.
                 assert!(report.notes[0].contains("any write or delete"));
+                assert!(after.iter().all(|it| it.1.iter().all(|sample| before[it.0].contains(sample))));
                 costs
                     .entry(kind(&path))
                     .or_default()
@@ -225,6 +226,23 @@ fn the_samples_of_a_lost_table_are_kept_under_new_names() {
         write(&open(&disk), &named("new"), readings(1, 0..1)).unwrap();
         assert_eq!(read_metric(&open(&disk), "new").unwrap().len(), 1);
     }
+}
+
+#[test]
+fn a_lost_rename_joins_no_two_series() {
+    let disk = SimulatedDisk::new(1);
+    let (store, path) = (open(&disk), |text: &str| text.parse::<TreePath>().unwrap());
+    let [old, lost] = ["root.old.x", "root.lost.series_1"].map(|it| path(it).point_labels().unwrap());
+    write(&store, &old, readings(0, 0..5)).and_then(|()| store.flush()).unwrap();
+    store.rename(&path("root.old"), &path("root.new"), false).and_then(|_| store.flush()).unwrap();
+    let table = files_in(&disk, "catalog").pop().unwrap();
+    write(&store, &old, readings(1, 5..9)).and_then(|()| store.close()).unwrap();
+    lose(&disk, table);
+    assert!(repair(&disk).to_string().contains("among them 1"));
+    assert!(
+        sound_data(&disk, &folder(&disk, ROOT))
+            == Data::from([(old, readings(1, 5..9)), (lost, readings(0, 0..5))])
+    );
 }
 
 #[test]

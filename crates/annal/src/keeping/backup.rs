@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use annal_store::disk::OsDisk;
-use annal_store::{BackedUp, Backup, BackupFolder, Backups, Damage, Error, Folder};
+use annal_store::{BackedUp, Backup, BackupFolder, BackupOptions, Backups, Damage, Error, Folder};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 
@@ -25,11 +25,14 @@ pub struct Args {
     #[arg(long, value_name = "NAME")]
     snapshot: Option<String>,
     /// Afterwards remove all but this many backups [default: keep all]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = |text: &str| text.parse::<NonZeroUsize>().map_err(|_| "give a whole number above 0"))]
     keep: Option<NonZeroUsize>,
     /// Also read the files that earlier backups have copied, and copy again any that differ
     #[arg(long)]
     recheck: bool,
+    /// Go on with the backups of the store that this one was restored or cloned from
+    #[arg(long)]
+    take_over: bool,
     /// Only list the backups
     #[arg(long, conflicts_with_all = ["snapshot", "keep", "recheck", "verify"])]
     list: bool,
@@ -81,16 +84,15 @@ pub fn run(args: &Args) -> Result<()> {
     show(&damage);
     ensure!(
         damage.is_empty(),
-        "the store has damage, and so has this backup; run `annal check --repair --backup {}`",
+        "the store has damage, and so has this backup; stop it, and run `annal check --data DIR --repair --backup {}`",
         args.folder.display()
     );
     Ok(())
 }
 
 fn back_up(args: &Args, backups: &Backups) -> Result<BackedUp> {
-    let copy = |source: &Folder| {
-        with_progress(|progress| backups.back_up(source, args.keep, args.recheck, progress))
-    };
+    let options = BackupOptions { keep: args.keep, rechecks: args.recheck, takes_over: args.take_over };
+    let copy = |source: &Folder| with_progress(|progress| backups.back_up(source, options, progress));
     let local = args.store.place.is_given().then(|| args.store.place.folder()).transpose()?;
     let find = |listed: Listed| match &local {
         Some(store) => Ok(store.snapshot(&listed.name)?),
@@ -121,7 +123,11 @@ fn back_up(args: &Args, backups: &Backups) -> Result<BackedUp> {
         Some(outcome) => return Ok(outcome?),
         None => args.store.ask_to_create(Some(&name))?,
     };
-    let outcome = find(taken).and_then(|snapshot| Ok(copy(&snapshot)?));
+    let mut outcome = find(taken).and_then(|snapshot| Ok(copy(&snapshot)?));
+    for damage in outcome.iter_mut().flat_map(|done| &mut done.damage) {
+        // The snapshot is about to go, and the store has the same file.
+        damage.path = damage.path.to_string_lossy().replace(&format!("/snapshots/{name}/"), "/").into();
+    }
     if let Err(error) = args.store.delete(&name) {
         eprintln!("annal: the snapshot {name} is left until the next backup: {error:#}");
     }

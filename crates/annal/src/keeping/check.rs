@@ -53,6 +53,11 @@ pub fn run(args: &Args) -> Result<()> {
         counted(report.references, "object reference"),
         started.elapsed().as_secs_f64()
     ));
+    if !report.losses.is_empty() {
+        say(
+            "note: a backup or a snapshot may have the lost samples in other files; \"Restoring\" in docs/backups.md says how to copy them back",
+        );
+    }
     let damaged = counted(report.damage.len(), "file");
     match (&report.set_aside, report.is_lossless()) {
         _ if report.damage.is_empty() => say("no damage found"),
@@ -62,7 +67,7 @@ pub fn run(args: &Args) -> Result<()> {
         ),
         (Some(aside), is_lossless) => say(format_args!(
             "repaired {damaged}, {}; the damaged files and this report are in {}",
-            if is_lossless { "with nothing lost" } else { "with the losses above" },
+            if is_lossless { "with nothing lost" } else { "but see above for what is lost" },
             aside.display()
         )),
     }

@@ -124,7 +124,9 @@ pub fn run(command: Command) -> Result<()> {
             let headings = [("name", false), ("created", false), ("size", true), ("not shared", true)];
             table::print(&headings, store.list()?.into_iter().map(row))?;
         }
-        Command::Delete { name, store } => store.delete(&name)?,
+        Command::Delete { name, store } => {
+            store.delete(&name).map(|()| say(format_args!("deleted {name}")))?
+        }
         Command::Restore { name, place } => {
             let kept = place.folder()?.restore_snapshot(&name)?;
             say(format_args!("restored {name}"));
