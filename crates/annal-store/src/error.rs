@@ -41,7 +41,7 @@ pub enum Error {
     )]
     Conflict { series: String, time: annal_model::Timestamp },
     #[error(
-        "{mark} is missing, so that folder does not hold this store's objects; mount their volume, or give the folder that has this file"
+        "{mark} is missing, so that folder does not hold this store's objects; mount their volume, or give the folder that has this file. If they are lost for good, create that file and run `annal check --repair`"
     )]
     ObjectsMissing { mark: PathBuf },
     #[error("{path} holds the objects of another store; give each store a folder of its own")]

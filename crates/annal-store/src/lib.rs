@@ -64,7 +64,7 @@ mod tombstone;
 mod tree;
 mod window;
 
-pub use backup::{BackedUp, Backup, BackupFolder, Backups, Destination};
+pub use backup::{BackedUp, Backup, BackupFolder, BackupOptions, Backups, Destination};
 pub use batch::Batch;
 pub use catalog::{Arbiter, LabelTables};
 pub use check::{Damage, LostSamples, Report};

@@ -158,16 +158,20 @@ impl Found {
     /// Packs are left for the caller to remove.
     fn tidy(mut self, files: &Files, manifest: &Manifest) -> Result<(Vec<u64>, Vec<PathBuf>)> {
         let lacks_a_pack = manifest.packs.iter().any(|pack| !self.data.contains(&pack.file.path()));
+        let (is_pack, mut lacks_another) = (|path: &Path| Format::Pack.number_of(path).is_some(), false);
         for path in manifest.files().map(|file| file.path()) {
             if !self.data.remove(&path) {
+                lacks_another |= !is_pack(&path);
                 files.report_damage(format_args!("{} is missing; {REMEDY}", path.display()));
             }
         }
         let logs = self.logs.split_off(&manifest.first_log);
         let mut unlisted: Vec<PathBuf> = self.data.into_iter().collect();
         unlisted.sort();
-        // An unlisted file is a leftover only if the log still has what went into it.
-        if let Some(unlisted) = unlisted.last().filter(|_| !logs.contains_key(&manifest.first_log)) {
+        // An unlisted file is a leftover only if the log or the listed files still have what went into it.
+        let may_count =
+            |path: &&PathBuf| !logs.contains_key(&manifest.first_log) || (lacks_another && !is_pack(path));
+        if let Some(unlisted) = unlisted.iter().rfind(may_count) {
             return Err(Error::ManifestLost { path: files.root.join(MANIFEST), unlisted: unlisted.clone() });
         }
         let last_log = logs.keys().last().copied().unwrap_or(manifest.first_log);

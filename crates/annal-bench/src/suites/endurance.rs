@@ -1,6 +1,6 @@
 //! What a server that nobody watches must bear. Each trial fails if a sample is lost.
 
-mod decades;
+pub mod decades;
 mod explosion;
 mod footprint;
 mod limits;
@@ -41,7 +41,7 @@ pub fn run(trial: &Trial, options: &Options) -> Result<String> {
     }
 }
 
-fn markdown<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
+pub fn markdown<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     let mut table = comfy_table::Table::new();
     table.load_style(presets::ASCII_MARKDOWN);
     table.set_header(header).add_rows(rows);

@@ -2,6 +2,7 @@
 
 mod disk;
 mod frames;
+mod keeping;
 mod neighbours;
 mod rates;
 mod scale;
@@ -48,6 +49,8 @@ enum Case {
     Neighbours,
     /// One plate among many objects
     Search,
+    /// Snapshots, checks, backups and restores
+    Keeping,
 }
 
 pub fn run(args: &Args, options: &Options) -> Result<String> {
@@ -57,6 +60,7 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
         Case::Packs => scale::packs(options),
         Case::Memory => scale::memory(options),
         Case::Neighbours => neighbours::run(args, options),
+        Case::Keeping => keeping::run(args, options),
         Case::Search => search::run(args, options),
     });
     Ok(reports.collect::<Result<Vec<_>>>()?.join("\n"))

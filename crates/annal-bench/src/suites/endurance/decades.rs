@@ -45,7 +45,7 @@ pub fn run(options: &Options) -> Result<String> {
 }
 
 /// A segment a day and a pack for each flush, with the last days left in the log. Returns the number of files.
-fn fill(folder: &Path) -> Result<u64> {
+pub fn fill(folder: &Path) -> Result<u64> {
     let tuning = Tuning { sparse_samples: 0, ..Tuning::default() };
     let store =
         Store::open(folder, annal_store::Options { background: false, tuning, ..Default::default() })?;

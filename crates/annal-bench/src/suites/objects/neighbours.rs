@@ -16,7 +16,7 @@ use crate::table::median;
 
 const FRAME_BYTES: usize = 1_000_000;
 const SERIES: usize = 2000;
-const WRITES: u32 = 600;
+pub const WRITES: u32 = 600;
 const INTERVAL: Duration = Duration::from_millis(5);
 
 pub fn run(args: &Args, options: &Options) -> Result<String> {
@@ -48,7 +48,7 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
     ))
 }
 
-fn scrape(number: u32) -> Vec<u8> {
+pub fn scrape(number: u32) -> Vec<u8> {
     let (millis, mut random) =
         (1000 * (FIRST_SECOND as i64 + i64::from(number)), fastrand::Rng::with_seed(number.into()));
     let labels = (0..SERIES).map(|pump| Labels::from([("__name__", "flow"), ("pump", &pump.to_string())]));
@@ -57,7 +57,7 @@ fn scrape(number: u32) -> Vec<u8> {
 }
 
 /// Sends a body each interval, and returns the 99th percentile of the time to their replies.
-fn slow_write_millis(store: &Store, bodies: &[Vec<u8>]) -> Result<f64> {
+pub fn slow_write_millis(store: &Store, bodies: &[Vec<u8>]) -> Result<f64> {
     let (client, start, mut times) = (store.connect(), Instant::now(), Vec::new());
     for (number, body) in (0..).zip(bodies) {
         thread::sleep((number * INTERVAL).saturating_sub(start.elapsed()));
