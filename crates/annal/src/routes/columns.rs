@@ -25,12 +25,7 @@ pub async fn handle(
     let (encoding, body) = body::unless_refused(encoding, body)?;
     intake::write(server, body, encoding, GROWTH, move |server, _, columns| {
         let outcome = write_columns(&server.store, columns, &server.config.write_limits())?;
-        intake::count(server, &outcome);
-        if outcome.refusals.is_empty() {
-            Ok(StatusCode::NO_CONTENT)
-        } else {
-            Err(ApiError::new(Reason::PartlyRefused, outcome.refusals))
-        }
+        intake::acknowledge(server, outcome)
     })
     .await
 }

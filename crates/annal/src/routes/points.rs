@@ -25,12 +25,7 @@ pub async fn handle(
     let rules = ObjectRules { max_bytes: server.config.max_object.as_u64(), on_conflict };
     intake::write(server, body, encoding, GROWTH, move |server, _, json| {
         let outcome = native::write_points_with(&server.store, json, &server.config.write_limits(), rules)?;
-        intake::count(server, &outcome);
-        if outcome.refusals.is_empty() {
-            Ok(StatusCode::NO_CONTENT)
-        } else {
-            Err(ApiError::new(Reason::PartlyRefused, outcome.refusals))
-        }
+        intake::acknowledge(server, outcome)
     })
     .await
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use annal_wire::compression::{Compressed, Decompressor, Encoding};
 use annal_wire::intake::{Outcome, Receiver};
 use axum::body::Body;
-use axum::http::{HeaderMap, header};
+use axum::http::{HeaderMap, StatusCode, header};
 use parking_lot::Mutex;
 
 use super::error::{ApiError, Reason, blocking};
@@ -86,4 +86,14 @@ pub fn count(server: &Server, outcome: &Outcome) {
         [("sample", outcome.samples), ("histogram", outcome.histograms), ("exemplar", outcome.exemplars)];
     server.traffic.written.add(written);
     server.traffic.refused.add(outcome.refusals.counts());
+}
+
+/// [Counts](count) a write, and gives its reply.
+pub fn acknowledge(server: &Server, outcome: Outcome) -> Result<StatusCode, ApiError> {
+    count(server, &outcome);
+    if outcome.refusals.is_empty() {
+        Ok(StatusCode::NO_CONTENT)
+    } else {
+        Err(ApiError::new(Reason::PartlyRefused, outcome.refusals))
+    }
 }
