@@ -85,14 +85,23 @@ impl SampleWriter {
             put_text(point.settings.unit.as_deref().unwrap_or_default(), out);
             out.extend_from_slice(b",\n");
         };
+        // Most metrics repeat their value, so a row's end is copied from the row before where it can be.
+        let (mut last_scalar, mut last_end) = (None, 0..0);
         for row in self.rows(samples) {
-            let sample = samples.get(row);
+            let (time, bits, tag) = (samples.times()[row], samples.bits()[row], samples.tag(row));
             out.extend_from_slice(&path);
-            self.clock.write(sample.time, out);
-            out.push(b',');
-            put_number_and_text(point, &sample, out);
-            out.extend_from_slice(self.tag_text(samples.tag(row), spell_ending));
-            if std::mem::take(&mut is_new) || is_described_again(sample.time) {
+            self.clock.write(time, out);
+            if last_scalar == Some((bits, tag)) {
+                out.extend_from_within(last_end.clone());
+            } else {
+                last_end.start = out.len();
+                out.push(b',');
+                put_number_and_text(point, &samples.get(row), out);
+                out.extend_from_slice(self.tag_text(tag, spell_ending));
+                (last_scalar, last_end.end) = (tag.kind.is_scalar().then_some((bits, tag)), out.len());
+            }
+            if std::mem::take(&mut is_new) || is_described_again(time) {
+                last_scalar = None;
                 out.pop();
                 put_as_field(out, |out| put_entry(point, out));
                 out.push(b'\n');

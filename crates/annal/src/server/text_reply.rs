@@ -46,7 +46,9 @@ impl Encoding {
         }
         let mut checksum = Crc::new();
         if self == Self::Identity {
-            return Piece { bytes: replace(text, Vec::with_capacity(text.len())), checksum };
+            // With less room, the next piece would be copied as it grew.
+            let next = Vec::with_capacity(text.capacity().min(2 * PIECE_BYTES));
+            return Piece { bytes: replace(text, next), checksum };
         }
         checksum.update(text);
         // The fastest level spends at most nine bits on a byte.
