@@ -166,12 +166,12 @@ fn base_bytes(space: Space) -> u64 {
 impl Loan<'_> {
     /// Whether there is room for a segment of this size.
     pub fn fits_segment(&self, bytes: u64) -> bool {
-        bytes + FILE_OVERHEAD_BYTES <= self.free_bytes[0]
+        bytes.saturating_add(FILE_OVERHEAD_BYTES) <= self.free_bytes[0]
     }
 
     /// Whether there is room for a pack of this size.
     pub fn fits_pack(&self, bytes: u64) -> bool {
-        bytes + FILE_OVERHEAD_BYTES <= self.free_bytes[1]
+        bytes.saturating_add(FILE_OVERHEAD_BYTES) <= self.free_bytes[1]
     }
 }
 
