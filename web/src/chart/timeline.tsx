@@ -9,6 +9,8 @@ import { type Tick, timeTicks } from "../time/ticks";
 
 /** Less than this is a click. */
 const DRAG_PIXELS = 5;
+/** How far to each side a cursor's label reaches, with a margin. */
+const LABEL_PIXELS = 90;
 
 export interface Scale {
   range: Range;
@@ -123,7 +125,7 @@ export function Timeline({
       <div class={`cursor ${kind}`} style={{ left: `${left + x}px` }}>
         <time
           style={{
-            translate: `${Math.max(-100, Math.min(0, -50 + Math.max(0, 90 - x) - Math.max(0, 90 - width + x)))}%`,
+            translate: `${Math.max(-100, Math.min(0, -50 + Math.max(0, LABEL_PIXELS - x) - Math.max(0, LABEL_PIXELS - width + x)))}%`,
           }}
         >
           {clockText(nanos, zone)}
@@ -131,6 +133,11 @@ export function Timeline({
       </div>
     );
   };
+  const isUncovered = ({ millis }: Tick) =>
+    [at, hover].every((nanos) => {
+      const x = nanos === undefined ? NaN : scale.x(toMillis(nanos));
+      return !(x >= 0 && x <= width && Math.abs(x - scale.x(millis)) < LABEL_PIXELS);
+    });
   const forgetSnap = () => (snapped.current = undefined);
 
   return (
@@ -156,7 +163,7 @@ export function Timeline({
     >
       {size.width > 0 && children(scale)}
       <div class="time-axis" aria-hidden="true">
-        {scale.ticks.map(({ millis, label, context }) => (
+        {scale.ticks.filter(isUncovered).map(({ millis, label, context }) => (
           <span style={{ left: `${left + scale.x(millis)}px` }}>
             {label}
             <small>{context}</small>
