@@ -3,7 +3,7 @@
 // A time runs from the user's action until the frame with the server's answer has been drawn.
 
 import { chromium, expect } from "@playwright/test";
-import { launchOptions } from "../chromium.js";
+import { launchOptions, serveOwnBuild } from "../chromium.js";
 
 const [store, url = "", turns] = process.argv.slice(2);
 const browser = await chromium.launch(launchOptions);
@@ -61,6 +61,7 @@ async function zooms() {
   })) {
     await repeat({ action: `Zoom ten points from a year to ${name}`, target: 200 }, async (turn) => {
       await page.goto("about:blank");
+      await serveOwnBuild(page);
       await page.goto(`${url}/#trend?path=root.plant.main.*&from=2025-01-01&to=2026-01-01`);
       await expect(page.locator(".limit").filter({ hasText: /\d/ })).toHaveCount(20, { timeout: 60_000 });
       const { x = NaN, y = NaN, width = NaN } = (await page.locator(".u-over").boundingBox()) ?? {};
@@ -69,6 +70,7 @@ async function zooms() {
       await page.mouse.move(left, y + 50);
       await page.mouse.down();
       await page.mouse.move(left + share * width, y + 50);
+      await page.unrouteAll();
       await page.waitForTimeout(300);
       await page.evaluate(stopwatch, { event: "pointerup", route: "mode=plot", selector: drawn });
       await page.mouse.up();

@@ -6,6 +6,7 @@ import { once } from "node:events";
 import { mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
+import { serveOwnBuild } from "../chromium.js";
 
 export interface Annal {
   /** As it was printed. */
@@ -68,16 +69,7 @@ export const test = base.extend<{ start: Start }>({
       "request",
       (sent) => !/^(blob:)?http:\/\/127\.0\.0\.1:/.test(sent.url()) && faults.push(sent.url()),
     );
-    const built = process.env.ANNAL_PAGE;
-    if (built)
-      await page.route("**/web/*", (route) =>
-        route.fulfill({
-          path: route
-            .request()
-            .url()
-            .replace(/.*\/web/, built),
-        }),
-      );
+    await serveOwnBuild(page);
     await provide(page);
     expect(faults).toEqual([]);
   },

@@ -1,4 +1,4 @@
-import { useMemo } from "preact/hooks";
+import { useEffect, useMemo, useState } from "preact/hooks";
 import { serverNow } from "../api/http";
 import { type Entry, history } from "../api/series";
 import { type Loaded, useLoad } from "../hooks";
@@ -11,7 +11,13 @@ import { type Period, type Range, rangeOf, refreshMillis, startAndEnd } from "..
 const COLUMNS_IN_ALL = 4000;
 const MIN_COLUMNS = 300;
 
-/** The range changes at once, so that the samples at hand are redrawn while finer ones are on their way. */
+/**
+ * The samples at hand are redrawn in a new range while finer ones are on their way. If they are this many, that would
+ * only delay a quick answer, so it waits a moment.
+ */
+const DENSE_SAMPLES = 8000;
+const PATIENCE_MILLIS = 250;
+
 type Plotted = Loaded<{ now: number; entries: Entry[] }> & { range: Range };
 
 export function usePlot(path: string[], period: Period, width: number, where?: string): Plotted {
@@ -23,10 +29,17 @@ export function usePlot(path: string[], period: Period, width: number, where?: s
     async (signal) => {
       const now = serverNow();
       const asked = { path, mode: "plot", ...startAndEnd(rangeOf(period, now)), pixels, bounds: true, where };
-      return { now, entries: pixels ? await history(asked, signal) : [] };
+      return { now, period, entries: pixels ? await history(asked, signal) : [] };
     },
     refreshMillis(period),
   );
-  const { from, to } = rangeOf(period, data?.now ?? 0);
+  const [overdue, setOverdue] = useState<typeof data>();
+  useEffect(() => {
+    const timer = state.isStale ? setTimeout(() => setOverdue(data), PATIENCE_MILLIS) : undefined;
+    return () => clearTimeout(timer);
+  }, [state.isStale, data]);
+  const isDense = data && data.entries.reduce((sum, { samples }) => sum + samples.length, 0) > DENSE_SAMPLES;
+  const shown = state.isStale && isDense && overdue !== data ? data.period : period;
+  const { from, to } = rangeOf(shown, data?.now ?? 0);
   return { ...state, data, range: useMemo(() => ({ from, to }), [from, to]) };
 }
