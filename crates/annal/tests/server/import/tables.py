@@ -25,24 +25,18 @@ def cell(place: str, value: str | float) -> str:
 
 def relations(kind: str, targets: list[str]) -> str:
     links = (
-        f'<Relationship Id="r{n}" Type="{RELATIONS}/{kind}" Target="{it}"/>'
-        for n, it in enumerate(targets)
+        f'<Relationship Id="r{n}" Type="{RELATIONS}/{kind}" Target="{it}"/>' for n, it in enumerate(targets)
     )
     return f"<Relationships>{''.join(links)}</Relationships>"
 
 
 def save_workbook(path: Path, sheets: dict[str, list[Row]], *, is_1904: bool) -> None:
-    names = "".join(
-        f'<sheet name="{name}" sheetId="{n + 1}" r:id="r{n}"/>'
-        for n, name in enumerate(sheets)
-    )
+    names = "".join(f'<sheet name="{name}" sheetId="{n + 1}" r:id="r{n}"/>' for n, name in enumerate(sheets))
     book = f'<workbookPr date1904="{int(is_1904)}"/><sheets>{names}</sheets>'
     styles = '<cellXfs><xf numFmtId="0"/><xf numFmtId="22"/></cellXfs>'
     parts = [f"worksheets/{n}.xml" for n in range(len(sheets))]
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(
-            "_rels/.rels", relations("officeDocument", ["xl/workbook.xml"])
-        )
+        archive.writestr("_rels/.rels", relations("officeDocument", ["xl/workbook.xml"]))
         archive.writestr(
             "xl/workbook.xml",
             f'<workbook {MAIN} xmlns:r="{RELATIONS}">{book}</workbook>',
@@ -52,10 +46,7 @@ def save_workbook(path: Path, sheets: dict[str, list[Row]], *, is_1904: bool) ->
         for part, rows in zip(parts, sheets.values(), strict=True):
             data = ""
             for n, row in enumerate(rows, 1):
-                cells = "".join(
-                    cell(f"{'AB'[column]}{n}", value)
-                    for column, value in enumerate(row)
-                )
+                cells = "".join(cell(f"{'AB'[column]}{n}", value) for column, value in enumerate(row))
                 data += f'<row r="{n}">{cells}</row>'
             archive.writestr(
                 f"xl/{part}",
@@ -68,9 +59,7 @@ def flows(day: float, first: float, second: float | str) -> list[Row]:
 
 
 def main(folder: Path) -> None:
-    times = pd.date_range(
-        "2024-01-31 09:00", periods=2, freq="min", tz="Europe/Berlin", name="time"
-    )
+    times = pd.date_range("2024-01-31 09:00", periods=2, freq="min", tz="Europe/Berlin", name="time")
     columns = {
         "count": [2**53 + 1, 2],
         "level": [0.1 + 0.2, None],
@@ -80,9 +69,7 @@ def main(folder: Path) -> None:
     frame = pd.DataFrame(columns, index=times)
     frame.to_csv(folder / "pandas.csv.gz")
     frame.to_parquet(folder / "pandas.parquet")
-    (folder / "pandas.parquet.gz").write_bytes(
-        gzip.compress((folder / "pandas.parquet").read_bytes())
-    )
+    (folder / "pandas.parquet.gz").write_bytes(gzip.compress((folder / "pandas.parquet").read_bytes()))
     for name in ["duckdb.parquet", "duckdb.csv"]:
         duckdb.sql(f"COPY (FROM '{folder}/pandas.parquet') TO '{folder}/{name}'")
     long = "SELECT tag, TIMESTAMP '2024-01-31 09:00' AS ts, value FROM (VALUES ('a', 1.25), ('b', -2.5)) t(tag, value)"
