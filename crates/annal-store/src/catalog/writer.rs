@@ -68,7 +68,8 @@ impl Catalog {
             return Ok(ids.into_iter().flatten().map(Ok).collect());
         }
         let mut writer = self.writer();
-        if !Arc::ptr_eq(searched.growing(), writer.view.growing()) {
+        // Whatever has left the recent parts since is in a table that was not searched.
+        if !Arc::ptr_eq(&searched.recent[0], &writer.view.recent[0]) {
             writer.view.find_in_tables(&sets, &mut ids, self.filter_bytes)?;
         }
         writer.view.find_in_recent(&sets, &mut ids);
