@@ -60,14 +60,13 @@ impl Drop for Volume {
 
 /// Repeats a write until it is refused for good, and returns how many were taken.
 fn until_full(annal: &Annal, write: impl Fn(u64) -> Reply) -> u64 {
-    let is_refused = |&number: &u64| {
-        write(number).status == 503 && {
-            annal.flush();
-            write(number).status == 503
-        }
+    // A flush or a merge may still make room, so both get their turn.
+    let refusal = |number| {
+        (write(number).status == 503).then(|| annal.compact())?;
+        Some((number, write(number))).filter(|(_, reply)| reply.status == 503)
     };
-    let taken = (0..1000).find(is_refused).unwrap();
-    assert_error(&write(taken), 503, "is full");
+    let (taken, reply) = (0..1000).find_map(refusal).unwrap();
+    assert_error(&reply, 503, "is full");
     taken
 }
 
