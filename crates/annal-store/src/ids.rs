@@ -11,7 +11,7 @@ pub(crate) type IdSet = roaring::RoaringTreemap;
 
 pub(crate) const SERIES_ID_BITS: u32 = 48;
 /// The bit that marks a track of exemplars, in the upper half of its number.
-const EXEMPLARS_HIGH: u32 = 1 << (SERIES_ID_BITS - 32);
+pub(crate) const EXEMPLARS_HIGH: u32 = 1 << (SERIES_ID_BITS - 32);
 const MAX_LISTED_IDS: usize = 64;
 
 /// Names one series in one store. Never reused.

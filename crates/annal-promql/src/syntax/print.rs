@@ -1,6 +1,6 @@
 //! Writes an expression as Prometheus's `format_query` does.
 
-use super::ast::{Aggregate, At, Binary, Cardinality, Expr, Kind, MATCH_OPS, Select, Shift};
+use super::ast::{Aggregate, At, Binary, Cardinality, Expr, Kind, Select, Shift};
 use super::literal::{format_duration, format_float, format_name, quote};
 
 const LINE_BYTES: usize = 100;
@@ -106,8 +106,7 @@ fn selector(select: &Select) -> String {
 
 impl std::fmt::Display for super::ast::Condition {
     fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        let (op, _) = MATCH_OPS.iter().find(|it| it.1 == self.op).expect("every operator has a symbol");
-        write!(out, "{}{op}{}", format_name(&self.name), quote(&self.value))
+        write!(out, "{}{}{}", format_name(&self.name), self.op, quote(&self.value))
     }
 }
 

@@ -12,7 +12,7 @@ use annal_model::{TimeRange, Timestamp};
 
 use super::compaction::Changes;
 use super::plan::{Plan, TINY_BYTES};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, unless_damaged};
 use crate::ids::{FileId, IdSet, Track};
 use crate::read::{Sources, TimelineReader};
 use crate::retention::{Expiry, Floors, GRACE, Grouped, Keep, Policy, SPARED_GROUP};
@@ -238,11 +238,8 @@ impl Shared {
         };
         let mut floors = Floors::new(&expiry);
         for track in tracks & expiry.holding()? {
-            let floor = match floors.of(Track(track)) {
-                // Deleting is a way past damage.
-                Err(Error::Damaged { .. }) => continue,
-                floor => floor?,
-            };
+            // Deleting is a way past damage.
+            let Some(floor) = unless_damaged(floors.of(Track(track)))? else { continue };
             spared.extend((floor > Timestamp::MIN && range.contains(floor)).then_some(track));
         }
         if spared.is_empty() { Ok(()) } else { self.delete_range(spared, before) }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use annal_model::TimeRange;
 
-use crate::ids::{IdSet, Sequence, SeriesId, Track};
+use crate::ids::{EXEMPLARS_HIGH, IdSet, Sequence};
 use crate::tombstone::Tombstone;
 
 /// A source's tracks as they were when the selection was made.
@@ -18,10 +18,9 @@ pub(super) struct Presence {
 impl Presence {
     /// Those of `series` that have samples or exemplars here, unless a delete hides all that lies in `range`.
     pub fn of(&self, series: &IdSet, range: TimeRange, tombstones: &[Arc<Tombstone>]) -> IdSet {
-        let first_exemplars = (Track::exemplars(SeriesId(0)).0 >> 32) as u32;
         let with_exemplars = self.tracks.bitmaps();
         let with_exemplars =
-            with_exemplars.filter_map(|(high, low)| Some((high.checked_sub(first_exemplars)?, low.clone())));
+            with_exemplars.filter_map(|(high, low)| Some((high.checked_sub(EXEMPLARS_HIGH)?, low.clone())));
         let mut present = (series & &*self.tracks) | (series & IdSet::from_bitmaps(with_exemplars));
         let wanted = self.span.intersection(range);
         for tombstone in tombstones {
