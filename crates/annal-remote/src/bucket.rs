@@ -38,6 +38,13 @@ pub enum Credentials {
     Instance,
 }
 
+impl Credentials {
+    /// From the setting that allows the metadata address.
+    pub fn asking_instance(is_allowed: bool) -> Self {
+        if is_allowed { Self::Instance } else { Self::Environment }
+    }
+}
+
 /// A key, as [`Bucket::list`] gives it.
 #[derive(Clone, Debug)]
 pub struct Listed {
@@ -171,6 +178,11 @@ impl Bucket {
 
     fn require_tag(&self, tag: Option<String>) -> Result<String> {
         tag.ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{} gives no ETags", self.url)))
+    }
+
+    /// An object's size.
+    pub fn size(&self, key: &str) -> Result<u64> {
+        Ok(self.request(key, self.store.head(&self.path(key)))?.size)
     }
 
     /// Part of an object, which is shorter where that ends, and the object's size.

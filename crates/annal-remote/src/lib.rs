@@ -1,10 +1,12 @@
 //! annal beyond one machine. An S3-compatible bucket does the distributed work, so there is no consensus here.
 
+mod backup;
 mod bucket;
 mod cache;
 mod node;
 mod writer;
 
+pub use backup::BackupBucket;
 pub use bucket::{Bucket, Credentials, Listed};
 pub use cache::{Cache, Fetched, Origin};
 pub use node::{Node, NodeName};

@@ -9,6 +9,7 @@ use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
+use annal_remote::Credentials;
 use annal_store::{Folder, Options, Progress};
 use anyhow::{Context, Result, anyhow};
 use bytesize::ByteSize;
@@ -32,7 +33,10 @@ pub struct Place {
     /// The folder of packs, if it is not in the data folder
     #[arg(long, value_name = "DIR")]
     objects_dir: Option<PathBuf>,
-    /// The server's TOML file, to take those two from
+    /// For backups in S3, ask the cloud's metadata address for credentials if no AWS_* variable gives any
+    #[arg(long)]
+    s3_instance_credentials: bool,
+    /// The server's TOML file, to take those from
     #[arg(long, value_name = "FILE")]
     #[serde(skip)]
     config: Option<PathBuf>,
@@ -43,15 +47,29 @@ impl Place {
         self.data.is_some() || self.objects_dir.is_some() || self.config.is_some()
     }
 
-    fn folder(&self) -> Result<Folder> {
+    /// With what the file adds to the flags.
+    fn settled(&self) -> Result<Self> {
         // The parser's own report quotes the line, which may hold a token.
         let read = |path| {
             toml::from_str::<Self>(&fs::read_to_string(path)?).map_err(|it| anyhow!("{}", it.message()))
         };
         let file = self.config.as_ref().map(|path| read(path).with_context(|| path.display().to_string()));
         let file = file.transpose()?.unwrap_or_default();
-        let data = self.data.clone().or(file.data).unwrap_or_else(|| crate::config::Config::default().data);
-        folder(data, self.objects_dir.clone().or(file.objects_dir))
+        Ok(Self {
+            data: self.data.clone().or(file.data),
+            objects_dir: self.objects_dir.clone().or(file.objects_dir),
+            s3_instance_credentials: self.s3_instance_credentials || file.s3_instance_credentials,
+            config: None,
+        })
+    }
+
+    fn credentials(&self) -> Credentials {
+        Credentials::asking_instance(self.s3_instance_credentials)
+    }
+
+    fn folder(&self) -> Result<Folder> {
+        let Self { data, objects_dir, .. } = self.settled()?;
+        folder(data.unwrap_or_else(|| crate::config::Config::default().data), objects_dir)
     }
 }
 

@@ -19,7 +19,7 @@ use crate::server::figures::{Family, single};
 
 impl Config {
     pub fn s3_credentials(&self) -> Credentials {
-        if self.s3_instance_credentials { Credentials::Instance } else { Credentials::Environment }
+        Credentials::asking_instance(self.s3_instance_credentials)
     }
 
     pub fn check_shipping(&self) -> Result<()> {

@@ -69,8 +69,8 @@ impl Backups {
     ) -> Result<BackedUp> {
         let (files, _locks) = source.lock()?;
         let (contents, place) = (Contents::read(files)?, self.destination.locate(""));
-        let _lock =
-            self.destination.lock().doing("open", &place)?.ok_or(Error::Locked { path: place.clone() })?;
+        let is_busy = || Error::Invalid(format!("another backup is being made to {}", place.display()));
+        let _lock = self.destination.lock().doing("open", &place)?.ok_or_else(is_busy)?;
         let (mut listings, listing_damage) = self.listings()?;
         if listings
             .iter()

@@ -134,21 +134,23 @@ impl Backups {
         Some(Damage::whole(self.destination.locate(&kept.key), cause, false))
     }
 
-    /// Reads every file of every backup, and gives those that are damaged.
-    pub fn verify(&self, progress: &Progress) -> Result<Vec<Damage>> {
-        let (listings, mut damage) = self.listings()?;
+    /// Reads every file of every backup, and gives those that are damaged, each with the backups that need it.
+    pub fn verify(&self, progress: &Progress) -> Result<Vec<(Damage, Vec<String>)>> {
+        let (listings, damage) = self.listings()?;
         if listings.is_empty() && damage.is_empty() {
             return Err(self.none_found());
         }
         let by_key = BTreeMap::from_iter(
-            listings.iter().flat_map(|it| it.files.values()).map(|kept| (&kept.key, kept)),
+            listings.iter().flat_map(|it| it.files.iter()).map(|(name, kept)| (&kept.key, (name, kept))),
         );
-        progress.expect(by_key.values().map(|kept| kept.bytes).sum());
-        let found = on_all_cores(&Vec::from_iter(by_key.into_values()), |kept| {
-            Ok(self.judge(kept, self.hash_of(&kept.key, progress)?))
+        progress.expect(by_key.values().map(|(_, kept)| kept.bytes).sum());
+        let found = on_all_cores(&Vec::from_iter(by_key.into_values()), |&(name, kept)| {
+            let needing =
+                listings.iter().filter(|it| it.files.get(name).is_some_and(|it| it.key == kept.key));
+            let damage = self.judge(kept, self.hash_of(&kept.key, progress)?);
+            Ok(damage.map(|damage| (damage, needing.map(|it| it.name.clone()).collect())))
         })?;
-        damage.extend(found.into_iter().flatten());
-        Ok(damage)
+        Ok(damage.into_iter().map(|it| (it, Vec::new())).chain(found.into_iter().flatten()).collect())
     }
 
     /// Writes to `to` the backup's file that has the name of `named`, and says if it is not sound.

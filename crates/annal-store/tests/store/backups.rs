@@ -121,7 +121,7 @@ fn rot_in_a_backup_is_found_and_copied_again() {
     let rotten = kept_files(&disk).remove(0);
     flip(&disk, &rotten, 5000);
     assert_eq!(
-        Vec::from_iter(backups(&disk).verify(&progress).unwrap().into_iter().map(|it| it.path)),
+        Vec::from_iter(backups(&disk).verify(&progress).unwrap().into_iter().map(|it| it.0.path)),
         [rotten]
     );
     assert_eq!(backups(&disk).restore(None, &folder(&disk, "/rotten"), &progress).unwrap().1.len(), 1);

@@ -4,8 +4,11 @@ use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use annal_remote::{BackupBucket, Bucket};
 use annal_store::disk::OsDisk;
-use annal_store::{BackedUp, Backup, BackupFolder, BackupOptions, Backups, Damage, Error, Folder};
+use annal_store::{
+    BackedUp, Backup, BackupFolder, BackupOptions, Backups, Damage, Destination, Error, Folder,
+};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 
@@ -17,7 +20,7 @@ use crate::table;
 #[derive(clap::Args)]
 #[group(skip)]
 pub struct Args {
-    /// The folder of backups
+    /// The folder of backups, or s3://BUCKET/PREFIX
     folder: PathBuf,
     #[command(flatten)]
     store: Reach,
@@ -41,11 +44,12 @@ pub struct Args {
     verify: bool,
 }
 
-pub fn open(place: &Path) -> Result<Backups> {
-    ensure!(!place.to_string_lossy().contains("://"), "{} is a URL; backups go to a folder", place.display());
-    Ok(Backups {
-        destination: Box::new(BackupFolder { path: std::path::absolute(place)?, disk: Arc::new(OsDisk) }),
-    })
+pub fn open(place: &Path, store: &Place) -> Result<Backups> {
+    let destination: Box<dyn Destination> = match place.to_str().filter(|text| text.contains("://")) {
+        Some(url) => Box::new(BackupBucket::new(Bucket::connect(url, store.settled()?.credentials())?)),
+        None => Box::new(BackupFolder { path: std::path::absolute(place)?, disk: Arc::new(OsDisk) }),
+    };
+    Ok(Backups { destination })
 }
 
 fn show(damage: &[Damage]) {
@@ -53,7 +57,7 @@ fn show(damage: &[Damage]) {
 }
 
 pub fn run(args: &Args) -> Result<()> {
-    let backups = open(&args.folder)?;
+    let backups = open(&args.folder, &args.store.place)?;
     if args.list {
         let row = |it: Backup| {
             vec![it.name, it.created.to_string(), it.files.to_string(), ByteSize(it.bytes).to_string()]
@@ -63,7 +67,14 @@ pub fn run(args: &Args) -> Result<()> {
     }
     if args.verify {
         let damage = with_progress(|progress| backups.verify(progress))?;
-        show(&damage);
+        for (damage, names) in &damage {
+            let needed = match &names[..] {
+                [] => String::new(),
+                [name] => format!("; needed by {name}"),
+                [first, .., last] => format!("; needed by {} backups, from {first} to {last}", names.len()),
+            };
+            say(format_args!("damaged: {damage}{needed}"));
+        }
         ensure!(
             damage.is_empty(),
             "damage in {}; a backup with --recheck copies again what the store still has",
@@ -117,9 +128,7 @@ fn back_up(args: &Args, backups: &Backups) -> Result<BackedUp> {
         args.store.delete(&name)?;
     }
     let taken = match local.as_ref().map(copy) {
-        Some(Err(Error::Locked { path })) if path != place => {
-            args.store.create_through_server(Some(&name))?
-        }
+        Some(Err(Error::Locked { .. })) => args.store.create_through_server(Some(&name))?,
         Some(outcome) => return Ok(outcome?),
         None => args.store.ask_to_create(Some(&name))?,
     };
@@ -136,7 +145,7 @@ fn back_up(args: &Args, backups: &Backups) -> Result<BackedUp> {
 
 #[derive(clap::Args)]
 pub struct Restore {
-    /// The folder of backups
+    /// The folder of backups, or s3://BUCKET/PREFIX
     folder: PathBuf,
     /// The backup to restore [default: the latest]
     #[arg(long)]
@@ -146,7 +155,7 @@ pub struct Restore {
 }
 
 pub fn restore(args: &Restore) -> Result<()> {
-    let (backups, target) = (open(&args.folder)?, args.place.folder()?);
+    let (backups, target) = (open(&args.folder, &args.place)?, args.place.folder()?);
     let (backup, damage) =
         with_progress(|progress| backups.restore(args.name.as_deref(), &target, progress))?;
     let (files, data) = (counted(backup.files, "file"), target.data.display());

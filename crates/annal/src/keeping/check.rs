@@ -22,7 +22,7 @@ pub struct Args {
     /// Mend what can be mended, set the rest aside in damaged/, and say what is lost
     #[arg(long)]
     repair: bool,
-    /// A folder of backups, from which a repair takes sound copies of damaged files
+    /// A folder or an S3 URL of backups, from which a repair takes sound copies of damaged files
     #[arg(long, value_name = "FOLDER", requires = "repair")]
     backup: Option<PathBuf>,
 }
@@ -30,7 +30,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let (store, started) = (args.place.folder()?, Instant::now());
     let folder = args.snapshot.as_ref().map_or(Ok(store.clone()), |name| store.snapshot(name))?;
-    let backups = args.backup.as_deref().map(backup::open).transpose()?;
+    let backups = args.backup.as_deref().map(|it| backup::open(it, &args.place)).transpose()?;
     // A slip in its name should show before hours of reading.
     backups.iter().try_for_each(|backups| backups.list().map(drop))?;
     let outcome =

@@ -1,5 +1,6 @@
 //! Writers that ship to a real MinIO.
 
+mod backups;
 mod evicting;
 mod fencing;
 mod shipping;
