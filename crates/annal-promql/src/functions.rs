@@ -144,11 +144,11 @@ fn implied_labels(expr: &Expr) -> String {
         return String::new();
     };
     let mut implied = std::collections::BTreeMap::new();
-    for condition in select.conditions.iter().filter(|condition| condition.name != METRIC_NAME) {
-        // Only a first equality counts, and any condition after it undoes it.
-        match (implied.get_mut(condition.name.as_str()), condition.op) {
+    for matcher in select.in_braces().iter().filter(|matcher| matcher.name() != METRIC_NAME) {
+        // Only a first equality counts, and any matcher after it undoes it.
+        match (implied.get_mut(matcher.name()), matcher.op()) {
             (Some(value), _) => *value = "",
-            (None, MatchOp::Equal) => drop(implied.insert(condition.name.as_str(), condition.value.as_str())),
+            (None, MatchOp::Equal) => drop(implied.insert(matcher.name(), matcher.value())),
             (None, _) => {}
         }
     }

@@ -53,6 +53,5 @@ pub use answer::{Answer, Series, Value};
 pub use engine::{Engine, Options, Request, Times};
 pub use error::{Error, Position, Result};
 pub use histogram::{Bucket, Histogram, Layout};
-pub use syntax::ast::Condition;
 pub use syntax::literal::parse_duration;
-pub use syntax::{Query, parse_selector, selector_conditions};
+pub use syntax::{Query, format_selector, parse_selector};

@@ -1,6 +1,6 @@
 //! A checked expression. Times and durations are milliseconds.
 
-use annal_model::{MatchOp, Selector};
+use annal_model::{MatchOp, Matcher, Selector};
 
 #[derive(Debug)]
 pub struct Expr {
@@ -35,19 +35,14 @@ pub struct Number {
 pub struct Select {
     /// The name before the braces.
     pub metric: Option<String>,
-    /// What is in the braces.
-    pub conditions: Vec<Condition>,
     pub selector: Selector,
     pub shift: Shift,
 }
 
-/// A condition on one label, as it was written. It displays as PromQL.
-#[derive(Clone, Debug)]
-#[allow(missing_docs, reason = "they are the three parts of `name=~\"value\"`")]
-pub struct Condition {
-    pub name: String,
-    pub op: MatchOp,
-    pub value: String,
+impl Select {
+    pub fn in_braces(&self) -> &[Matcher] {
+        &self.selector.0[usize::from(self.metric.is_some())..]
+    }
 }
 
 /// The `@` and `offset` modifiers.

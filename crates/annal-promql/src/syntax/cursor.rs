@@ -1,8 +1,8 @@
 //! Reads a query's words, literals and lists of labels.
 
-use annal_model::{METRIC_NAME, MatchOp, Matcher};
+use annal_model::{METRIC_NAME, Matcher};
 
-use super::ast::{Condition, MATCH_OPS, Number};
+use super::ast::{MATCH_OPS, Number};
 use super::literal::{TOO_LONG, parse_number, quote, unbounded_duration, unquote};
 use crate::error::{Error, Result};
 
@@ -140,16 +140,15 @@ impl<'a> Cursor<'a> {
     }
 
     /// Reads one item of a selector's braces.
-    pub fn condition(&mut self) -> Result<(Condition, Matcher)> {
+    pub fn matcher(&mut self) -> Result<Matcher> {
         let (start, quoted) = (self.offset, self.at_string());
         let name = self.label_name("label matching")?;
-        let condition = match MATCH_OPS.iter().find(|(symbol, _)| self.eat(symbol)) {
-            Some(&(_, op)) if self.at_string() => Condition { name, op, value: self.utf8_string()? },
-            Some(_) => return Err(self.unexpected(" in label matching, expected string")),
-            None if quoted => Condition { name: METRIC_NAME.into(), op: MatchOp::Equal, value: name },
-            None => return Err(self.unexpected(" in label matching, expected label matching operator")),
-        };
-        let matcher = Matcher::new(&condition.name, condition.op, &condition.value);
-        Ok((condition, matcher.map_err(|why| Error::syntax(self.text, start, why))?))
+        match MATCH_OPS.iter().find(|(symbol, _)| self.eat(symbol)) {
+            Some(&(_, op)) if self.at_string() => Matcher::new(&name, op, &self.utf8_string()?)
+                .map_err(|why| Error::syntax(self.text, start, why)),
+            Some(_) => Err(self.unexpected(" in label matching, expected string")),
+            None if quoted => Ok(Matcher::equal(METRIC_NAME, &name)),
+            None => Err(self.unexpected(" in label matching, expected label matching operator")),
+        }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::{Duration, UNIX_EPOCH};
 
-use annal_model::{METRIC_NAME, MatchOp, Matcher, Selector};
+use annal_model::{METRIC_NAME, Matcher, Selector};
 use promql_parser::parser::value::ValueType;
 use promql_parser::parser::{self as parsed, AtModifier, LabelModifier, Offset, VectorMatchCardinality};
 
@@ -117,21 +117,20 @@ impl Lowering<'_> {
 
     fn select(&mut self, tree: &parsed::VectorSelector, offset: usize) -> Result<Box<Select>> {
         let braces = tree.matchers.matchers.first().map(|it| &mut self.outline.braces[index(&it.value)]);
-        let (conditions, mut matchers): (Vec<_>, Vec<_>) =
-            braces.map(std::mem::take).unwrap_or_default().into_iter().unzip();
+        let mut matchers = braces.map(std::mem::take).unwrap_or_default();
         if let Some(metric) = &tree.name {
-            if let Some(other) = conditions.iter().find(|condition| condition.name == METRIC_NAME) {
-                let message = format!("metric name must not be set twice: {metric:?} or {:?}", other.value);
+            if let Some(other) = matchers.iter().find(|matcher| matcher.name() == METRIC_NAME) {
+                let message = format!("metric name must not be set twice: {metric:?} or {:?}", other.value());
                 return Err(Error::syntax(self.query, offset, message));
             }
-            matchers.insert(0, Matcher::new(METRIC_NAME, MatchOp::Equal, metric).expect("it is no regex"));
+            matchers.insert(0, Matcher::equal(METRIC_NAME, metric));
         }
         if matchers.iter().all(|matcher| matcher.matches("")) {
             let message = "vector selector must contain at least one non-empty matcher";
             return Err(Error::syntax(self.query, offset, message));
         }
         let shift = self.shift(&tree.at, &tree.offset)?;
-        Ok(Box::new(Select { metric: tree.name.clone(), conditions, selector: Selector(matchers), shift }))
+        Ok(Box::new(Select { metric: tree.name.clone(), selector: Selector(matchers), shift }))
     }
 
     fn range(&mut self, tree: &parsed::MatrixSelector, offset: usize) -> Result<Kind> {

@@ -7,9 +7,10 @@ mod lower;
 mod outline;
 mod print;
 
-use annal_model::{METRIC_NAME, MatchOp, Selector};
+use annal_model::Selector;
 
 use self::ast::{Expr, Kind, Shift};
+pub use self::print::format_selector;
 use crate::error::{Error, Result};
 
 /// A parsed query, which can be run any number of times.
@@ -45,19 +46,8 @@ impl Query {
 
 /// Parses a lone selector, as in the API's `match[]`.
 pub fn parse_selector(text: &str) -> Result<Selector> {
-    Ok(lone_selector(text)?.selector)
-}
-
-/// Like [`parse_selector`], to pass it on to another server.
-pub fn selector_conditions(text: &str) -> Result<Vec<ast::Condition>> {
-    let ast::Select { metric, conditions, .. } = *lone_selector(text)?;
-    let named = metric.map(|value| ast::Condition { name: METRIC_NAME.into(), op: MatchOp::Equal, value });
-    Ok(named.into_iter().chain(conditions).collect())
-}
-
-fn lone_selector(text: &str) -> Result<Box<ast::Select>> {
     match lower::parse(text)?.kind {
-        Kind::Instant(select) if select.shift == Shift::default() => Ok(select),
+        Kind::Instant(select) if select.shift == Shift::default() => Ok(select.selector),
         _ => Err(Error::syntax(text, 0, "expected a series selector, such as up{job=\"node\"}")),
     }
 }

@@ -9,7 +9,7 @@ use std::ops::Range;
 
 use annal_model::Matcher;
 
-use super::ast::{Condition, Number, Operator};
+use super::ast::{Number, Operator};
 use super::cursor::Cursor;
 use crate::error::{Error, Result};
 
@@ -25,7 +25,7 @@ pub struct Outline {
     pub numbers: Vec<(Number, usize)>,
     pub strings: Vec<Vec<u8>>,
     pub labels: Vec<String>,
-    pub braces: Vec<Vec<(Condition, Matcher)>>,
+    pub braces: Vec<Vec<Matcher>>,
     /// Where each literal, selector, call and parenthesis starts in the query, in order.
     pub operands: Vec<usize>,
     /// The binary operators, in order.
@@ -248,11 +248,11 @@ impl Scanner<'_> {
         if !self.cursor.eat("{") {
             return Ok(false);
         }
-        let mut conditions = Vec::new();
+        let mut matchers = Vec::new();
         self.cursor.list("}", "label matching", |cursor| {
-            let (start, (condition, matcher)) = (cursor.offset, cursor.condition()?);
+            let (start, matcher) = (cursor.offset, cursor.matcher()?);
             self.matcher_bytes += matcher.memory_bytes();
-            conditions.push((condition, matcher));
+            matchers.push(matcher);
             if self.matcher_bytes > MAX_MATCHER_BYTES {
                 return Err(Error::syntax(
                     cursor.text,
@@ -263,7 +263,7 @@ impl Scanner<'_> {
             Ok(())
         })?;
         self.emit(format_args!("{{i='{}'}}", { self.outline.braces.len() }));
-        self.outline.braces.push(conditions);
+        self.outline.braces.push(matchers);
         Ok(true)
     }
 

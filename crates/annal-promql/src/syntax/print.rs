@@ -1,5 +1,7 @@
 //! Writes an expression as Prometheus's `format_query` does.
 
+use annal_model::Matcher;
+
 use super::ast::{Aggregate, At, Binary, Cardinality, Expr, Kind, Select, Shift};
 use super::literal::{format_duration, format_float, format_name, quote};
 
@@ -98,16 +100,16 @@ fn pieces(kind: &Kind, children: Vec<Layout>) -> Vec<Piece> {
 }
 
 fn selector(select: &Select) -> String {
-    let mut conditions: Vec<_> = select.conditions.iter().map(ToString::to_string).collect();
-    conditions.sort();
     let metric = select.metric.clone().unwrap_or_default();
-    if conditions.is_empty() { metric } else { format!("{metric}{{{}}}", conditions.join(",")) }
+    if select.in_braces().is_empty() { metric } else { metric + &format_selector(select.in_braces()) }
 }
 
-impl std::fmt::Display for super::ast::Condition {
-    fn fmt(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
-        write!(out, "{}{}{}", format_name(&self.name), self.op, quote(&self.value))
-    }
+/// Matchers in braces, as any server with PromQL reads them.
+pub fn format_selector<'a>(matchers: impl IntoIterator<Item = &'a Matcher>) -> String {
+    let spell = |it: &Matcher| format!("{}{}{}", format_name(it.name()), it.op(), quote(it.value()));
+    let mut spelled: Vec<_> = matchers.into_iter().map(spell).collect();
+    spelled.sort();
+    format!("{{{}}}", spelled.join(","))
 }
 
 fn shift(Shift { at, offset }: Shift) -> String {

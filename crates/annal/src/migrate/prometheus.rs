@@ -25,14 +25,18 @@ const BUFFER_BYTES: usize = 256 << 10;
 const MAX_SAMPLED_BYTES: usize = 64 << 20;
 
 pub fn request(selection: &Selection, window: &Range<i64>) -> Vec<u8> {
-    let matchers = selection.conditions().map(|condition| {
-        let matcher_type = match condition.op {
+    let matchers = selection.matchers().map(|matcher| {
+        let matcher_type = match matcher.op() {
             MatchOp::Equal => MatcherType::Equal,
             MatchOp::NotEqual => MatcherType::NotEqual,
             MatchOp::Regex => MatcherType::Regex,
             MatchOp::NotRegex => MatcherType::NotRegex,
         };
-        LabelMatcher { matcher_type: matcher_type.into(), name: condition.name, value: condition.value }
+        LabelMatcher {
+            matcher_type: matcher_type.into(),
+            name: matcher.name().into(),
+            value: matcher.value().into(),
+        }
     });
     let request = ReadRequest {
         queries: vec![Query {

@@ -2,8 +2,8 @@
 
 use std::fmt;
 
-use annal_model::{Labels, METRIC_NAME, MatchOp, Selector};
-use annal_promql::{Condition, parse_selector, selector_conditions};
+use annal_model::{Labels, METRIC_NAME, MatchOp, Matcher, Selector};
+use annal_promql::{format_selector, parse_selector};
 use anyhow::{Context, Result};
 
 /// Most series have these, so they halve best.
@@ -13,8 +13,8 @@ const MAX_LETTERS: usize = 64;
 
 #[derive(Clone, Default)]
 pub struct Selection {
-    given: Vec<Condition>,
-    cuts: Vec<Cut>,
+    given: Vec<Matcher>,
+    cuts: Vec<Matcher>,
     /// All that was given, of which some may be withheld from the source.
     whole: Selector,
     has_withheld: bool,
@@ -22,47 +22,18 @@ pub struct Selection {
     earlier: Vec<Selector>,
 }
 
-/// Keeps, or else leaves out, the series in which a label begins with a prefix and then one of some letters.
-#[derive(Clone)]
-struct Cut {
-    label: String,
-    prefix: String,
-    letters: Vec<char>,
-    keeps: bool,
-}
-
-impl Cut {
-    /// Parts `values`, which are sorted and distinct, about in the middle.
-    fn between(label: &str, values: &[String]) -> Option<Self> {
-        let [first, .., last] = values else { return None };
-        let prefix: String =
-            first.chars().zip(last.chars()).map_while(|(a, b)| (a == b).then_some(a)).collect();
-        let letter = |value: &String| value[prefix.len()..].chars().next();
-        let mut letters: Vec<_> = values[values.len() / 2..].iter().filter_map(letter).collect();
-        letters.dedup();
-        letters.retain(|&other| Some(other) != letter(first));
-        letters.truncate(MAX_LETTERS);
-        Some(Self { label: label.into(), prefix, letters, keeps: true })
-    }
-
-    fn passes(&self, value: &str) -> bool {
-        self.keeps == value.strip_prefix(&self.prefix).is_some_and(|rest| rest.starts_with(&self.letters[..]))
-    }
-
-    fn condition(&self) -> Condition {
-        let literal =
-            |letter: char| format!("{}{letter}", if letter.is_ascii_punctuation() { "\\" } else { "" });
-        let letters: Vec<_> = self.letters.iter().copied().map(literal).collect();
-        Condition {
-            name: self.label.clone(),
-            op: if self.keeps { MatchOp::Regex } else { MatchOp::NotRegex },
-            value: format!(
-                "{}({}).*",
-                self.prefix.chars().map(literal).collect::<String>(),
-                letters.join("|")
-            ),
-        }
-    }
+/// Matches about the later half of `values`, which are sorted and distinct: those that go on from the start that all
+/// share with one of some letters.
+fn later_half(values: &[String]) -> Option<String> {
+    let [first, .., last] = values else { return None };
+    let prefix: String = first.chars().zip(last.chars()).map_while(|(a, b)| (a == b).then_some(a)).collect();
+    let letter = |value: &String| value[prefix.len()..].chars().next();
+    let mut letters: Vec<_> = values[values.len() / 2..].iter().filter_map(letter).collect();
+    letters.dedup();
+    letters.retain(|&other| Some(other) != letter(first));
+    let literal = |letter: char| format!("{}{letter}", if letter.is_ascii_punctuation() { "\\" } else { "" });
+    let letters: Vec<_> = letters.into_iter().take(MAX_LETTERS).map(literal).collect();
+    Some(format!("{}({}).*", prefix.chars().map(literal).collect::<String>(), letters.join("|")))
 }
 
 impl Selection {
@@ -70,29 +41,28 @@ impl Selection {
     pub fn parse_all(texts: &[String]) -> Result<Vec<Self>> {
         let mut all = Vec::<Self>::new();
         for text in texts {
-            let parsed = parse_selector(text).and_then(|whole| Ok((whole, selector_conditions(text)?)));
-            let (whole, given) = parsed.with_context(|| format!("--match {text}"))?;
+            let whole = parse_selector(text).with_context(|| format!("--match {text}"))?;
             let earlier = all.iter().map(|earlier| earlier.whole.clone()).collect();
-            all.push(Self { given, whole, earlier, ..Self::default() });
+            all.push(Self { given: whole.0.clone(), whole, earlier, ..Self::default() });
         }
         all.extend(texts.is_empty().then(Self::everything));
         Ok(all)
     }
 
     pub fn everything() -> Self {
-        let named = Condition { name: METRIC_NAME.into(), op: MatchOp::NotEqual, value: String::new() };
+        let named = Matcher::new(METRIC_NAME, MatchOp::NotEqual, "").expect("it is no regular expression");
         Self { given: vec![named], ..Self::default() }
     }
 
     pub fn lacking(label: &str) -> Self {
         let mut selection = Self::everything();
-        selection.given.push(Condition { name: label.into(), op: MatchOp::Equal, value: String::new() });
+        selection.given.push(Matcher::equal(label, ""));
         selection
     }
 
-    /// Leaves the conditions on a label to [`Self::keeps`].
+    /// Leaves the matchers of a label to [`Self::keeps`].
     pub fn withhold(&mut self, label: &str) {
-        self.has_withheld |= self.given.extract_if(.., |condition| condition.name == label).count() > 0;
+        self.has_withheld |= self.given.extract_if(.., |matcher| matcher.name() == label).count() > 0;
         self.given.extend(Self::everything().given);
     }
 
@@ -106,13 +76,13 @@ impl Selection {
             && !self.earlier.iter().any(|earlier| earlier.matches(&labels))
     }
 
-    pub fn of_series(labels: Vec<(String, String)>) -> Self {
-        let given = labels.into_iter().map(|(name, value)| Condition { name, op: MatchOp::Equal, value });
+    pub fn of_series(labels: &[(String, String)]) -> Self {
+        let given = labels.iter().map(|(name, value)| Matcher::equal(name, value));
         Self { given: given.collect(), ..Self::default() }
     }
 
-    pub fn conditions(&self) -> impl Iterator<Item = Condition> {
-        self.given.iter().cloned().chain(self.cuts.iter().map(Cut::condition))
+    pub fn matchers(&self) -> impl Iterator<Item = &Matcher> {
+        self.given.iter().chain(&self.cuts)
     }
 
     /// Two selections that together are exactly this one, even if `values_of` leaves some values out.
@@ -125,15 +95,16 @@ impl Selection {
         USUAL_LABELS.into_iter().chain(others).find_map(|label| {
             let mut values = values_of(label);
             values.push(String::new());
-            values.retain(|value| self.cuts.iter().all(|cut| cut.label != label || cut.passes(value)));
+            values.retain(|value| self.cuts.iter().all(|cut| cut.name() != label || cut.matches(value)));
             values.sort();
             values.dedup();
-            let cut = Cut::between(label, &values)?;
-            Some([false, true].map(|keeps| {
+            let pattern = later_half(&values)?;
+            let half = |op| {
                 let mut half = self.clone();
-                half.cuts.push(Cut { keeps, ..cut.clone() });
-                half
-            }))
+                half.cuts.push(Matcher::new(label, op, &pattern).ok()?);
+                Some(half)
+            };
+            Some([half(MatchOp::NotRegex)?, half(MatchOp::Regex)?])
         })
     }
 }
@@ -141,7 +112,6 @@ impl Selection {
 /// As a PromQL selector.
 impl fmt::Display for Selection {
     fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
-        let conditions: Vec<_> = self.conditions().map(|condition| condition.to_string()).collect();
-        write!(out, "{{{}}}", conditions.join(","))
+        out.write_str(&format_selector(self.matchers()))
     }
 }

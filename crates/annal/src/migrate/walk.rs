@@ -80,7 +80,7 @@ impl Walk<'_> {
     /// Prometheus adds its external labels after it has matched, so conditions on those must be tested here.
     fn heed_external_labels(&mut self, range: &Range<i64>) -> Result<()> {
         let labels: BTreeSet<_> =
-            self.selections.iter().flat_map(Selection::conditions).map(|it| it.name).collect();
+            self.selections.iter().flat_map(Selection::matchers).map(|it| it.name().to_owned()).collect();
         for label in labels.iter().filter(|label| *label != METRIC_NAME) {
             let is_added = loop {
                 match self.source.adds_label(label, range) {

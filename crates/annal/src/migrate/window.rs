@@ -60,7 +60,7 @@ pub fn copy(
         for piece in pieces {
             let (labels, samples) = piece?;
             witness.get_or_insert_with(|| Witness {
-                selector: Selection::of_series(labels.clone()).to_string(),
+                selector: Selection::of_series(&labels).to_string(),
                 millis: samples.times()[0].millis(),
             });
             writer.add(&SeriesName::Labels(labels).into(), &samples)?;

@@ -1,10 +1,9 @@
 //! Retention and the quota, through each protocol and the command.
 
 use std::process::Command;
-use std::time::{Duration, Instant};
 
 use annal_model::Timestamp;
-use annal_testkit::{Annal, Reply, form};
+use annal_testkit::{Annal, Reply, form, wait_for};
 use serde_json::{Value, json};
 
 use crate::{BINARY, assert_error, files_under, series, start};
@@ -46,14 +45,6 @@ fn command(annal: &Annal, arguments: &[&str]) -> String {
     let output =
         Command::new(BINARY).arg("retention").args(arguments).args(["--url", annal.url()]).output().unwrap();
     String::from_utf8([output.stdout, output.stderr].concat()).unwrap()
-}
-
-fn wait_until(mut is_done: impl FnMut() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(90);
-    while !is_done() {
-        assert!(Instant::now() < deadline, "it did not happen in time");
-        std::thread::sleep(Duration::from_millis(100));
-    }
 }
 
 #[test]
@@ -148,7 +139,9 @@ fn rules_reload_and_files_go_by_themselves() {
     assert_error(&reload("[[retention_rules]]\nkeep = '1d'"), 400, "either a path or a match");
     reload("[[retention_rules]]\npath = 'root.cam'\nkeep = '15s'").expect_success();
     put_frame(&annal, self::now()).expect_success();
-    wait_until(|| annal.metric("annal_packs") == 0.0 && annal.metric("annal_series") == 1.0);
+    wait_for("expiry", || {
+        (annal.metric("annal_packs") == 0.0 && annal.metric("annal_series") == 1.0).then_some(())
+    });
     assert_eq!((times(&annal, "root.cam.*").len(), times(&annal, "root.a.*").len()), (0, 2));
     let audit = std::fs::read_to_string(&files_under(&annal.data().join("audit"))[0]).unwrap();
     assert!(audit.contains("15s for root.cam"), "{audit}");
@@ -164,13 +157,15 @@ fn a_quota_refuses_or_drops_the_oldest() {
         .try_send("DELETE", "/api/v1/history?path=root.cam.frame&start=2&end=5", &[], b"")
         .unwrap()
         .expect_success();
-    wait_until(|| put_frame(&annal, 100).status < 300);
+    wait_for("room", || (put_frame(&annal, 100).status < 300).then_some(()));
 
     let annal = start(&["--quota", "4MB", "--when-full", "drop-oldest"]);
     for time in 0..80 {
-        wait_until(|| put_frame(&annal, time).status < 300);
+        wait_for("room", || (put_frame(&annal, time).status < 300).then_some(()));
     }
     let kept = times(&annal, "root.cam.frame");
     assert!((10..20).contains(&kept.len()) && kept == Vec::from_iter(kept[0]..80), "{kept:?}");
-    wait_until(|| annal_testkit::folder_bytes(&annal.data().join("packs")) <= 4_000_000);
+    wait_for("the oldest packs to go", || {
+        (annal_testkit::folder_bytes(&annal.data().join("packs")) <= 4_000_000).then_some(())
+    });
 }
