@@ -255,3 +255,17 @@ fn points_take_objects_with_plain_samples_all_or_nothing() {
     assert_eq!(speed(&annal), Some(1.5));
     assert_frame(&annal, "time=0", &frames[2]);
 }
+
+#[test]
+fn a_whole_attribute_keeps_every_digit() {
+    let annal = start(&[]);
+    let attrs =
+        r#"{"a": 9223372036854775807, "b": 9223372036854775808, "c": -89490200001234567891, "d": 1e20}"#;
+    let sample = format!(r#"{{"t": 1, "v": {{"data": "", "attrs": {attrs}}}}}"#);
+    let body = format!(r#"{{"series": [{{"path": "{SERIES}", "samples": [{sample}]}}]}}"#);
+    annal.post("/api/v1/points", &[], body.as_bytes()).expect_success();
+    let expected =
+        json!({"a": i64::MAX, "b": "9223372036854775808", "c": "-89490200001234567891", "d": 1e20});
+    assert_eq!(history(&annal, &[("where", "c=-89490200001234567891")])[0]["v"]["attrs"], expected);
+    assert!(history(&annal, &[("where", "c=-89490200001234567892")]).is_empty());
+}
