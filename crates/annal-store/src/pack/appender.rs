@@ -33,13 +33,24 @@ impl Buffer {
         BUFFER_BYTES.saturating_sub(self.bytes().len())
     }
 
+    pub fn is_grown(&self) -> bool {
+        self.memory.capacity() >= BUFFER_BYTES
+    }
+
     pub fn push(&mut self, bytes: &[u8]) {
-        if self.memory.capacity() == 0 {
-            self.memory.reserve(BUFFER_BYTES + 2 * BLOCK_BYTES);
+        if !self.is_grown() {
+            let held =
+                std::mem::replace(&mut self.memory, Vec::with_capacity(BUFFER_BYTES + 2 * BLOCK_BYTES));
             self.start = self.memory.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
             self.clear();
+            self.memory.extend(held);
         }
         self.memory.extend_from_slice(bytes);
+    }
+
+    /// Swaps its memory for just enough to hold its bytes until the next push, and gives the old.
+    pub fn shrink(&mut self) -> Self {
+        std::mem::replace(self, Self { memory: self.bytes().to_vec(), start: 0 })
     }
 
     pub fn clear(&mut self) {

@@ -214,6 +214,17 @@ impl Upload {
             .inspect_err(|error| self.failure = Some(error.clone()))
     }
 
+    /// Writes out what it has buffered for packs, but for less than a block each, and gives up that memory.
+    /// After a failure, the upload can only be dropped.
+    pub fn spill(&mut self) -> Result<()> {
+        self.failure.clone().map_or(Ok(()), Err)?;
+        for run in self.runs.iter_mut().filter(|run| run.buffer.is_grown()) {
+            run.drain(&self.pool, Use::Streaming).inspect_err(|error| self.failure = Some(error.clone()))?;
+            self.pool.keep_buffer(run.buffer.shrink());
+        }
+        Ok(())
+    }
+
     /// Ends the object, and gives the body for its sample, which is good for one row of a write with this upload.
     pub fn end(&mut self) -> ObjectBody {
         let Current { time, small, large, .. } = std::mem::take(&mut self.current);

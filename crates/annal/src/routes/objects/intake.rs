@@ -20,15 +20,19 @@ use crate::server::pace::Lanes;
 
 /// What the store buffers of the bytes that go to packs.
 const BUFFER_BYTES: u64 = 1 << 20;
+/// What it keeps when it has been told to write them out.
+const SPILLED_BYTES: u64 = 8 << 10;
 
 pub struct Intake {
     server: Arc<Server>,
     /// Missing while it is on another thread.
     upload: Option<Upload>,
     rows: Vec<Row>,
-    /// Of the object that is arriving, and of all so far.
+    /// Of the object that is arriving.
     object_bytes: u64,
-    total_bytes: u64,
+    /// Of all objects, since the last spill.
+    buffered_bytes: u64,
+    has_spilled: bool,
     /// Descriptions, and objects too small for a pack.
     kept_bytes: u64,
     memory: Share,
@@ -64,11 +68,23 @@ pub struct Stored {
 impl Intake {
     pub fn new(server: Arc<Server>) -> Result<Self, ApiError> {
         let (upload, memory) = (Some(server.store.upload()), server.uploading.take(0)?);
-        Ok(Self { server, upload, rows: Vec::new(), object_bytes: 0, total_bytes: 0, kept_bytes: 0, memory })
+        Ok(Self {
+            server,
+            upload,
+            rows: Vec::new(),
+            object_bytes: 0,
+            buffered_bytes: 0,
+            has_spilled: false,
+            kept_bytes: 0,
+            memory,
+        })
     }
 
     pub fn held(&self) -> Held {
-        Held { bytes: self.memory.num_permits(), has_pack: self.total_bytes >= BUFFER_BYTES }
+        Held {
+            bytes: self.memory.num_permits(),
+            has_pack: self.has_spilled || self.buffered_bytes >= BUFFER_BYTES,
+        }
     }
 
     pub fn count(&self) -> usize {
@@ -94,15 +110,27 @@ impl Intake {
 
     pub async fn write(&mut self, chunk: Bytes) -> Result<(), ApiError> {
         self.object_bytes += chunk.len() as u64;
-        self.total_bytes += chunk.len() as u64;
+        self.buffered_bytes += chunk.len() as u64;
         self.check_size(self.object_bytes)?;
-        self.reserve_memory()?;
-        if chunk.len() <= self.upload().room() {
-            return Ok(self.upload().write(&chunk)?);
+        // Long writes are quicker, but a buffer for each of many slow clients would keep further ones out.
+        let config = &self.server.config;
+        let spills = self.object_bytes > config.object_threshold.as_u64()
+            && self.server.uploading.in_use() > config.uploading_bytes() as u64 / 2;
+        if spills {
+            (self.buffered_bytes, self.has_spilled) = (SPILLED_BYTES, true);
+        } else {
+            self.reserve_memory()?;
+            if chunk.len() <= self.upload().room() {
+                return Ok(self.upload().write(&chunk)?);
+            }
         }
         let mut upload = self.upload.take().expect("the upload is back");
-        self.upload = Some(blocking(move || upload.write(&chunk).map(|()| upload)).await??);
-        Ok(())
+        let write = move || {
+            upload.write(&chunk)?;
+            if spills { upload.spill() } else { Ok(()) }.map(|()| upload)
+        };
+        self.upload = Some(blocking(write).await??);
+        self.reserve_memory()
     }
 
     pub fn end(
@@ -168,10 +196,14 @@ impl Intake {
     }
 
     fn reserve_memory(&mut self) -> Result<(), ApiError> {
-        let arriving_bytes = self.object_bytes.min(self.server.config.object_threshold.as_u64());
-        let needed_bytes = (self.kept_bytes + arriving_bytes + self.total_bytes.min(BUFFER_BYTES)) as usize;
-        self.memory
-            .merge(self.server.uploading.take(needed_bytes.saturating_sub(self.memory.num_permits()))?);
+        let is_small = self.object_bytes <= self.server.config.object_threshold.as_u64();
+        let arriving_bytes = if is_small { self.object_bytes } else { 0 };
+        let needed_bytes =
+            (self.kept_bytes + arriving_bytes + self.buffered_bytes.min(BUFFER_BYTES)) as usize;
+        match needed_bytes.checked_sub(self.memory.num_permits()) {
+            Some(more_bytes) => self.memory.merge(self.server.uploading.take(more_bytes)?),
+            None => drop(self.memory.split(self.memory.num_permits() - needed_bytes)),
+        }
         Ok(())
     }
 }

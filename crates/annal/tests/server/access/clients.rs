@@ -103,17 +103,6 @@ fn a_half_closed_client_gets_its_reply_and_a_stalled_head_is_ended() {
 }
 
 #[test]
-fn a_hundred_slow_large_uploads_all_finish() {
-    let annal = start(&["--memory", "4GiB", "--stall-seconds", "600"]);
-    let upload = |time| begin_body(&annal, &format!("PUT {FRAME}?time={time}"), 1_200_001, 1_200_000);
-    let mut uploads = Vec::from_iter((0..100).map(upload));
-    wait_for("them to be slow", || (annal.metric("annal_slow_clients") == 100.0).then_some(()));
-    assert_serves(&annal);
-    uploads.iter_mut().for_each(|stream| stream.write_all(b"x").unwrap());
-    assert!(uploads.iter().all(|stream| status_of(stream) == 201));
-}
-
-#[test]
 fn more_slow_clients_than_memory_allows_leave_room_for_quick_ones() {
     let flags =
         ["--memory", "64MiB", "--max-body", "2MiB", "--max-concurrent-reads", "2", "--stall-seconds", "600"];

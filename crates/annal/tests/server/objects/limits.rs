@@ -68,9 +68,9 @@ fn stalled_and_broken_uploads_block_nobody_and_leave_nothing() {
 #[test]
 fn uploads_that_spend_their_memory_do_not_stop_samples() {
     let annal = start(&["--memory", "32MiB", "--max-body", "1MiB"]);
-    let stalled = Vec::from_iter((0..40).map(|second| {
-        let mut stream = begin(&annal, "PUT", &format!("time={second}"), "Content-Length: 5000000\r\n");
-        stream.write_all(&noise(1, 900_000)).unwrap();
+    let stalled = Vec::from_iter((0..80).map(|second| {
+        let mut stream = begin(&annal, "PUT", &format!("time={second}"), "Content-Length: 100000\r\n");
+        stream.write_all(&noise(1, 90_000)).unwrap();
         stream
     }));
     wait_for("a refusal", || {
@@ -79,6 +79,36 @@ fn uploads_that_spend_their_memory_do_not_stop_samples() {
     annal.write(&series("flow", [(1000, 1.0)])).expect_success();
     drop(stalled);
     wait_for("room", || (put(&annal, "time=1", &noise(2, 3_000_000)).status == 201).then_some(()));
+}
+
+#[test]
+fn far_more_slow_large_uploads_than_have_room_for_a_buffer_all_finish() {
+    let mut annal = start(&["--memory", "256MiB", "--max-body", "2MiB", "--stall-seconds", "600"]);
+    let frames = Vec::from_iter((0..70).map(|second| noise(second, 1_200_000 + second)));
+    let length = |second: usize| format!("Content-Length: {}\r\n", frames[second].len());
+    let upload = |second| begin(&annal, "PUT", &format!("time={second}"), &length(second));
+    let mut uploads = Vec::from_iter((0..frames.len()).map(upload));
+    for part in [0..10_001, 10_001..700_003, 700_003..1_199_999] {
+        let send =
+            |(stream, frame): (&mut TcpStream, &Vec<u8>)| stream.write_all(&frame[part.clone()]).unwrap();
+        uploads.iter_mut().zip(&frames).for_each(send);
+    }
+    wait_for("them to be slow or refused", || {
+        (annal.metric("annal_slow_clients") + annal.metric("annal_failed_requests_total") >= 70.0)
+            .then_some(())
+    });
+    put(&annal, "time=100", &noise(100, 3_000_000)).expect_success();
+    uploads
+        .iter_mut()
+        .zip(&frames)
+        .for_each(|(stream, frame)| stream.write_all(&frame[1_199_999..]).unwrap());
+    assert!(uploads.iter().all(|stream| status_of(stream) == 201));
+    annal.kill();
+    annal.restart();
+    frames
+        .iter()
+        .enumerate()
+        .for_each(|(second, frame)| assert_frame(&annal, &format!("time={second}"), frame));
 }
 
 #[test]
