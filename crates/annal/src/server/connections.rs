@@ -10,7 +10,7 @@ use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 
 use axum::Router;
-use axum::http::{HeaderValue, Request, Response, header};
+use axum::http::{HeaderValue, Request, Response, Version, header};
 use http_body_util::BodyExt;
 use hyper::body::{Body, Bytes, Incoming};
 use hyper::server::conn::http1;
@@ -214,6 +214,7 @@ impl Connection {
         mut request: Request<Incoming>,
     ) -> Result<Response<impl Body<Data = Bytes, Error = axum::Error> + use<>>, Infallible> {
         request.extensions_mut().insert(self.peer);
+        self.activity.is_unframed.fetch_or(request.version() == Version::HTTP_10, Relaxed);
         let router = self.ready.get().unwrap_or(&self.front.starting).clone();
         let mut response = TowerToHyperService::new(router).call(request).await?;
         if self.front.is_crowded.load(Relaxed) {

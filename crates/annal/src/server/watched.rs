@@ -3,10 +3,12 @@
 use std::io::{self, IoSlice};
 use std::pin::Pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::task::{Context, Poll, ready};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use socket2::SockRef;
 use tokio::io::{AsyncRead, AsyncWrite, ReadBuf};
 use tokio::sync::Notify;
 use tokio::time::{Instant, Sleep, sleep, sleep_until};
@@ -47,11 +49,17 @@ pub struct Activity {
     phase: Mutex<(Phase, Instant)>,
     /// Asks it to close.
     pub dismissal: Notify,
+    /// Set by a request in HTTP/1.0, such as nginx sends by default, whose reply may end only with the connection.
+    pub is_unframed: AtomicBool,
 }
 
 impl Activity {
     pub fn new() -> Arc<Self> {
-        Arc::new(Self { phase: Mutex::new((Phase::Quiet, Instant::now())), dismissal: Notify::new() })
+        Arc::new(Self {
+            phase: Mutex::new((Phase::Quiet, Instant::now())),
+            dismissal: Notify::new(),
+            is_unframed: false.into(),
+        })
     }
 
     pub fn phase(&self) -> (Phase, Instant) {
@@ -101,7 +109,16 @@ impl Watched {
         Poll::Ready(Ok(()))
     }
 
+    /// Has any close but a shutdown reset the connection, so that a broken reply does not pass for a whole one.
+    fn reset_at_close(&self, resets: bool) {
+        // This fails only on a connection that is gone already.
+        SockRef::from(self.stream.socket()).set_linger(resets.then_some(Duration::ZERO)).ok();
+    }
+
     fn paced(&mut self, task: &mut Context, written: Poll<io::Result<usize>>) -> Poll<io::Result<usize>> {
+        if self.activity.is_unframed.load(Relaxed) {
+            self.reset_at_close(true);
+        }
         let Poll::Ready(written) = written else {
             let blocked = self.blocked.get_or_insert_with(|| Blocked {
                 since: Instant::now(),
@@ -190,6 +207,9 @@ impl AsyncWrite for Watched {
     }
 
     fn poll_shutdown(mut self: Pin<&mut Self>, task: &mut Context) -> Poll<io::Result<()>> {
+        if self.activity.is_unframed.swap(false, Relaxed) {
+            self.reset_at_close(false);
+        }
         Pin::new(&mut self.stream).poll_shutdown(task)
     }
 }

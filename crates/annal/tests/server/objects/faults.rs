@@ -117,6 +117,12 @@ fn a_flipped_byte_fails_only_the_reads_that_need_it() {
             "{query} looked whole"
         );
     }
+    let in_http_10 = |query: &str| {
+        let mut stream = TcpStream::connect(annal.address()).unwrap();
+        write!(stream, "GET {CAMERA}?{query} HTTP/1.0\r\n\r\n").unwrap();
+        std::io::copy(&mut stream, &mut std::io::sink())
+    };
+    assert!(in_http_10("start=1").is_err() && in_http_10("start=2").unwrap() > 200_000);
     assert_frame(&annal, "time=2", &frames[2]);
 }
 
