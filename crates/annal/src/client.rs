@@ -48,7 +48,8 @@ impl Connection {
 
     pub fn open(&self) -> Result<Session> {
         let config = Agent::config_builder().http_status_as_error(false).proxy(None).tls_config(self.tls()?);
-        let config = config.timeout_connect(Some(CONNECT_TIMEOUT));
+        // ureq follows a redirect with a GET, so a proxy's login page would pass for the reply to a write.
+        let config = config.max_redirects(0).timeout_connect(Some(CONNECT_TIMEOUT));
         let config =
             config.max_idle_connections(KEPT_CONNECTIONS).max_idle_connections_per_host(KEPT_CONNECTIONS);
         let url = self.url.trim_end_matches('/').into();
@@ -105,7 +106,10 @@ impl Session {
         if status.is_success() || status == StatusCode::NOT_MODIFIED {
             return Ok(reply);
         }
-        let body = text(reply)?;
+        let body = match reply.headers().get("location").filter(|_| status.is_redirection()) {
+            Some(target) => format!("it redirects to {target:?}; give the server's own address as --url"),
+            None => text(reply)?,
+        };
         let error: serde_json::Value = serde_json::from_str(&body).unwrap_or_default();
         let explanation = error["error"].as_str().or(error["message"].as_str()).unwrap_or(&body).into();
         Err(Refused { url: self.url.clone(), status, explanation, reply: error }.into())
