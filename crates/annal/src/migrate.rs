@@ -15,7 +15,7 @@ mod window;
 use std::path::PathBuf;
 
 use annal_model::Timestamp;
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use jiff::tz::TimeZone;
 
 use self::bookmark::Bookmark;
@@ -83,11 +83,16 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     let job = serde_json::json!([source.url(), connection.url, args.selectors, args.start, args.end]);
     let (range, annal) = (start.max(kind.first_millis())..end, (!args.count_only).then_some(&session));
     let mut bookmark = match annal {
-        Some(annal) => Bookmark::open(args.state.as_deref(), &job.to_string(), range, annal)?,
-        None => Bookmark::for_counting(range),
+        Some(annal) => Bookmark::open(args.state.as_deref(), &job.to_string(), range.clone(), annal)?,
+        None => Bookmark::for_counting(range.clone()),
     };
     match walk::copy(&source, selections, annal, &mut bookmark) {
-        Ok(()) => bookmark.finish(),
-        Err(error) => Err(bookmark.give_up(error)),
+        Ok(()) => bookmark.finish()?,
+        Err(error) => return Err(bookmark.give_up(error)),
+    }
+    // Those that a --match finds have been sent, and refused by name.
+    match args.selectors.is_empty().then(|| source.nameless_series(&range)).flatten() {
+        Some(example) => bail!("left out the series that have no metric name, such as {example}"),
+        None => Ok(()),
     }
 }

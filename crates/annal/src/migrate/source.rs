@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::time::Duration;
 
-use annal_model::Timestamp;
+use annal_model::{METRIC_NAME, Timestamp};
 use annal_wire::remote_read::received::Fetched;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -22,8 +22,8 @@ use crate::tls;
 use crate::token::Token;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-const REPLY_TIMEOUT: Duration = Duration::from_secs(600);
-const BODY_TIMEOUT: Duration = Duration::from_secs(3600);
+/// A reply may take any time, as long as it keeps coming.
+const SILENCE_TIMEOUT: Duration = Duration::from_secs(600);
 const MAX_EXPLANATION_BYTES: u64 = 64 << 10;
 const MAX_LIST_BYTES: u64 = 256 << 20;
 /// How Prometheus, VictoriaMetrics, Mimir, Thanos and annal say that a request is for too much.
@@ -152,8 +152,7 @@ impl Source {
             .max_redirects(0)
             .tls_config(tls::for_client(credentials.source_ca_file.as_deref())?)
             .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_recv_response(Some(REPLY_TIMEOUT))
-            .timeout_recv_body(Some(BODY_TIMEOUT));
+            .timeout_per_read(Some(SILENCE_TIMEOUT));
         Ok(Self {
             kind,
             agent: config.build().into(),
@@ -203,6 +202,14 @@ impl Source {
         }
         let first = self.read(&Selection::lacking(label), window, true)?.next().transpose()?;
         Ok(first.is_some_and(|(labels, _)| labels.iter().any(|(name, _)| name == label)))
+    }
+
+    /// One of the series without a metric name, which only VictoriaMetrics allows, if it tells of any.
+    pub fn nameless_series(&self, range: &Range<i64>) -> Option<Selection> {
+        let nameless = Selection::of_series(&[(METRIC_NAME.into(), String::new())]);
+        let mut pieces =
+            matches!(self.kind, Kind::VictoriaMetrics).then(|| self.read(&nameless, range, true))?.ok()?;
+        Some(Selection::of_series(&pieces.next()?.ok()?.0))
     }
 
     /// Halves a selection by the values of a label, if the source lists any that do.

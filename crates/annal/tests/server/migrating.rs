@@ -252,3 +252,26 @@ fn a_series_that_annal_refuses_is_named_and_the_others_are_copied() {
     assert!(said.contains("crowded") && said.contains("annal refused 1 for "), "{said}");
     assert_same(annal.read_all(), gauges());
 }
+
+#[test]
+fn a_login_page_before_annal_does_not_pass_for_it() {
+    let (folder, source) = (TempDir::new().unwrap(), start(&[]));
+    source.write(&gauges()).expect_success();
+    let login = proxy::start(&source, |request| {
+        if request.head.starts_with("get /login") { Action::Refuse(200) } else { Action::Redirect("/login") }
+    });
+    let arguments = ["import", FROM_PROMETHEUS, source.url(), "--url", &format!("http://{login}")];
+    let output = Command::new(BINARY).args(arguments).current_dir(&folder).output().unwrap();
+    let said = String::from_utf8_lossy(&output.stderr);
+    assert!(!output.status.success() && said.contains(r#"redirects to "/login""#), "{said}");
+}
+
+#[test]
+fn series_without_a_name_are_not_left_out_in_silence() {
+    let nameless = (Labels::from([("pump", "p7")]), floats([(START, 1.0)]));
+    let source = victoria_metrics(&gauges().into_iter().chain([nameless]).collect(), &[]);
+    let (annal, folder) = (start(&[]), TempDir::new().unwrap());
+    let said = import(&annal, &folder, &[FROM_VICTORIA, source.url()], false);
+    assert!(said.contains(r#"no metric name, such as {pump="p7"}"#), "{said}");
+    assert_same(annal.read_all(), gauges());
+}

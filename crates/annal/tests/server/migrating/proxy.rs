@@ -15,6 +15,8 @@ pub struct Request {
 pub enum Action {
     Pass,
     Refuse(u16),
+    /// Sends the client to this path.
+    Redirect(&'static str),
     /// Sends half of the reply.
     Cut,
     /// Waits for the client to go away.
@@ -38,6 +40,9 @@ pub fn start(source: &Client, mut decide: impl FnMut(&mut Request) -> Action + S
             Action::Cut => 2,
             Action::Refuse(status) => {
                 return write!(stream, "HTTP/1.1 {status} No\r\nConnection: close\r\n\r\n");
+            }
+            Action::Redirect(path) => {
+                return write!(stream, "HTTP/1.1 302 Found\r\nLocation: {path}\r\nConnection: close\r\n\r\n");
             }
             Action::Hang => return reader.read_to_end(&mut Vec::new()).map(drop),
         };
