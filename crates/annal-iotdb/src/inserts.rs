@@ -43,7 +43,7 @@ pub(crate) fn decode(form: Form, request: &thrift::Value) -> Result<Insert<'_>> 
         }
         Form::Tablet if is_set(11) => {
             return Err(Code::Unsupported
-                .because("a compressed tablet is not supported; turn that off in the client"));
+                .because("a compressed tablet is not supported; in the Java client, set enableIoTDBRpcCompression(false)"));
         }
         Form::Tablet => tablet(&mut insert, [one(2)?, one(3)?, one(4)?, one(5)?, one(6)?, one(7)?])?,
         Form::Tablets => {

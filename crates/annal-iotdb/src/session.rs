@@ -16,6 +16,7 @@ use crate::thrift::{Encoding, Message, read_header};
 use crate::{Host, Lease, blocks, inserts, schema};
 
 const SUCCESS: i32 = 200;
+const NEED_RETRY: i16 = 5;
 const PROTOCOL_V3: i32 = 2;
 const DEFAULT_FETCH_ROWS: usize = 5000;
 /// Scripts often leave a result half read, so one more closes the one that was used longest ago.
@@ -87,7 +88,12 @@ impl Request {
         let (fields, error) = result.map_or_else(|error| (Vec::new(), Some(error)), |fields| (fields, None));
         let message = error.as_ref().map(|error| Value::from(&*error.message));
         let code = I32(error.as_ref().map_or(SUCCESS, |error| error.code.number()));
-        let status = Struct([(1, code)].into_iter().chain(message.clone().map(|it| (2, it))).collect());
+        let mut status = Vec::from_iter([(1, code)].into_iter().chain(message.clone().map(|it| (2, it))));
+        // The Java client repeats a call by this field, whatever the code.
+        let is_passing =
+            error.as_ref().is_some_and(|it| matches!(it.code, Code::Overloaded | Code::Unavailable));
+        status.extend(is_passing.then_some((NEED_RETRY, Bool(true))));
+        let status = Struct(status);
         // A reply must have its required fields even if it reports an error.
         let with = |mut required: Fields| {
             required.retain(|(id, _)| fields.iter().all(|field| field.0 != *id));

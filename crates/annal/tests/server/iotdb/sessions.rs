@@ -58,15 +58,20 @@ pub fn frame(method: &str, request: Vec<(i16, Value)>) -> Vec<u8> {
     Message::call(method, Value::Struct(vec![(1, Value::Struct(request))])).to_frame(Encoding::Binary)
 }
 
-/// The code of the reply's status, unless the connection closes or the reply is an exception.
-pub fn exchange(mut stream: &TcpStream, frame: &[u8]) -> Option<i64> {
+/// The reply's status, unless the connection closes or the reply is an exception.
+fn status(mut stream: &TcpStream, frame: &[u8]) -> Option<Value> {
     let mut length = [0; 4];
     stream.write_all(frame).and_then(|()| stream.read_exact(&mut length)).ok()?;
     let mut message = vec![0; u32::from_be_bytes(length) as usize];
     stream.read_exact(&mut message).unwrap();
     let body = Message::read(&message).unwrap().body;
     let result = body.optional(0)?;
-    result.integer(1).or_else(|_| result.field(1)?.integer(1)).ok()
+    if result.integer(1).is_ok() { Some(result) } else { result.optional(1) }.cloned()
+}
+
+/// The code of that status.
+pub fn exchange(stream: &TcpStream, frame: &[u8]) -> Option<i64> {
+    status(stream, frame)?.integer(1).ok()
 }
 
 fn open(annal: &Annal) -> TcpStream {
@@ -104,7 +109,9 @@ fn frames_and_connections_are_bounded() {
     }
     idle();
     let _second = open(&annal);
-    assert_eq!(exchange(&connect(&annal), &frame("openSession", vec![])), Some(606));
+    let (busy, need_retry) = (status(&connect(&annal), &frame("openSession", vec![])).unwrap(), 5);
+    assert_eq!((busy.integer(1).ok(), busy.optional(need_retry)), (Some(606), Some(&Value::Bool(true))));
+    assert_eq!(status(&session, &statement("nonsense")).unwrap().optional(need_retry), None);
     assert_eq!(exchange(&session, &statement("show version")), Some(200));
     assert_eq!(annal.metric("annal_receiving_bytes"), 0.0);
 }
