@@ -31,8 +31,10 @@ const SERIES_PER_PART: usize = 128;
 pub struct Limits {
     /// The largest sampled reply, before compression.
     pub max_sampled_bytes: usize,
-    /// A longer series is cut into several frames. Prometheus does not rejoin them, and takes 50 MB at most.
+    /// A longer series is cut into several frames.
     pub frame_bytes: usize,
+    /// Whether the reader rejoins those. If not, a series is one frame, which may be as large as a sampled reply.
+    pub rejoins_frames: bool,
     /// Memory for sorting labels. A selection with more of them is passed over several times.
     pub sort_bytes: usize,
     /// Threads that read and encode.
@@ -42,7 +44,13 @@ pub struct Limits {
 impl Default for Limits {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { max_sampled_bytes: 256 << 20, frame_bytes: 32 << 20, sort_bytes: 64 << 20, threads }
+        Self {
+            max_sampled_bytes: 256 << 20,
+            frame_bytes: 32 << 20,
+            rejoins_frames: true,
+            sort_bytes: 64 << 20,
+            threads,
+        }
     }
 }
 
@@ -60,6 +68,8 @@ pub enum Error {
         "the sampled reply is over the limit of {limit_bytes} bytes; ask for less, or for streamed chunks"
     )]
     ReplyTooLarge { limit_bytes: usize },
+    #[error("a series is over the limit of {limit_bytes} bytes for one frame; ask for a shorter time")]
+    SeriesTooLarge { limit_bytes: usize },
     #[error(transparent)]
     Store(#[from] annal_store::Error),
     #[error("cannot send the reply: {0}")]
@@ -110,7 +120,7 @@ impl Request {
     pub fn answer(&self, store: &Store, limits: &Limits, out: &mut impl Write) -> Result<(), Error> {
         if self.response_type == ResponseType::StreamedXorChunks {
             return self.queries.iter().enumerate().try_for_each(|(index, query)| {
-                let encoder = || FrameEncoder::new(index, limits.frame_bytes);
+                let encoder = || FrameEncoder::new(index, limits);
                 encode_query(store, query, limits, encoder, |frames| Ok(out.write_all(frames)?))
             });
         }

@@ -3,7 +3,7 @@
 use annal_model::{Labels, Quality, STALE_MARKER_BITS, Timestamp, Value};
 use annal_store::{Batch, Options, Store};
 use annal_wire::prompb::{ChunkedReadResponse, Label, Query, ReadRequest, ReadResponse, ResponseType};
-use annal_wire::remote_read::{Limits, Request};
+use annal_wire::remote_read::{Error, Limits, Request};
 use prost::Message;
 use tempfile::TempDir;
 
@@ -22,12 +22,16 @@ fn store_of(samples: impl IntoIterator<Item = (String, i64, Value, Quality)>) ->
     (store, folder)
 }
 
-fn read_twice(store: &Store, response_type: ResponseType, limits: &Limits) -> Vec<u8> {
+fn twice(response_type: ResponseType) -> Request {
     let query = Query { start_timestamp_ms: 0, end_timestamp_ms: i64::MAX, matchers: vec![] };
     let request =
         ReadRequest { queries: vec![query; 2], accepted_response_types: vec![response_type.into()] };
+    Request::decode(&request.encode_to_vec()).unwrap()
+}
+
+fn read_twice(store: &Store, response_type: ResponseType, limits: &Limits) -> Vec<u8> {
     let mut reply = Vec::new();
-    Request::decode(&request.encode_to_vec()).unwrap().answer(store, limits, &mut reply).unwrap();
+    twice(response_type).answer(store, limits, &mut reply).unwrap();
     reply
 }
 
@@ -76,6 +80,11 @@ fn a_long_series_is_cut_into_frames_of_the_same_chunks() {
     let chunks = |frames: Vec<ChunkedReadResponse>| {
         frames.into_iter().flat_map(|frame| frame.chunked_series).flat_map(|series| series.chunks)
     };
+    let uncut = Limits { frame_bytes: 50_000, rejoins_frames: false, ..Limits::default() };
+    assert!(read(uncut.clone()) == whole);
+    let too_small = Limits { max_sampled_bytes: 60_000, ..uncut };
+    let refusal = twice(ResponseType::StreamedXorChunks).answer(&store, &too_small, &mut Vec::new());
+    assert!(matches!(refusal, Err(Error::SeriesTooLarge { limit_bytes: 60_000 })));
     assert!(chunks(cut).eq(chunks(whole)));
 }
 

@@ -14,20 +14,30 @@ use crc_fast::CrcAlgorithm;
 use prost::Message;
 
 use super::chunk::Chunker;
-use super::{Error, SeriesEncoder};
+use super::{Error, Limits, SeriesEncoder};
 use crate::prompb::{Chunk, ChunkedReadResponse, ChunkedSeries, Label};
 
 pub struct FrameEncoder {
     query_index: usize,
     frame_bytes: usize,
+    may_cut: bool,
     chunker: Chunker,
     chunks: Vec<Chunk>,
     chunk_bytes: usize,
 }
 
 impl FrameEncoder {
-    pub fn new(query_index: usize, frame_bytes: usize) -> Self {
-        Self { query_index, frame_bytes, chunker: Chunker::default(), chunks: Vec::new(), chunk_bytes: 0 }
+    pub fn new(query_index: usize, limits: &Limits) -> Self {
+        let may_cut = limits.rejoins_frames;
+        let frame_bytes = limits.frame_bytes.max(if may_cut { 0 } else { limits.max_sampled_bytes });
+        Self {
+            query_index,
+            frame_bytes,
+            may_cut,
+            chunker: Chunker::default(),
+            chunks: Vec::new(),
+            chunk_bytes: 0,
+        }
     }
 
     fn write_frame(&mut self, labels: &Labels, out: &mut dyn Write) -> Result<(), Error> {
@@ -53,7 +63,11 @@ impl SeriesEncoder for FrameEncoder {
     }
 
     fn end_run(&mut self, labels: &Labels, out: &mut dyn Write) -> Result<(), Error> {
-        if self.chunk_bytes >= self.frame_bytes { self.write_frame(labels, out) } else { Ok(()) }
+        match (self.chunk_bytes >= self.frame_bytes, self.may_cut) {
+            (false, _) => Ok(()),
+            (true, true) => self.write_frame(labels, out),
+            (true, false) => Err(Error::SeriesTooLarge { limit_bytes: self.frame_bytes }),
+        }
     }
 
     fn end_series(&mut self, labels: &Labels, out: &mut dyn Write) -> Result<(), Error> {

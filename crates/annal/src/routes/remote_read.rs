@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use annal_wire::compression::{Compressed, Decompressor};
-use annal_wire::remote_read::{Error, Request};
+use annal_wire::remote_read::{Error, Limits, Request};
 use axum::Extension;
 use axum::body::Body;
+use axum::http::HeaderMap;
+use axum::http::header::USER_AGENT;
 use axum::response::Response;
 
 use crate::server::error::{ApiError, Reason};
@@ -14,7 +16,15 @@ use crate::server::{Server, body, streaming};
 /// Before and after decompression. Grafana's longest regular expressions take tens of kilobytes.
 const MAX_REQUEST_BYTES: usize = 1 << 20;
 
-pub async fn handle(Extension(server): Extension<Arc<Server>>, body: Body) -> Result<Response, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<Response, ApiError> {
+    // Prometheus takes each frame for a series of its own, so a sum would count twice just after a cut.
+    let is_prometheus =
+        headers.get(USER_AGENT).is_some_and(|name| name.as_bytes().starts_with(b"Prometheus/"));
+    let limits = Limits { rejoins_frames: !is_prometheus, ..server.config.read_limits() };
     let mut compressed = Vec::new();
     let share = body::receive(&server, body, MAX_REQUEST_BYTES, &mut compressed).await?;
     let reply = streaming::reply(server, move |server, out| {
@@ -22,7 +32,7 @@ pub async fn handle(Extension(server): Extension<Arc<Server>>, body: Body) -> Re
         let request = Request::decode(Decompressor::default().decompress(message)?)?;
         drop((compressed, share));
         request.reply_headers().iter().for_each(|(name, value)| out.set_header(name, value));
-        Ok(request.answer(&server.store, &server.config.read_limits(), out)?)
+        Ok(request.answer(&server.store, &limits, out)?)
     });
     reply.await
 }
@@ -32,7 +42,9 @@ impl From<Error> for ApiError {
         match error {
             Error::Malformed(_) | Error::Regex(_) => Self::new(Reason::Malformed, error),
             Error::RequestTooLarge => Self::new(Reason::TooLarge, error),
-            Error::ReplyTooLarge { .. } => Self::new(Reason::ReplyTooLarge, error),
+            Error::ReplyTooLarge { .. } | Error::SeriesTooLarge { .. } => {
+                Self::new(Reason::ReplyTooLarge, error)
+            }
             Error::Store(error) => error.into(),
             Error::Output(error) => error.into(),
         }

@@ -257,3 +257,21 @@ fn a_sampled_reply_has_every_kind_of_series_in_every_state() {
     annal.write_v2(&written).expect_success();
     annal.in_every_state(|annal, state| assert!(annal.read_all() == written, "{state}"));
 }
+
+#[test]
+fn prometheus_counts_a_very_long_series_once() {
+    let (annal, mut random) = (start(&[]), Rng::with_seed(5));
+    // Ragged times and random bits take about 16 bytes a sample, which makes more than a usual frame.
+    let (count, mut millis) = (2_400_000, 0);
+    for _ in 0..count / 100_000 {
+        let sample = |index: i64| {
+            millis += 1 + index % 2 * 600_000;
+            (millis, f64::from_bits(random.u64(..)))
+        };
+        annal.write(&series("long", (0..100_000).map(sample))).expect_success();
+    }
+    let prometheus = peers::prometheus(&format!("remote_read: [{{url: '{}{READ}'}}]", annal.url()), &[]);
+    let fields = [("query", "count_over_time(long[30y])"), ("time", &(millis / 1000 + 1).to_string())];
+    let reply = prometheus.post_form("/api/v1/query", &fields).expect_success().json();
+    assert_eq!(reply["data"]["result"][0]["value"][1], count.to_string(), "{reply}");
+}
