@@ -6,6 +6,7 @@
 mod chunk;
 mod fault;
 mod key;
+mod lone_quality;
 mod mapping;
 mod quality;
 mod scan;

@@ -1,12 +1,14 @@
 //! Takes a request's lines a few thousand fields at a time: hashes them, finds their series, and batches them.
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 use annal_model::{Kind, Quality, Tag, Timestamp, Value};
 use annal_store::{Batch, Name, NameHash, Naming, Result, SeriesId, Store, Unnamed};
 
 use super::fault::{BadLine, BadLines, Fault};
 use super::key::unescape_name;
+use super::lone_quality::{self, StandIns, Stored};
 use super::mapping::{Branches, Mapping};
 use super::scan::{Field, Literal, Scanner};
 use super::{Options, QualityRule, Request};
@@ -37,6 +39,8 @@ struct Line<'a> {
     key: &'a [u8],
     time: Timestamp,
     quality: Quality,
+    /// The escaped name of the field or tag that gave it, if any did.
+    quality_name: &'a [u8],
     /// The index after that of its last field.
     fields_end: usize,
     /// It has a quality and no value. Its last field then stands for the series that the quality is about.
@@ -62,6 +66,9 @@ pub(super) struct Chunk<'a> {
     /// By key, the series that a quality without a value is about. A new name can add to them.
     subjects: HashMap<&'a [u8], Vec<SeriesId>>,
     branches: Branches,
+    /// The lines with a quality of which a value's name was new to the store's cache.
+    newcomers: Vec<usize>,
+    stand_ins: StandIns,
     remembered_series: usize,
     bad_lines: BadLines,
     samples: u64,
@@ -84,6 +91,8 @@ impl<'a> Chunk<'a> {
             contested: Vec::new(),
             subjects: HashMap::new(),
             branches: Branches::default(),
+            newcomers: Vec::new(),
+            stand_ins: StandIns::default(),
             remembered_series: 0,
             bad_lines: BadLines::default(),
             samples: 0,
@@ -103,6 +112,7 @@ impl<'a> Chunk<'a> {
         let (mut hashed_key, mut key_hash) = (&[][..], self.target);
         self.lines.clear();
         self.fields.clear();
+        self.newcomers.clear();
         hashes.clear();
         while self.fields.len() < FIELDS_AT_ONCE
             && let Some(start) = scanner.next_start()
@@ -142,6 +152,7 @@ impl<'a> Chunk<'a> {
                 key,
                 time,
                 quality,
+                quality_name: found.map_or(&[], |found| found.name),
                 fields_end,
                 lacks_value,
                 is_telegrafs,
@@ -170,6 +181,7 @@ impl<'a> Chunk<'a> {
                     &mut id,
                 )?;
                 ids[index] = id[0];
+                self.stand_ins = StandIns::default();
             }
         }
         let store = self.store;
@@ -211,28 +223,105 @@ impl<'a> Chunk<'a> {
     }
 
     pub fn add_samples(&mut self, ids: &[Option<SeriesId>], batch: &mut Batch) -> Result<()> {
+        self.add_owed_qualities(batch)?;
+        if self.lines.iter().any(|line| line.lacks_value) {
+            return self.add_with_lone_qualities(ids, batch);
+        }
         let mut first = 0;
+        for line in 0..self.lines.len() {
+            let fields_end = self.lines[line].fields_end;
+            self.add_fields(line, first..fields_end, ids, batch)?;
+            first = fields_end;
+        }
+        Ok(())
+    }
+
+    #[inline(always)]
+    fn add_fields(
+        &mut self,
+        line: usize,
+        own: Range<usize>,
+        ids: &[Option<SeriesId>],
+        batch: &mut Batch,
+    ) -> Result<()> {
+        let Line { time, quality, .. } = self.lines[line];
+        for (field, id) in self.fields[own.clone()].iter().zip(&ids[own]) {
+            match (*id, field.value) {
+                (None, _) => {}
+                (Some(id), Literal::Scalar(kind, bits)) => {
+                    batch.push_scalar(id, time, bits, Tag { kind, quality })
+                }
+                (Some(id), Literal::Text(text)) => {
+                    self.uncommitted_text_bytes += text.len() + BYTES_A_SAMPLE;
+                    batch.push(id, time, field.value.to_value(), quality);
+                }
+            }
+        }
+        if batch.len() * BYTES_A_SAMPLE + self.uncommitted_text_bytes >= COMMIT_BYTES {
+            self.commit(batch)?;
+        }
+        Ok(())
+    }
+
+    /// A lone quality goes to the values that its subjects have at its time. If they have none, each gets a sample.
+    #[cold]
+    fn add_with_lone_qualities(&mut self, ids: &[Option<SeriesId>], batch: &mut Batch) -> Result<()> {
+        if !batch.is_empty() {
+            self.commit(batch)?;
+        }
+        let timeline = self.store.timeline();
+        let (mut stored, mut added, mut first) = (Stored::new(timeline.reader()), HashMap::new(), 0);
         for line in 0..self.lines.len() {
             let Line { time, quality, fields_end, lacks_value, .. } = self.lines[line];
             let subjects = if lacks_value { self.subjects(line)?.to_vec() } else { Vec::new() };
             let own = first..fields_end - usize::from(!subjects.is_empty());
-            for (field, id) in self.fields[own.clone()].iter().zip(&ids[own]) {
-                match (*id, field.value) {
-                    (None, _) => {}
-                    (Some(id), Literal::Scalar(kind, bits)) => {
-                        batch.push_scalar(id, time, bits, Tag { kind, quality })
-                    }
-                    (Some(id), Literal::Text(text)) => {
-                        self.uncommitted_text_bytes += text.len() + BYTES_A_SAMPLE;
-                        batch.push(id, time, field.value.to_value(), quality);
-                    }
-                }
+            added.extend(own.clone().filter_map(|field| Some(((ids[field]?, time), field))));
+            let mut values = Vec::new();
+            for &series in &subjects {
+                let value = match added.get(&(series, time)) {
+                    Some(&field) => Some(self.fields[field].value.to_value()),
+                    None => stored.at(series, time)?.map(|sample| sample.value),
+                };
+                values.extend(value.filter(|value| *value != Value::Absent).map(|value| (series, value)));
             }
-            subjects.into_iter().for_each(|id| batch.push(id, time, Value::Absent, quality));
-            if batch.len() * BYTES_A_SAMPLE + self.uncommitted_text_bytes >= COMMIT_BYTES {
-                self.commit(batch)?;
+            if values.is_empty() {
+                values.extend(subjects.into_iter().map(|series| (series, Value::Absent)));
             }
+            // An object cannot be written again without its bytes.
+            for (series, value) in values.into_iter().filter(|(_, value)| !matches!(value, Value::Object(_)))
+            {
+                self.uncommitted_text_bytes += if let Value::Text(text) = &value { text.len() } else { 0 };
+                batch.push(series, time, value, quality);
+            }
+            self.add_fields(line, own, ids, batch)?;
             first = fields_end;
+        }
+        Ok(())
+    }
+
+    /// Gives the series that the newcomers have made known what has waited for them in stand-ins.
+    fn add_owed_qualities(&mut self, batch: &mut Batch) -> Result<()> {
+        let (store, mut owing) = (self.store, Vec::new());
+        let mut newcomers = std::mem::take(&mut self.newcomers);
+        newcomers.dedup();
+        for line in newcomers {
+            let (Ok(name), Ok(mapping)) =
+                (unescape_name(self.lines[line].quality_name), self.mapping(line, false))
+            else {
+                continue;
+            };
+            let labels = mapping.labels(&name);
+            owing.extend(self.stand_ins.find(store, &labels)?.map(|stand_in| (stand_in, line)));
+        }
+        if !owing.is_empty() {
+            // Earlier lines of this request may have added to them.
+            self.commit(batch)?;
+        }
+        for (stand_in, line) in owing {
+            for &series in self.subjects(line)? {
+                let owed = lone_quality::owed(store, stand_in, series)?;
+                owed.into_iter().for_each(|it| batch.push(series, it.time, it.value, it.quality));
+            }
         }
         Ok(())
     }
@@ -261,9 +350,8 @@ impl<'a> Chunk<'a> {
     /// The series that the quality of a line without a value is about: those that its key has written.
     #[cold]
     fn subjects(&mut self, line: usize) -> Result<&[SeriesId]> {
-        let (Line { key, fields_end, is_telegrafs, .. }, store) = (&self.lines[line], self.store);
-        let (key, is_telegrafs, stand_in) =
-            (*key, *is_telegrafs, unescape_name(self.fields[fields_end - 1].name));
+        let (Line { key, quality_name, is_telegrafs, .. }, store) = (&self.lines[line], self.store);
+        let (key, is_telegrafs, stand_in) = (*key, *is_telegrafs, unescape_name(quality_name));
         if !self.subjects.contains_key(key) {
             let mut branches = std::mem::take(&mut self.branches);
             let (Ok(mapping), Ok(stand_in)) = (self.mapping(line, true), stand_in) else { return Ok(&[]) };
@@ -336,6 +424,7 @@ impl Naming for Namer<'_, '_> {
         let named = unescape_name(field.name)
             .and_then(|field| chunk.mapping(line, is_value)?.name(&field, limits, name));
         named.map_err(|fault| chunk.refuse(line, fault)).ok()?;
+        chunk.newcomers.extend((is_value && !chunk.lines[line].quality_name.is_empty()).then_some(line));
         (chunk.pass != Pass::Check).then(|| self.hashes[index])
     }
 

@@ -6,7 +6,7 @@
 
 use std::collections::HashMap;
 
-use annal_model::{DuplicateLabel, METRIC_NAME, MatchOp, Matcher, PathPattern, Selector, Settings};
+use annal_model::{DuplicateLabel, Labels, METRIC_NAME, MatchOp, Matcher, PathPattern, Selector, Settings};
 use annal_store::{Name, Point, Scope, SeriesId, Store, Unnamed};
 
 use super::fault::Fault;
@@ -82,6 +82,13 @@ impl<'a> Mapping<'a> {
         Ok(())
     }
 
+    /// The labels of a field, where no template applies.
+    pub fn labels(&self, field: &str) -> Labels {
+        let (metric, tags) =
+            (self.metric(field), self.key.tags.iter().map(|(name, value)| (&**name, &**value)));
+        Labels::new(tags.chain([(METRIC_NAME, &*metric)])).expect("the names have been checked")
+    }
+
     fn metric(&self, field: &str) -> String {
         [&self.key.measurement, "_", field].concat()
     }
@@ -129,6 +136,14 @@ impl<'a> Mapping<'a> {
     /// Each field that lines with this key have written, with its series.
     pub fn known_fields(&self, store: &Store, branches: &mut Branches) -> annal_store::Result<Fields> {
         let Some(template) = self.template else { return self.labelled_fields(store) };
+        if template.ignores_field() {
+            let point =
+                store.points_by_id(store.find_series(&template.path(&self.key, ""))?.as_slice())?.pop();
+            // One that no line has reached yet, as after an import, is this key's to take.
+            if let Some(point) = point.filter(|point| point.settings.source.is_none()) {
+                return Ok(vec![(String::new(), point.id)]);
+            }
+        }
         let pattern = template.pattern(&self.key);
         if !branches.0.contains_key(&pattern) {
             let mut by_key = HashMap::<_, Fields>::new();

@@ -100,6 +100,11 @@ impl Template {
                 .all(|piece| !matches!(piece, Piece::Tag(name) if key.tag(name).is_none()))
     }
 
+    /// Whether the key alone tells the path.
+    pub(super) fn ignores_field(&self) -> bool {
+        !self.nodes.iter().flatten().any(|piece| *piece == Piece::Field)
+    }
+
     pub(super) fn path(&self, key: &Key, field: &str) -> TreePath {
         fill(&self.nodes, key, field)
     }

@@ -39,6 +39,20 @@ wine,quality=fine Quality=0.9 1"#;
 }
 
 #[test]
+fn a_quality_on_a_line_of_its_own_keeps_the_value_of_its_time() {
+    let mut annal = start(&["--influx-quality=q", "--influx-quality-scheme=da"]);
+    post_lines(&annal, "m a=1,b=\"on\" 1\nm a=2 2\nm a=3 3").expect_success();
+    annal.flush();
+    post_lines(&annal, "m q=64 1\nm q=0 2\nm a=4 4\nm q=64 4\nm q=0 5\nm q=0 6\nm a=6,q=192 6")
+        .expect_success();
+    annal.in_every_state(|annal, state| {
+        let expected = "1.0@1/Uncertain 2.0@2/Bad 3.0@3 4.0@4/Uncertain null@5/Bad 6.0@6";
+        assert_eq!(samples(annal, "m_a"), expected, "{state}");
+        assert_eq!(samples(annal, "m_b"), r#""on"@1/Uncertain null@5/Bad null@6/Bad"#, "{state}");
+    });
+}
+
+#[test]
 fn a_setting_names_another_quality_and_its_scheme() {
     let lines = "m v=1,q=192i 1\nm v=2,q=0 2\nm,q=64 v=3 3\nm q=\"BadTimeout\" 4\nm v=5,q=\"so so\" 5";
     for (scheme, expected) in [
@@ -65,6 +79,37 @@ fn a_template_sends_lines_to_the_points_of_imported_history() {
     assert_eq!(samples(&annal, "root.plant.`a.1`.temp"), "1.0@1 2.0@2 null@3/Bad");
     assert_eq!(samples(&annal, "root.plant.`a.1`.pressure"), "7.0@2");
     assert_eq!([samples(&annal, "opcua_temp"), samples(&annal, "cpu_temp")], ["4.0@4", "5.0@5"]);
+}
+
+#[test]
+fn a_sensor_that_is_dead_from_the_start_is_bad_in_its_imported_history() {
+    let mut annal = start(&[TEMPLATE, "--influx-templates=root.plant.{point}"]);
+    for path in ["root.plant.a.temp", "root.plant.a.flow", "root.plant.level"] {
+        post_points(&annal, json!({"series": [{"path": path, "samples": [{"t": 1, "v": 1}]}]}))
+            .expect_success();
+    }
+    let dead = |key: &str, time| format!("{key} Quality=\"Bad (0x80000000)\" {time}\n");
+    post_lines(
+        &annal,
+        &[dead("opcua,area=a,id=t", 2), dead("opcua,area=a,id=t", 3), dead("plc,point=level,id=l", 2)]
+            .concat(),
+    )
+    .expect_success();
+    assert_eq!(samples(&annal, "root.plant.level"), "1.0@1 null@2/Bad");
+    assert_eq!(samples(&annal, "root.plant.a.*"), "1.0@1 1.0@1");
+    for time in [4, 5] {
+        post_lines(&annal, &format!(r#"opcua,id=t,area=a temp={time},Quality="OK (0x0)" {time}"#))
+            .expect_success();
+        annal.kill();
+        annal.restart();
+    }
+    assert_eq!(samples(&annal, "root.plant.a.temp"), "1.0@1 null@2/Bad 4.0@4 5.0@5");
+    assert_eq!(samples(&annal, "root.plant.a.flow"), "1.0@1");
+
+    let others = "filler v=1 1\n".repeat(5000);
+    let revived = r#"opcua,area=a,id=f flow=7,Quality="OK (0x0)" 7"#;
+    post_lines(&annal, &[&dead("opcua,area=a,id=f", 6), &others, revived].concat()).expect_success();
+    assert_eq!(samples(&annal, "root.plant.a.flow"), "1.0@1 null@6/Bad 7.0@7");
 }
 
 #[test]
