@@ -6,7 +6,7 @@ mod tally;
 
 use std::ops::ControlFlow;
 
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 use self::annotated::Annotated;
 use self::line::Line;
@@ -16,6 +16,7 @@ use crate::report::Report;
 use crate::rows::{Cell, OwnedRow};
 use crate::source::text::count_lines;
 use crate::source::{Format, Progress, Table};
+use crate::vocabulary::QUALITY;
 use crate::{Options, Sink, TimeUnit};
 
 /// Lines of line protocol, or why a row is none, each with its line in the file.
@@ -37,6 +38,8 @@ pub struct InfluxPlan {
     unit: TimeUnit,
     /// A time above 0 and below this one has lost digits, or is in another unit.
     least_time: i64,
+    /// The fields that may be qualities, where each field has its own lines. A server joins them to earlier values only.
+    late_fields: Vec<String>,
     options: Options,
 }
 
@@ -53,15 +56,30 @@ impl InfluxPlan {
     }
 
     pub fn new(table: Table, options: &Options, progress: Progress) -> Result<Self> {
-        let mut plan = Self { table, unit: TimeUnit::Nanoseconds, least_time: 0, options: options.clone() };
-        let (mut latest, mut first_fault) = (None, None);
+        let mut plan = Self {
+            table,
+            unit: TimeUnit::Nanoseconds,
+            least_time: 0,
+            late_fields: Vec::new(),
+            options: options.clone(),
+        };
+        let (mut latest, mut first_fault, mut lone_fields) = (None, None, Some(HashSet::<String>::default()));
         plan.read(progress, |batch, _| {
+            for text in batch.iter().filter_map(|(_, text)| text.as_ref().ok()) {
+                let Some(names) = &mut lone_fields else { break };
+                match line::lone_field(text) {
+                    Some(name) if names.contains(name) => {}
+                    Some(name) => _ = names.insert(name.into()),
+                    None => lone_fields = None,
+                }
+            }
             first_fault =
                 first_fault.or(batch.iter().find_map(|(line, text)| Some((*line, *text.as_ref().err()?))));
             latest =
                 batch.iter().filter_map(|(_, text)| line::time_of(text.as_ref().ok()?)).chain(latest).max();
             Ok(())
         })?;
+        plan.late_fields = lone_fields.into_iter().flatten().filter(|name| QUALITY.has(name)).collect();
         let latest = latest.ok_or_else(|| match first_fault {
             Some((line, why)) => unreadable!("no row can be read; line {line} has {why}"),
             None => unreadable!("it has no row with a time"),
@@ -148,6 +166,7 @@ impl InfluxPlan {
             for (number, text) in &batch {
                 match text.as_deref().map_err(|why| *why).and_then(|text| Ok((text, self.check(text)?))) {
                     Err(why) => tally.report.skipped.add(why, *number),
+                    Ok((_, line)) if self.is_late(&line) => tally.add(*number, &line, context),
                     Ok((text, line)) => {
                         texts.push(text);
                         lines.push((*number, line));
@@ -165,7 +184,19 @@ impl InfluxPlan {
             tally.count();
             Ok(())
         })?;
+        if !self.late_fields.is_empty() {
+            self.read(progress, |batch, context| {
+                let texts = batch.iter().filter_map(|(_, text)| text.as_deref().ok());
+                let late: Vec<_> =
+                    texts.filter(|text| self.check(text).is_ok_and(|it| self.is_late(&it))).collect();
+                sink.write_lines(&late, context).map(drop).map_err(Error::Sink)
+            })?;
+        }
         Ok(tally.report)
+    }
+
+    fn is_late(&self, line: &Line) -> bool {
+        self.late_fields.iter().any(|name| name == line.fields[0].0)
     }
 
     fn describe(&self) -> Report {

@@ -60,6 +60,13 @@ pub fn first_series(line: &str) -> &str {
     &line[..line.len() - until(until(line, b" ").1, b"=").1.len()]
 }
 
+/// The name of a line's first field, unless it has several.
+pub fn lone_field(line: &str) -> Option<&str> {
+    let (name, rest) = until(until(line, b" ").1.trim_start(), b"=");
+    let has_several = rest.contains(',') && Line::parse(line).is_some_and(|line| line.fields.len() > 1);
+    (!has_several).then_some(name)
+}
+
 pub fn time_of(line: &str) -> Option<i64> {
     line.rsplit_once(' ')?.1.parse().ok()
 }

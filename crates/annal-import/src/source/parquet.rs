@@ -102,11 +102,7 @@ fn append_column(reader: &mut ColumnReader, column: &ColumnDescriptor, rows: &mu
         Meaning::Plain => Some(Cell::Int(signed)),
         Meaning::Unsigned => Some(Cell::Uint(unsigned)),
         Meaning::Decimal(scale) => decimal(signed.into(), scale),
-        Meaning::Time(form, unit) => Some(
-            signed
-                .checked_mul(unit)
-                .map_or(Cell::Text("out of range".into()), |nanos| Cell::Time(form, nanos)),
-        ),
+        Meaning::Time(form, unit) => Some(time_cell(form, signed.checked_mul(unit))),
     };
     let bytes = |bytes: &[u8]| match (meaning, bytes) {
         (Meaning::Decimal(scale), [first, rest @ ..]) if rest.len() < 16 => decimal(
@@ -128,9 +124,11 @@ fn append_column(reader: &mut ColumnReader, column: &ColumnDescriptor, rows: &mu
         ColumnReader::Int64ColumnReader(it) => {
             append(it, column, rows, |&value| integer(value, value as u64))
         }
-        ColumnReader::Int96ColumnReader(it) => {
-            append(it, column, rows, |time| Some(Cell::Time(TimeForm::Utc, time.to_nanos())))
-        }
+        ColumnReader::Int96ColumnReader(it) => append(it, column, rows, |time| {
+            // The nanoseconds wrap around, as for the year 9999.
+            let fits = time.to_nanos().div_euclid(1_000_000_000) == time.to_seconds();
+            Some(time_cell(TimeForm::Utc, fits.then(|| time.to_nanos())))
+        }),
         ColumnReader::FloatColumnReader(it) => {
             append(it, column, rows, |&value| Some(Cell::Float(value.into())))
         }
@@ -140,6 +138,10 @@ fn append_column(reader: &mut ColumnReader, column: &ColumnDescriptor, rows: &mu
             append(it, column, rows, |value| bytes(value.data()))
         }
     }
+}
+
+fn time_cell(form: TimeForm, nanos: Option<i64>) -> Cell<String> {
+    nanos.map_or(Cell::Text("out of range".into()), |nanos| Cell::Time(form, nanos))
 }
 
 fn append<Type: DataType>(

@@ -172,8 +172,38 @@ fn what_pandas_duckdb_and_spreadsheets_save_is_read_with_its_types() {
     }
     let refusal = import(&annal, &folder.path().join("local.parquet"), &["--prefix", "root.a"]).unwrap_err();
     assert!(refusal.contains("--timezone"), "{refusal}");
+    assert_eq!(read("spark.parquet", &[]), (time.clone(), json!({"v": vec![1.5; 9]})));
+    let refusal =
+        import(&annal, &folder.path().join("flipped.parquet"), &["--prefix", "root.a"]).unwrap_err();
+    assert!(refusal.contains("checksum"), "{refusal}");
     let zone = ["--timezone", "+01:00"];
     assert_eq!(read("local.parquet", &zone), (time.clone(), json!({"a": [1.25], "b": [-2.5]})));
     assert_eq!(read("months.xlsx", &zone), (time.clone(), json!({"Flow": [1.5, null, 3.5, 4.5]})));
     assert_eq!(read("machines.xlsx", &zone), (time, json!({"A.Flow": [1.5, null], "B.Flow": [3.5, 4.5]})));
+}
+
+#[test]
+fn influxdbs_export_of_telegrafs_opc_ua_keeps_values_and_qualities() {
+    // It has a line for each field, in the order of their names.
+    let lines = |node: &str, field: &str, values: &[&str]| -> String {
+        let line = |(value, second)| format!("opcua,id={node} {field}={value} {second}000000000\n");
+        values.iter().zip(1_772_352_000..).map(line).collect()
+    };
+    let qualities = [r#""OK (0x0)""#, r#""So, so (0x40000000)""#, r#""Bad (0x80000000)""#];
+    let file = [
+        lines("p", "Pressure", &["1.5", "2.5"]),
+        lines("p", "Quality", &qualities),
+        lines("t", "Quality", &qualities),
+        lines("t", "temp", &["1.5", "2.5"]),
+    ];
+    let annal = start(&[]);
+    for _ in 0..2 {
+        run(&annal, "import", &["-"], file.concat().as_bytes()).unwrap();
+        let shown = |sample: &Value| json!([sample["v"], sample["q"]]);
+        let stored = history(&annal, "root.**");
+        let stored =
+            stored.iter().map(|series| series["samples"].as_array().unwrap().iter().map(shown).collect());
+        let expected = json!([[1.5, "Good"], [2.5, "Uncertain"], [null, "Bad"]]);
+        assert_eq!(stored.collect::<Vec<Value>>(), [expected.clone(), expected]);
+    }
 }

@@ -1,6 +1,7 @@
 """Saves small tables into the folder given, as pandas, DuckDB and a spreadsheet do."""
 
 import gzip
+import struct
 import sys
 import zipfile
 from pathlib import Path
@@ -74,6 +75,15 @@ def main(folder: Path) -> None:
         duckdb.sql(f"COPY (FROM '{folder}/pandas.parquet') TO '{folder}/{name}'")
     long = "SELECT tag, TIMESTAMP '2024-01-31 09:00' AS ts, value FROM (VALUES ('a', 1.25), ('b', -2.5)) t(tag, value)"
     duckdb.sql(f"COPY ({long}) TO '{folder}/local.parquet'")
+
+    # Spark's times and page checksums. A database's "never" is beyond 64 bits of nanoseconds.
+    moments = pd.array([f"2024-01-31 08:0{it}" for it in range(9)] + ["9999-12-31"], dtype="datetime64[s]")
+    spark = pd.DataFrame({"time": moments, "v": [1.5] * 9 + [2.5]})
+    options = {"use_deprecated_int96_timestamps": True, "write_page_checksum": True, "compression": None}
+    spark.to_parquet(folder / "spark.parquet", **options)
+    sound = (folder / "spark.parquet").read_bytes()
+    flipped = sound.replace(struct.pack("<d", 1.5), struct.pack("<d", 1.75), 1)
+    (folder / "flipped.parquet").write_bytes(flipped)
 
     notes: list[Row] = [["Exported", "2024-03-01"], ["Site", "North"]]
     months = {
