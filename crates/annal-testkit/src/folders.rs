@@ -9,14 +9,15 @@ const REPOSITORY: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../..");
 
 /// The path of a peer's program, such as `promtool`. The peers are fetched on first use.
 pub fn peer_binary(name: &str) -> PathBuf {
-    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| run_script("get-peers"));
+    static FOLDER: LazyLock<PathBuf> = LazyLock::new(|| run_script("get-peers", &[]));
     FOLDER.join(name)
 }
 
 /// Gives the path that a script prints.
-pub(crate) fn run_script(name: &str) -> PathBuf {
+pub(crate) fn run_script(name: &str, arguments: &[&str]) -> PathBuf {
     let script = Path::new(REPOSITORY).join("scripts").join(name);
-    let output = Command::new(script).stderr(Stdio::inherit()).output().expect("a script runs");
+    let output =
+        Command::new(script).args(arguments).stderr(Stdio::inherit()).output().expect("a script runs");
     assert!(output.status.success(), "scripts/{name} failed");
     String::from_utf8_lossy(&output.stdout).trim().into()
 }

@@ -28,7 +28,8 @@ pub struct Minio {
 impl Minio {
     /// Starts it with the empty bucket `annal`.
     pub fn start() -> Self {
-        static BINARY: LazyLock<PathBuf> = LazyLock::new(|| run_script("get-minio"));
+        static BINARY: LazyLock<PathBuf> =
+            LazyLock::new(|| run_script("get-conda", &["minio", "minio-server"]));
         let (claim, address) = wait_for("a free port", || {
             // Below those that the kernel gives out.
             let address = (Ipv4Addr::LOCALHOST, 20_000 + (RandomState::new().hash_one(()) % 10_000) as u16);
