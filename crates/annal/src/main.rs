@@ -25,7 +25,7 @@ mod transfer;
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
@@ -116,6 +116,8 @@ enum Command {
         #[command(flatten)]
         load: annal_load::Args,
     },
+    /// Print the script that makes a shell complete annal's commands and flags
+    Completions { shell: clap_complete::Shell },
 }
 
 fn run(command: Command) -> anyhow::Result<()> {
@@ -143,6 +145,12 @@ fn run(command: Command) -> anyhow::Result<()> {
             connection.authorization()?.as_deref(),
             &connection.tls()?,
         ),
+        Command::Completions { shell } => {
+            // The generator would panic at a closed pipe.
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Arguments::command(), "annal", &mut script);
+            Ok(io::stdout().write_all(&script)?)
+        }
     }
 }
 
