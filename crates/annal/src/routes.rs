@@ -14,6 +14,7 @@ mod live;
 mod metrics;
 mod needs;
 pub mod objects;
+mod openapi;
 mod page;
 mod points;
 pub mod prometheus;
@@ -41,6 +42,10 @@ const READY: &str = "/-/ready";
 const UNKNOWN: &str = "other";
 
 pub fn ready(server: &Arc<Server>) -> Router {
+    all().layer(from_fn_with_state(server.clone(), gate::pass))
+}
+
+fn all() -> Router {
     Router::new()
         .route("/api/v1/write", post(remote_write::handle))
         .route("/api/v1/read", post(remote_read::handle))
@@ -61,6 +66,7 @@ pub fn ready(server: &Arc<Server>) -> Router {
         .route(STATS, get(stats::handle))
         .route(figures::ROUTE, get(figures::handle))
         .merge(page::routes())
+        .route(openapi::ROUTE, get(openapi::handle))
         .route("/metrics", get(metrics::handle))
         .route(HEALTHY, get(healthy))
         .route(READY, get(async || "annal is ready.\n"))
@@ -69,7 +75,6 @@ pub fn ready(server: &Arc<Server>) -> Router {
             refuse(request, ApiError::new(Reason::WrongMethod, message))
         })
         .fallback(async |request: Request| refuse(request, ApiError::new(Reason::NotFound, "no such route")))
-        .layer(from_fn_with_state(server.clone(), gate::pass))
 }
 
 /// What is served until the store is open.

@@ -10,7 +10,7 @@ pub fn of(method: &str, route: &str) -> Need {
     let is_object = route.strip_prefix(objects::ROUTE).is_some_and(|rest| ["", "/{*path}"].contains(&rest));
     match (if method == "HEAD" { "GET" } else { method }, route) {
         (_, super::HEALTHY | super::READY | influx::PING | influx::HEALTH | influx::READY) => Need::Nothing,
-        ("GET", "/" | "/web/{file}") => Need::Nothing,
+        ("GET", "/" | "/web/{file}" | super::openapi::ROUTE) => Need::Nothing,
         // Each of IoTDB's statements is checked once it has been read.
         (_, super::UNKNOWN | access::WHOAMI | influx::QUERY | iotdb::NON_QUERY) => Need::AnyToken,
 
