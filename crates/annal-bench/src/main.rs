@@ -56,6 +56,8 @@ enum Suite {
     Access,
     /// What shipping to S3 costs a writer, and the requests of a cold read
     Bucket(suites::bucket::Args),
+    /// Every kind of write, route and command, at two sizes
+    Sweep(suites::sweep::Args),
     /// The rate of the histogram's `add`
     Histogram,
     /// Long runs, little memory, decades of files, and recovery against Prometheus
@@ -105,6 +107,7 @@ fn main() -> Result<()> {
             Suite::Page(page::Args::default()),
             Suite::Access,
             Suite::Bucket(Default::default()),
+            Suite::Sweep(Default::default()),
             Suite::Histogram,
         ]
     };
@@ -123,6 +126,7 @@ fn main() -> Result<()> {
             Suite::Page(args) => page::run(&args, &options)?,
             Suite::Access => access::run(&options)?,
             Suite::Bucket(args) => suites::bucket::run(&args, &options)?,
+            Suite::Sweep(args) => suites::sweep::run(&args, &options)?,
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };
         println!("{table}");

@@ -14,3 +14,4 @@ pub mod page;
 pub mod plant;
 pub mod query;
 pub mod size;
+pub mod sweep;
