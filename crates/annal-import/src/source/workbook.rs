@@ -1,10 +1,12 @@
 //! The sheets of an xlsx file, a row at a time.
 
 use std::fs::File;
-use std::io::BufReader;
+use std::io::{self, BufReader};
 use std::path::Path;
 
 use calamine::{DataRef, ExcelDateTime, Reader, SheetType, Xlsx, XlsxError, open_workbook};
+use zip::ZipArchive;
+use zip::result::ZipResult;
 
 use super::{Emit, Progress};
 use crate::error::{Result, unreadable};
@@ -24,12 +26,20 @@ pub fn sheet_names(path: &Path, wanted: &[String]) -> Result<Vec<String>> {
             "it is a zip archive, but no xlsx workbook ({cause}); unpack it, or save it as xlsx or CSV"
         )
     })?;
+    check_parts(path).map_err(|cause| unreadable!("the workbook is damaged: {cause}"))?;
     let sheets = workbook.sheets_metadata().iter().filter(|sheet| sheet.typ == SheetType::WorkSheet);
     let names: Vec<_> = sheets.map(|sheet| sheet.name.clone()).collect();
     match wanted.iter().find(|name| !names.contains(name)) {
         Some(missing) => Err(unreadable!("it has no sheet {missing:?}, only {names:?}")),
         None => Ok(if wanted.is_empty() { names } else { wanted.to_vec() }),
     }
+}
+
+/// A part's checksum is tested at its end, and the reader of cells stops short of that.
+fn check_parts(path: &Path) -> ZipResult<()> {
+    let mut archive = ZipArchive::new(BufReader::new(File::open(path)?))?;
+    (0..archive.len())
+        .try_for_each(|index| Ok(io::copy(&mut archive.by_index(index)?, &mut io::sink()).map(drop)?))
 }
 
 pub fn read(path: &Path, sheet: &str, progress: Progress, emit: Emit<Chunk>) -> Result<()> {

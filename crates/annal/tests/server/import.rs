@@ -176,6 +176,8 @@ fn what_pandas_duckdb_and_spreadsheets_save_is_read_with_its_types() {
     let refusal =
         import(&annal, &folder.path().join("flipped.parquet"), &["--prefix", "root.a"]).unwrap_err();
     assert!(refusal.contains("checksum"), "{refusal}");
+    let refusal = import(&annal, &folder.path().join("flipped.xlsx"), &["--prefix", "root.a"]).unwrap_err();
+    assert!(refusal.contains("checksum"), "{refusal}");
     let zone = ["--timezone", "+01:00"];
     assert_eq!(read("local.parquet", &zone), (time.clone(), json!({"a": [1.25], "b": [-2.5]})));
     assert_eq!(read("months.xlsx", &zone), (time.clone(), json!({"Flow": [1.5, null, 3.5, 4.5]})));

@@ -92,6 +92,8 @@ def main(folder: Path) -> None:
         "February": flows(45350, 3.5, 4.5),
     }
     save_workbook(folder / "months.xlsx", months, is_1904=False)
+    flipped = (folder / "months.xlsx").read_bytes().replace(b"<v>3.5<", b"<v>7.5<")
+    (folder / "flipped.xlsx").write_bytes(flipped)
     machines = {"A": flows(43860, 1.5, "#N/A"), "B": flows(43860, 3.5, 4.5)}
     save_workbook(folder / "machines.xlsx", machines, is_1904=True)
 
