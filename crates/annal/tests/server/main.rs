@@ -16,6 +16,7 @@ mod keeping;
 mod life_cycle;
 mod limits;
 mod managing;
+mod manual;
 mod migrating;
 mod mock;
 mod objects;
