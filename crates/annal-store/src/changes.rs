@@ -1,0 +1,32 @@
+//! Replication: an [`Outbox`] turns one store's changes into parcels, and another store
+//! [receives](crate::Store::receive) them. How the bytes travel is the caller's business.
+//!
+//! Samples are queued nowhere. A peer that keeps up gets the latest commits from memory, and one that has fallen
+//! behind gets the segments that are newer than its position. Deletes, drops, renames and erases are *events*,
+//! which the journal keeps until every peer has them.
+//!
+//! Invariants:
+//! - A parcel has samples only once it or earlier ones have every event, and none that an event removed.
+//!   So samples may be sent any number of times, and an event takes effect once.
+//! - A position is saved only after the peer has stored it as its *mark*. Of the two, the older counts, so either
+//!   side may be restored from a backup.
+
+mod enact;
+mod event;
+mod gather;
+mod journal;
+mod naming;
+mod outbox;
+mod parcel;
+mod position;
+mod receive;
+mod recent;
+mod selection;
+mod slices;
+
+pub(crate) use self::event::Deed;
+pub(crate) use self::journal::Journal;
+pub use self::outbox::{Delivery, Outbox};
+pub use self::parcel::{Parcel, Shortfall};
+pub use self::receive::Gate;
+pub use self::selection::Peer;
