@@ -58,6 +58,8 @@ enum Suite {
     Bucket(suites::bucket::Args),
     /// Every kind of write, route and command, at two sizes
     Sweep(suites::sweep::Args),
+    /// How quickly a replica catches up, and what it costs its site
+    Replication(suites::replication::Args),
     /// The rate of the histogram's `add`
     Histogram,
     /// Long runs, little memory, decades of files, and recovery against Prometheus
@@ -108,6 +110,7 @@ fn main() -> Result<()> {
             Suite::Access,
             Suite::Bucket(Default::default()),
             Suite::Sweep(Default::default()),
+            Suite::Replication(Default::default()),
             Suite::Histogram,
         ]
     };
@@ -127,6 +130,7 @@ fn main() -> Result<()> {
             Suite::Access => access::run(&options)?,
             Suite::Bucket(args) => suites::bucket::run(&args, &options)?,
             Suite::Sweep(args) => suites::sweep::run(&args, &options)?,
+            Suite::Replication(args) => suites::replication::run(&args, &options)?,
             Suite::Histogram => histogram::run(&options)?.to_string(),
         };
         println!("{table}");

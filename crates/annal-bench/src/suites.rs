@@ -13,5 +13,6 @@ pub mod objects;
 pub mod page;
 pub mod plant;
 pub mod query;
+pub mod replication;
 pub mod size;
 pub mod sweep;

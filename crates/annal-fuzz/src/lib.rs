@@ -13,6 +13,7 @@ mod generate;
 mod imports;
 mod iotdb;
 mod names;
+mod parcels;
 mod queries;
 mod site;
 mod writes;
@@ -42,6 +43,7 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
         imports::TARGETS,
         queries::TARGETS,
         names::TARGETS,
+        parcels::TARGETS,
     ]
     .into_iter()
     .flatten()

@@ -28,11 +28,16 @@ pub static IMAGE: LazyLock<Image> = LazyLock::new(|| {
     disk.files().into_keys().map(|path| (path.clone(), content(&path))).collect()
 });
 
+pub fn write_round(store: &Store, round: i64) -> Verdict {
+    let request = writes::remote_request(round * 60_000).encode_to_vec();
+    Receiver::default().write(store, Version::V1, &request, &Limits::default())?;
+    annal_wire::native::write_points(store, writes::points(round * 10).as_bytes(), &Limits::default())?;
+    Ok(())
+}
+
 fn fill(store: &Store) -> Verdict {
     for round in 0..3 {
-        let request = writes::remote_request(round * 60_000).encode_to_vec();
-        Receiver::default().write(store, Version::V1, &request, &Limits::default())?;
-        annal_wire::native::write_points(store, writes::points(round * 10).as_bytes(), &Limits::default())?;
+        write_round(store, round)?;
         let frames = store.series_at(&"root.road.cam.frame".parse()?)?;
         store.delete_samples(&[(frames, Timestamp((round * 10 + 2) * 1_000_000_000))])?;
         store.delete(&store.ids(&Scope::all())?[..2], TimeRange::from_millis(round * 2000, round * 2000))?;

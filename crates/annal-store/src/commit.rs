@@ -196,6 +196,7 @@ impl Shared {
                     })
                     .expect("a record that was just encoded decodes");
             }
+            self.journal.remember(&records);
             head.log_bytes += log_bytes;
             self.files.room.data.unflushed_bytes.fetch_add((head.bytes() - bytes_before) as u64, Relaxed);
             self.maintenance.retired.watch(&head);
@@ -221,6 +222,8 @@ impl Shared {
             let mut unlogged = self.catalog.unlogged.lock();
             catalog.append(&mut unlogged);
             *unlogged = catalog;
+        } else {
+            self.journal.remember_catalog(&catalog);
         }
         logged
     }

@@ -27,6 +27,7 @@
 mod backup;
 mod batch;
 mod catalog;
+mod changes;
 mod check;
 mod commit;
 mod confine;
@@ -67,6 +68,7 @@ mod window;
 pub use backup::{BackedUp, Backup, BackupFolder, BackupOptions, Backups, Destination};
 pub use batch::Batch;
 pub use catalog::{Arbiter, LabelTables};
+pub use changes::{Delivery, Gate, Outbox, Parcel, Peer, Shortfall};
 pub use check::{Damage, LostSamples, Report};
 pub use confine::Confinement;
 pub use error::{Error, Remedy, Result};

@@ -92,6 +92,7 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
         maintenance: Default::default(),
         retention: Keeper::new(&options, created),
         meters: Default::default(),
+        journal: Default::default(),
         closing: false.into(),
         view: RwLock::new(Arc::new(view)),
         manifests: Mutex::new(Manifests { current: manifest, in_doubt: Vec::new() }),

@@ -1,6 +1,6 @@
 //! The state that writers, readers and the background threads share.
 //!
-//! Locks are taken in this order: a maintenance task's own or the claims, the log, the manifest, a head, the view.
+//! Locks are taken in this order: the journal's turn, a maintenance task's own or the claims, the log, the manifest, a head, the view.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use parking_lot::{Mutex, RwLock};
 
 use crate::catalog::Catalog;
+use crate::changes::Journal;
 use crate::commit::Committer;
 use crate::error::{Error, Result};
 use crate::file::Files;
@@ -40,6 +41,7 @@ pub(crate) struct Shared {
     pub retention: Keeper,
     pub meters: Meters,
     pub feed: Arc<Mutex<Feed>>,
+    pub journal: Journal,
     pub closing: AtomicBool,
     pub view: RwLock<Arc<View>>,
     pub manifests: Mutex<Manifests>,

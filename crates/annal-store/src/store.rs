@@ -9,6 +9,7 @@ use annal_model::{Labels, Selector, TimeRange, Timestamp};
 use parking_lot::Mutex;
 
 use crate::batch::Batch;
+use crate::changes::Deed;
 use crate::confine::Confined;
 use crate::error::{Error, Result};
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
@@ -54,6 +55,7 @@ impl Store {
         let life =
             Life { shared: shared.clone(), threads: Mutex::default(), folder_lock: Mutex::new(Some(lock)) };
         let store = Self { shared, confined: None, life: Arc::new(life) };
+        store.shared.load_journal()?;
         store.shared.start_retention()?;
         if store.shared.options.background {
             store.shared.start_background(&mut store.life.threads.lock())?;
@@ -128,7 +130,7 @@ impl Store {
         }
         let tracks = Track::all_of(&series.iter().map(|id| id.0).collect());
         self.shared.delete_before_spared(&tracks, range)?;
-        self.shared.delete_range(tracks, range)
+        self.shared.noted(Deed::Delete(range), series, || self.shared.delete_range(tracks, range))
     }
 
     /// Durably removes single samples, given in any order, in one commit.
@@ -138,12 +140,12 @@ impl Store {
                 "one delete cannot name over {MAX_DELETED_SAMPLES} single samples; narrow it"
             )));
         }
-        let samples: Vec<_> = samples.iter().map(|&(series, time)| (Track::samples(series), time)).collect();
         if samples.is_empty() {
-            Ok(())
-        } else {
-            self.shared.commit_delete(&Tombstone::of_samples(Sequence(0), samples))
+            return Ok(());
         }
+        let by_track = samples.iter().map(|&(series, time)| (Track::samples(series), time)).collect();
+        let tombstone = Tombstone::of_samples(Sequence(0), by_track);
+        self.shared.noted_samples(samples, || self.shared.commit_delete(&tombstone))
     }
 
     /// Removes from every file whatever these or any dropped series had in `range` that has been deleted or replaced,

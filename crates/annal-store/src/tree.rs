@@ -198,6 +198,7 @@ impl Store {
     /// how many there are. No sample is rewritten. Nothing moves if a new path is taken, or if `is_dry_run`.
     pub fn rename(&self, from: &TreePath, to: &TreePath, is_dry_run: bool) -> Result<u64> {
         self.shared.wait_for_room_in_catalog()?;
+        let turn = self.shared.journal.turn();
         let (mut writer, identity) = (self.shared.catalog.writer(), self.shared.catalog.identity);
         let itself = PathPattern::from(from);
         let under = itself.steps().iter().cloned().chain([Step::Many]).collect();
@@ -227,10 +228,11 @@ impl Store {
             )));
         }
         if !is_dry_run {
-            writer.rename(renames.iter().map(|(id, labels)| (*id, labels.encoded())).collect())?;
+            let renames = renames.iter().map(|(id, labels)| (*id, labels.encoded())).collect();
+            self.shared.rename_noted(&mut writer, renames, Vec::new())?;
             self.shared.names.forget(&ids);
             self.shared.retention.forget_groups();
-            drop(writer);
+            drop((writer, turn));
             self.write(&Batch::default())?;
         }
         Ok(ids.len())
@@ -240,11 +242,15 @@ impl Store {
     /// of their names starts a new series.
     pub fn drop_series(&self, series: &[SeriesId]) -> Result<()> {
         self.delete(series, TimeRange::ALL)?;
-        let mut writer = self.shared.catalog.writer();
+        let (turn, mut writer) = (self.shared.journal.turn(), self.shared.catalog.writer());
         let ids = writer.view.roster(&series.iter().map(|id| id.0).collect())?.defined;
-        writer.rename(ids.iter().map(|id| (SeriesId(id), "")).collect())?;
+        self.shared.rename_noted(
+            &mut writer,
+            ids.iter().map(|id| (SeriesId(id), "")).collect(),
+            Vec::new(),
+        )?;
         self.shared.names.forget(&ids);
-        drop(writer);
+        drop((writer, turn));
         self.write(&Batch::default())
     }
 

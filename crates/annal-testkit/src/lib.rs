@@ -22,6 +22,7 @@ pub mod peers;
 mod process;
 mod python;
 pub mod remote;
+mod replicas;
 
 pub use annal::Annal;
 pub use client::{Client, Reply, form};

@@ -112,6 +112,11 @@ impl Limits {
         }
     }
 
+    /// Checks labels that are [encoded](annal_model::Labels::decode), in any order, and names the first fault.
+    pub fn check_encoded(&self, labels: &str) -> Result<(), String> {
+        self.check_all(annal_model::Labels::decode(labels)).map_err(|fault| fault.to_string())
+    }
+
     pub(crate) fn check_all<'a>(
         &self,
         labels: impl Iterator<Item = (&'a str, &'a str)>,

@@ -17,6 +17,7 @@ use serde::Deserialize;
 pub use self::load::Flags;
 use crate::access::entries;
 use crate::machine;
+use crate::replication::settings::Replica;
 use crate::retention::settings::{self, Length, WhenFull};
 use crate::tls;
 use crate::token::Token;
@@ -111,6 +112,15 @@ pub struct Config {
     /// Ask the cloud's metadata address for credentials, if no AWS_* variable gives any
     #[arg(long, help_heading = "S3", num_args = 0, default_missing_value = "true", action = clap::ArgAction::Set)]
     pub s3_instance_credentials: bool,
+
+    /// Another annal that gets all changes; --config can name more, and select series [default: none]
+    #[arg(long, value_name = "URL", help_heading = "Replication")]
+    replicate_to: Option<String>,
+    /// A file that holds the token to show it
+    #[arg(long, value_name = "FILE", help_heading = "Replication")]
+    replica_token_file: Option<PathBuf>,
+    #[arg(skip)]
+    pub replicas: Vec<Replica>,
 
     /// No flag, because other users can read a command line.
     #[arg(skip)]
@@ -266,6 +276,9 @@ impl Default for Config {
             ship_seconds: NonZeroU32::new(300).expect("it is not zero"),
             s3_grace_seconds: 900,
             s3_instance_credentials: false,
+            replicate_to: None,
+            replica_token_file: None,
+            replicas: Vec::new(),
             token: None,
             tokens: Vec::new(),
             token_entries: Vec::new(),

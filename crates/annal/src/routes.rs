@@ -20,6 +20,7 @@ mod points;
 pub mod prometheus;
 mod remote_read;
 mod remote_write;
+mod replicate;
 pub mod retention;
 mod stats;
 mod tree;
@@ -60,6 +61,7 @@ fn all() -> Router {
         .merge(tree::routes())
         .merge(keeping::routes())
         .merge(retention::routes())
+        .merge(replicate::routes())
         .route("/api/v1/live", get(live::handle))
         .merge(iotdb::routes())
         .merge(access::routes())

@@ -42,6 +42,7 @@ use crate::access::audit::Audit;
 use crate::access::{Caller, Tokens, reload};
 use crate::config::Config;
 use crate::iotdb::sessions;
+use crate::replication::Replication;
 use crate::{machine, retention, routes, shipping};
 
 /// How long requests in progress get to finish at shutdown.
@@ -70,6 +71,7 @@ pub struct Common {
     pub audit: Audit,
     pub scrubber: Scrubber,
     pub writer: Option<Arc<annal_remote::Writer>>,
+    pub replication: Replication,
     pub engine: Engine,
     /// Runs reads, on threads that give way to writes.
     pub readers: Handle,
@@ -132,6 +134,7 @@ pub fn run_with(
     runtime.shutdown_background();
     let server = server?;
     server.scrubber.stop();
+    server.replication.stop();
     let closed = server.store.close();
     server.audit.catch_up();
     let shipped = server.stop_shipping(closed.is_ok());
@@ -209,6 +212,7 @@ impl Server {
             audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64()),
             scrubber: Scrubber::start(&store, config.scrub())?,
             writer,
+            replication: Replication::start(&store, &config.replicas)?,
             traffic: Traffic::default(),
             receiving: Budget::new(pace::beyond(config.receiving_bytes()), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),

@@ -4,6 +4,7 @@
 //! |---------------------------------------|-----------------------------------------------------------|
 //! | `D` metric `FF` help `FF` unit `FF` type | none: one description of a metric family               |
 //! | `H` hash (4 bytes, big-endian)        | the [set](crate::ids) of series whose labels have this hash |
+//! | `J` name                              | a note of [replication](crate::changes), or nothing if it was removed |
 //! | `L` id (6 bytes, big-endian)          | the series' [labels](annal_model::Labels::encoded)        |
 //! | `N` name                              | a property: 1 and its text, or nothing if it was removed  |
 //! | `O` metric                            | its label names by position, each after its length        |
@@ -27,8 +28,9 @@ use annal_model::{DeclaredType, MetricMetadata, MetricType, PathPattern, Setting
 use crate::ids::SeriesId;
 
 pub(super) const SEPARATOR: u8 = 0xff;
-const METADATA: u8 = b'D';
+pub(super) const METADATA: u8 = b'D';
 pub(super) const HASH: u8 = b'H';
+pub(super) const NOTE: u8 = b'J';
 pub(super) const LABELS: u8 = b'L';
 const PROPERTY: u8 = b'N';
 const POSITIONS: u8 = b'O';
@@ -48,6 +50,7 @@ pub(crate) fn explain_entry<'a>(key: &[u8], value: &'a [u8]) -> (&'static str, O
     let subject = match key.first().copied().unwrap_or(0) {
         METADATA => "metric descriptions",
         HASH => "hashes",
+        NOTE => "notes of replication",
         LABELS => "label sets",
         PROPERTY => "properties",
         POSITIONS | UNPLACED => "metrics",
@@ -213,7 +216,7 @@ pub(super) fn read_hold(key: &[u8], value: &[u8]) -> Option<(SeriesId, Option<bo
 
 /// Fields: 1 unit, 2 description, 3 declared type, 4 stepped, 5 hold, 6 source, 7 alias, 8 tags, 9 attributes.
 /// The last two are keys and values in turn, each after its length.
-pub(super) fn encode_settings(settings: &Settings) -> Vec<u8> {
+pub(crate) fn encode_settings(settings: &Settings) -> Vec<u8> {
     let pairs = |pairs: &BTreeMap<_, _>| encode_positions(pairs.iter().flat_map(<[&String; 2]>::from));
     let fields = [
         settings.unit.clone().map(String::into_bytes),
@@ -234,7 +237,7 @@ pub(super) fn encode_settings(settings: &Settings) -> Vec<u8> {
     out
 }
 
-pub(super) fn read_settings(bytes: &[u8]) -> Result<Settings, Malformed> {
+pub(crate) fn read_settings(bytes: &[u8]) -> Result<Settings, Malformed> {
     let (mut reader, mut settings) = (Reader::new(bytes), Settings::default());
     while !reader.is_empty() {
         match (reader.byte()?, reader.bytes()?) {

@@ -28,6 +28,7 @@ pub struct Erased {
 
 impl Shared {
     pub fn erase(&self, tracks: &IdSet, range: TimeRange) -> Result<Erased> {
+        self.note_erase(tracks, range)?;
         let (first_new_file, mut deadline) = (self.files.next_id(), None);
         let mut wait = || {
             std::thread::sleep(POLL);
@@ -38,7 +39,8 @@ impl Shared {
         loop {
             self.pool.close_all();
             self.flush()?;
-            self.expire(Urgency::Thorough)?;
+            // What has expired cannot be asked for, and may be what is to be erased.
+            self.expire_segments(Urgency::Thorough, true)?;
             self.drop_hidden_samples(tracks, range, true)?;
             let compacting = self.maintenance.compactor.lock();
             let (mut usage, view) = self.pack_usage();

@@ -13,7 +13,7 @@ use annal_model::{TimeRange, Timestamp};
 use super::compaction::Changes;
 use super::plan::{Plan, TINY_BYTES};
 use crate::error::{Error, Result, unless_damaged};
-use crate::ids::{FileId, IdSet, Track};
+use crate::ids::{FileId, IdSet, Sequence, Track};
 use crate::read::{Sources, TimelineReader};
 use crate::retention::{Expiry, Floors, GRACE, Grouped, Keep, Policy, SPARED_GROUP};
 use crate::segment::{Direction, Segment, Segments};
@@ -132,7 +132,12 @@ impl Expirer {
 }
 
 impl Shared {
+    /// A segment that a replica has yet to get stays, unless room is short.
     pub fn expire(&self, urgency: Urgency) -> Result<()> {
+        self.expire_segments(urgency, matches!(urgency, Urgency::Room(_)))
+    }
+
+    pub(super) fn expire_segments(&self, urgency: Urgency, even_unsent: bool) -> Result<()> {
         let horizon = if let Urgency::Room(horizon) = urgency { horizon } else { Timestamp::MIN };
         let (mut expirer, policy) = (self.maintenance.expirer.lock(), self.retention.policy());
         if policy.lengths.is_empty() && horizon == Timestamp::MIN {
@@ -147,7 +152,8 @@ impl Shared {
             let _compacting = self.maintenance.compactor.lock();
             self.check_open()?;
             let expiry = Arc::new(self.expiry(policy.clone(), reading, horizon));
-            match self.expire_once(&mut expirer, &expiry, urgency, &mut emptied) {
+            let through = if even_unsent { Sequence(u64::MAX) } else { self.journal.sent_to_all() };
+            match self.expire_once(&mut expirer, &expiry, urgency, through, &mut emptied) {
                 Ok(true) => {}
                 Ok(false) => break,
                 Err(error) => return self.retire_empty_series(emptied).and(Err(error)),
@@ -164,12 +170,15 @@ impl Shared {
         expirer: &mut Expirer,
         expiry: &Arc<Expiry>,
         urgency: Urgency,
+        through: Sequence,
         emptied: &mut IdSet,
     ) -> Result<bool> {
         let (manifest, mut floors) = (self.manifest(), Floors::new(expiry));
         let (mut staying, mut gone) = (Vec::new(), Vec::<&Arc<Segment>>::new());
         let (mut shrinking, loan) = (None, LazyCell::new(|| self.borrow_room()));
-        for segment in manifest.segments.iter().filter(|segment| segment.meta.samples > 0) {
+        for segment in
+            manifest.segments.iter().filter(|it| it.meta.samples > 0 && it.meta.last_sequence <= through)
+        {
             staying.push(segment);
             let mut settle = || {
                 while expirer.is_due(segment, expiry, urgency)? {
@@ -216,6 +225,7 @@ impl Shared {
         };
         outputs.iter().try_for_each(|output| expirer.note_cleared(output, expiry))?;
         let removed = before(&inputs) - before(&Vec::from_iter(&outputs));
+        self.journal.note_expired(&inputs, removed);
         let meter = if matches!(urgency, Urgency::Room(horizon) if horizon > Timestamp::MIN) {
             &self.meters.samples_evicted
         } else {

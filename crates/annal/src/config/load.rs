@@ -104,6 +104,8 @@ impl Flags {
             bail!("{key} is 0, which would refuse everything; for no practical limit, give a large number");
         }
         config.check_shipping()?;
+        let (url, token_file) = (config.replicate_to.take(), config.replica_token_file.take());
+        crate::replication::settings::gather(&mut config.replicas, url, token_file)?;
         config.lines = config.line_options()?;
         config.kept =
             settings::gather(config.retention, &config.retention_rules, config.quota, config.when_full)?;

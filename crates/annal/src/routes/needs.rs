@@ -43,6 +43,7 @@ pub fn of(method: &str, route: &str) -> Need {
             "/api/v1/write"
             | "/api/v1/points"
             | "/api/v1/columns"
+            | crate::replication::ROUTE
             | influx::WRITE_V1
             | influx::WRITE_V2
             | influx::WRITE_V3
@@ -55,9 +56,14 @@ pub fn of(method: &str, route: &str) -> Need {
         ("DELETE", "/api/v1/history" | "/api/v1/tree") => Need::Delete,
         (_, "/api/v1/rename" | "/api/v1/admin/tsdb/delete_series" | super::objects::ERASE) => Need::Delete,
 
-        ("GET", "/metrics" | super::STATS | "/api/v1/status/figures" | "/api/v1/status/scrub") => {
-            Need::Observe
-        }
+        (
+            "GET",
+            "/metrics"
+            | super::STATS
+            | "/api/v1/status/figures"
+            | "/api/v1/status/scrub"
+            | crate::replication::STATUS,
+        ) => Need::Observe,
         (_, "/api/v1/admin/flush" | "/api/v1/admin/compact" | "/api/v1/admin/tsdb/clean_tombstones") => {
             Need::Upkeep
         }

@@ -33,6 +33,7 @@ pub fn gather(server: &Server) -> Vec<Family> {
         of_store(server.store.stats()),
         of_scrub(server),
         shipping::figures(server),
+        server.replication.figures(),
         of_traffic(server),
         of_pairs(server),
     ]

@@ -27,6 +27,7 @@ mod plant_writing;
 mod querying;
 mod real_readers;
 mod real_senders;
+mod replicating;
 mod retention;
 mod scrape_target;
 mod writing;

@@ -27,6 +27,7 @@ const ROUTES: &[(&[&str], &str)] = &[
         WRITERS,
         "POST /api/v1/write, POST /api/v1/points, POST /api/v1/columns, POST /write, POST /api/v2/write, \
          POST /api/v3/write_lp, POST /rest/v2/insertTablet, POST /rest/v2/insertRecords, POST /api/v1/objects, \
+         POST /api/v1/replicate, \
          PUT,POST /api/v1/objects/root.own.frame",
     ),
     (
@@ -36,7 +37,8 @@ const ROUTES: &[(&[&str], &str)] = &[
     ),
     (
         &["reader", "root"],
-        "GET /metrics, GET /api/v1/status/stats, GET /api/v1/status/figures, GET /api/v1/status/scrub",
+        "GET /metrics, GET /api/v1/status/stats, GET /api/v1/status/figures, GET /api/v1/status/scrub, \
+         GET /api/v1/status/replication",
     ),
     (
         &["root"],

@@ -117,6 +117,30 @@ remote_write:
 }
 
 #[test]
+fn a_site_replicates_only_to_a_certificate_that_it_trusts() {
+    let centre = Secured::start(&[]);
+    let (url, file) = (format!("https://{}", centre.address()), |name| centre.folder.path().join(name));
+    certify(&centre.folder, "other");
+    fs::write(file("token"), "secret").unwrap();
+    let replica = |name| {
+        format!(
+            "[[replicas]]\nname = '{name}'\nurl = '{url}'\ntoken_file = {:?}\nca_file = {:?}\n",
+            file("token"),
+            file(name)
+        )
+    };
+    fs::write(file("site.toml"), replica("own.crt") + &replica("other.crt")).unwrap();
+    let site = crate::start(&["--config", file("site.toml").to_str().unwrap()]);
+    site.post("/write", &[], b"boiler temp=81.5").expect_success();
+    wait_for("the sample", || {
+        centre.expect("query boiler_temp --ca-file own.crt").contains("81.5").then_some(())
+    });
+    wait_for("the refusal", || {
+        site.replicas()[1]["failures"]["last"].as_str()?.contains("certificate").then_some(())
+    });
+}
+
+#[test]
 fn a_new_certificate_is_taken_up_and_a_bad_one_is_not() {
     let server = Secured::start(&[]);
     server.address();
