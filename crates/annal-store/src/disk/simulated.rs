@@ -31,13 +31,18 @@ struct State {
     names: BTreeMap<PathBuf, Node>,
     /// What each name that changed since its folder was synced stood for then.
     unsynced_names: BTreeMap<PathBuf, Option<Node>>,
+    /// The old and the new name of each unsynced move.
+    moves: Vec<(PathBuf, PathBuf)>,
     locks: BTreeMap<PathBuf, Weak<()>>,
     steps_left: Option<u64>,
     free_bytes: Option<usize>,
     capacity_bytes: Option<u64>,
     set_aside: Vec<Weak<u64>>,
     syncs_until_failure: Option<u64>,
+    watcher: Option<Watcher>,
 }
+
+type Watcher = Arc<dyn Fn(&Path) + Send + Sync>;
 
 /// A file's content, or `None` for a folder.
 type Node = Option<Arc<Mutex<Content>>>;
@@ -58,12 +63,14 @@ impl SimulatedDisk {
             clock: 0,
             names: BTreeMap::from([(PathBuf::from("/"), None)]),
             unsynced_names: BTreeMap::new(),
+            moves: Vec::new(),
             locks: BTreeMap::new(),
             steps_left: None,
             free_bytes: None,
             capacity_bytes: None,
             set_aside: Vec::new(),
             syncs_until_failure: None,
+            watcher: None,
         };
         Self { state: Arc::new(Mutex::new(state)), boot: 0 }
     }
@@ -93,6 +100,16 @@ impl SimulatedDisk {
         self.state.lock().syncs_until_failure = syncs;
     }
 
+    /// Calls `watcher` before a file is created or read. By waiting, it can put threads in any order.
+    pub fn watch(&self, watcher: impl Fn(&Path) + Send + Sync + 'static) {
+        self.state.lock().watcher = Some(Arc::new(watcher));
+    }
+
+    fn announce(&self, path: &Path) {
+        let watcher = self.state.lock().watcher.clone();
+        watcher.inspect(|watcher| watcher(path));
+    }
+
     /// Ends the process but keeps what it left unsynced. Returns the handle for the next process.
     pub fn kill(&self) -> Self {
         let mut state = self.state.lock();
@@ -105,8 +122,16 @@ impl SimulatedDisk {
     pub fn cut_power(&self) -> Self {
         let next = self.kill();
         let state = &mut *self.state.lock();
+        let mut kept =
+            BTreeMap::from_iter(state.unsynced_names.keys().map(|path| (path.clone(), state.random.bool())));
+        // A file that is moved never has no name.
+        for (from, to) in std::mem::take(&mut state.moves) {
+            if kept.get(&to) == Some(&false) {
+                kept.insert(from, false);
+            }
+        }
         for (path, durable) in std::mem::take(&mut state.unsynced_names) {
-            match (state.random.bool(), durable) {
+            match (kept[&path], durable) {
                 (true, _) => {}
                 (false, Some(node)) => _ = state.names.insert(path, node),
                 (false, None) => _ = state.names.remove(&path),
@@ -150,8 +175,8 @@ impl SimulatedDisk {
         Ok(state)
     }
 
-    fn handle(&self, content: Arc<Mutex<Content>>) -> Box<dyn File> {
-        Box::new(SimulatedFile { disk: self.clone(), content })
+    fn handle(&self, path: &Path, content: Arc<Mutex<Content>>) -> Box<dyn File> {
+        Box::new(SimulatedFile { disk: self.clone(), path: path.to_owned(), content })
     }
 }
 
@@ -226,14 +251,15 @@ impl Disk for SimulatedDisk {
     }
 
     fn create(&self, path: &Path) -> Result<Box<dyn File>> {
+        self.announce(path);
         let (mut state, content) = (self.step()?, Arc::default());
         state.require_folder(path.parent())?;
         state.set_name(path, Some(Some(Arc::clone(&content))));
-        Ok(self.handle(content))
+        Ok(self.handle(path, content))
     }
 
     fn open(&self, path: &Path) -> Result<Box<dyn File>> {
-        Ok(self.handle(self.running()?.content(path)?))
+        Ok(self.handle(path, self.running()?.content(path)?))
     }
 
     fn link(&self, from: &Path, to: &Path) -> Result<()> {
@@ -277,6 +303,7 @@ impl Disk for SimulatedDisk {
         let mut state = self.step()?;
         let node = state.set_name(from, None).ok_or(ErrorKind::NotFound)?;
         state.set_name(to, Some(node));
+        state.moves.push((from.to_owned(), to.to_owned()));
         Ok(())
     }
 
@@ -305,6 +332,7 @@ impl Disk for SimulatedDisk {
         let state = &mut *self.step()?;
         state.try_sync()?;
         state.unsynced_names.retain(|path, _| path.parent() != Some(folder));
+        state.moves.retain(|(_, to)| to.parent() != Some(folder));
         Ok(())
     }
 
@@ -325,6 +353,7 @@ impl Disk for SimulatedDisk {
 
 struct SimulatedFile {
     disk: SimulatedDisk,
+    path: PathBuf,
     content: Arc<Mutex<Content>>,
 }
 
@@ -334,6 +363,7 @@ impl File for SimulatedFile {
     }
 
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()> {
+        self.disk.announce(&self.path);
         let (_running, content) = (self.disk.running()?, self.content.lock());
         let rest = content.cached.get(offset as usize..).unwrap_or_default();
         buffer.copy_from_slice(rest.get(..buffer.len()).ok_or(ErrorKind::UnexpectedEof)?);
