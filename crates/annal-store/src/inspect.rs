@@ -17,7 +17,7 @@ use crate::file::{BLOCK_BYTES, Files, Flaw, Format, Place, name_of, read_or_zero
 use crate::folder::Folder;
 use crate::ids::{FileId, Track};
 use crate::ledger::{LEDGER, Ledger};
-use crate::log::{self, RecordKind};
+use crate::log::{self, Ends, LOG_ENDS, RecordKind};
 use crate::manifest::Manifest;
 use crate::pack::Pack;
 use crate::scrub::{SCRUB, State};
@@ -74,6 +74,7 @@ pub fn inspect(
     let by_name = match name_of(path) {
         crate::file::MANIFEST => Some(Format::Manifest),
         LEDGER => Some(Format::Ledger),
+        LOG_ENDS => Some(Format::LogEnds),
         SCRUB => Some(Format::Scrub),
         _ => Format::ALL.into_iter().find(|it| path.extension() == Some(it.extension().as_ref())),
     };
@@ -108,6 +109,7 @@ impl Inspector<'_> {
                 Format::Segment => "segment: samples and deletes",
                 Format::Pack => "pack: the bytes of large objects",
                 Format::Ledger => "ledger: what a rebuild of the manifest needs beside the other files",
+                Format::LogEnds => "the ends of the log: how far each of its files had come",
                 Format::Scrub => "the state of the background scrub",
                 Format::Backup => "the listing of a backup",
             },
@@ -159,6 +161,11 @@ impl Inspector<'_> {
                     let ledger = Ledger::decode(reader)?;
                     self.manifest(&ledger.manifest(&files)?);
                     self.say("retired files", ledger.retired.len());
+                }
+                Format::LogEnds => {
+                    for (number, bytes) in Ends::decode(reader)?.0 {
+                        self.say("log", format_args!("file {number} has at least {bytes} bytes"));
+                    }
                 }
                 Format::Scrub => {
                     let State { left, began, finished, findings } = State::decode(reader)?;

@@ -3,7 +3,6 @@
 mod replay;
 
 use std::collections::{BTreeMap, HashSet};
-
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -16,14 +15,14 @@ use crate::error::{Error, IoContext, REMEDY, Result};
 use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, PACKS, PREAMBLE_BYTES, SEGMENTS};
 use crate::head::Head;
 use crate::ids::{FileId, SERIES_ID_BITS, Sequence, SeriesId};
-use crate::log::{self, LogWriter};
+use crate::log::{Ends, LOG_ENDS, LogWriter};
 use crate::manifest::{self, Manifest};
 use crate::names::NameHasher;
 use crate::object::ObjectSeries;
 use crate::options::Options;
 use crate::pack::{Packs, Pool, volume};
 use crate::retention::Keeper;
-use crate::segment::Segments;
+use crate::segment::{Deletes, Segments};
 use crate::shared::{Manifests, Shared, View};
 
 pub(crate) const DEFAULT_STORAGE_GROUPS: u32 = 5;
@@ -65,11 +64,13 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
     }
     let packs_lock = volume::attach(&files, &mut manifest)?;
     files.room.fit(&mut options.tuning);
-    let (logs, stray_packs) = Found::list(&files)?.tidy(&files, &manifest)?;
+    let (last_found, stray_packs) = Found::list(&files)?.tidy(&files, &manifest)?;
+    let (ends, are_ends_intact) = Ends::read(&files)?;
+    let logs = manifest.first_log..ends.newest(last_found) + 1;
 
     let mut tombstones = Vec::new();
-    for segment in manifest.segments.iter().filter(|segment| segment.meta.deletes > 0) {
-        tombstones.extend_from_slice(&segment.header()?.deletes);
+    for deletes in Deletes::among(&manifest.segments) {
+        tombstones.extend_from_slice(&deletes.header()?.deletes);
     }
     let catalog = Catalog::new(manifest.identity, manifest.tables.clone(), options.filter_bytes());
     let head = Head::new(manifest.flushed_sequence, catalog.next_id());
@@ -79,13 +80,12 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
         tombstones,
         heads: vec![Arc::new(RwLock::new(head))],
     };
-    let next_log = logs.last().map_or(manifest.first_log, |last| last + 1);
     let shared = Shared {
         feed: Arc::default(),
         hasher: NameHasher::new(options.seed),
         names: Default::default(),
         catalog,
-        committer: Committer::new(LogWriter::new(files.clone(), options.tuning.log_file_bytes, next_log)),
+        committer: Committer::new(LogWriter::new(files.clone(), options.tuning.log_file_bytes, logs.end)),
         pool: Pool::new(files.clone(), manifest.identity.seed, options.clone()),
         object_series: ObjectSeries::new(&manifest.object_series),
         claims: Default::default(),
@@ -98,7 +98,16 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
         files,
         options,
     };
-    replay(&shared, &logs)?;
+    replay(&shared, logs, &ends)?;
+    if are_ends_intact {
+        shared.committer.log.lock().assume_noted(&ends);
+    } else {
+        let path = root.join(LOG_ENDS);
+        shared
+            .files
+            .report_damage(format_args!("{} is damaged or missing, and is made anew", path.display()));
+        shared.note_log_ends();
+    }
     // Only now is it known that the log needs none of this.
     stray_packs.iter().for_each(|path| shared.files.discard(path));
     shared.view().packs.all.iter().for_each(|pack| pack.trim());
@@ -154,9 +163,9 @@ impl Found {
         Ok(Self { logs: numbered(&files.root.join(LOG), Format::Log)?.collect(), data })
     }
 
-    /// Removes the files that the manifest has no use for, and gives the numbers of the logs to replay.
+    /// Removes the files that the manifest has no use for, and gives the number of the last log.
     /// Packs are left for the caller to remove.
-    fn tidy(mut self, files: &Files, manifest: &Manifest) -> Result<(Vec<u64>, Vec<PathBuf>)> {
+    fn tidy(mut self, files: &Files, manifest: &Manifest) -> Result<(u64, Vec<PathBuf>)> {
         let lacks_a_pack = manifest.packs.iter().any(|pack| !self.data.contains(&pack.file.path()));
         let (is_pack, mut lacks_another) = (|path: &Path| Format::Pack.number_of(path).is_some(), false);
         for path in manifest.files().map(|file| file.path()) {
@@ -174,11 +183,6 @@ impl Found {
         if let Some(unlisted) = unlisted.iter().rfind(may_count) {
             return Err(Error::ManifestLost { path: files.root.join(MANIFEST), unlisted: unlisted.clone() });
         }
-        let last_log = logs.keys().last().copied().unwrap_or(manifest.first_log);
-        if let Some(missing) = (manifest.first_log..=last_log).find(|number| !logs.contains_key(number)) {
-            let path = log::path(files, missing);
-            files.report_damage(format_args!("{} is missing, and any writes in it are lost", path.display()));
-        }
         let mut packs: Vec<_> =
             unlisted.extract_if(.., |path| Format::Pack.number_of(path).is_some()).collect();
         let last_pack = packs.iter().filter_map(|path| Format::Pack.number_of(path)).max();
@@ -189,7 +193,7 @@ impl Found {
         }
         unlisted.iter().chain(self.logs.values()).for_each(|path| files.discard(path));
         files.discard(&files.root.join(manifest::DRAFT));
-        Ok((logs.into_keys().collect(), packs))
+        Ok((logs.into_keys().last().unwrap_or(manifest.first_log), packs))
     }
 }
 
@@ -209,6 +213,7 @@ fn create(files: &Arc<Files>, options: &Options) -> Result<Manifest> {
     }
     files.sync_folders_above(&files.root)?;
     LogWriter::new(files.clone(), 0, FIRST_LOG).rotate()?;
+    Ends::found(files)?.write(files)?;
     let storage_groups = options.storage_groups.unwrap_or(DEFAULT_STORAGE_GROUPS);
     // Hashed, since the seed itself keys the names of this process.
     let seed = xxhash_rust::xxh3::xxh3_64(&options.seed.to_le_bytes());

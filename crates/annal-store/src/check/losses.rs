@@ -9,11 +9,11 @@ use super::slices::Lost;
 use super::{Assessment, Damage, Examination, LostSamples, Report};
 use crate::catalog::{Catalog, made_up_name};
 use crate::contents::{Contents, Gap, LogFile};
-use crate::error::{Error, Result};
+use crate::error::{Error, Result, unless_damaged};
 use crate::file::Access;
 use crate::ids::{Sequence, Track};
 use crate::read::{Merger, Sources};
-use crate::segment::{Segment, Segments};
+use crate::segment::{Deletes, Segment, Segments};
 use crate::tombstone::Tombstone;
 
 const MAY_SHOW: &str = "values that they had replaced may show again";
@@ -43,16 +43,27 @@ impl Contents {
             gap.after.or_else(|| earlier.iter().rev().find_map(|it| Some(*it.sequences.as_ref()?.end())));
         let before = gap.before.or_else(|| later.iter().find_map(|it| Some(*it.sequences.as_ref()?.start())));
         gap.is_padding
-            || before.is_some_and(|it| it <= after.unwrap_or(self.manifest.flushed_sequence).next())
+            || (!gap.is_cut
+                && before.is_some_and(|it| it <= after.unwrap_or(self.manifest.flushed_sequence).next()))
     }
 }
 
 impl Examination {
     pub(super) fn report_losses(&self, assessment: &Assessment, report: &mut Report) -> Result<()> {
         let Contents { manifest, logs, .. } = &self.contents;
-        let headers =
-            manifest.segments.iter().filter(|it| it.meta.deletes > 0).filter_map(|it| it.header().ok());
-        let stored = Vec::from_iter(headers.flat_map(|header| header.deletes.clone()));
+        let mut stored = Vec::new();
+        for deletes in Deletes::among(&manifest.segments) {
+            let paths = Vec::from_iter(deletes.copies.iter().map(|copy| copy.file.path()));
+            let Some(header) = unless_damaged(deletes.header())? else {
+                let (count, path) = (deletes.copies[0].meta.deletes, paths[0].display());
+                report.notes.push(format!(
+                    "the {count} deletes in {path} and in its copy are lost, so what they hid may show again; repeat each recent delete, as audit/changes.log lists them"
+                ));
+                continue;
+            };
+            stored.extend_from_slice(&header.deletes);
+            paths.iter().for_each(|path| report.note_mendable(path));
+        }
         let deletes =
             Vec::from_iter(stored.iter().map(|it| &**it).chain(logs.iter().flat_map(|log| &log.deletes)));
         // Sending a lost object again is one way to mend it.
@@ -63,11 +74,8 @@ impl Examination {
         let (logged, mut losses) = (BTreeMap::from_iter(logged), Vec::new());
         for (index, (segment, sifted)) in manifest.segments.iter().zip(&assessment.segments).enumerate() {
             let (meta, path) = (&segment.meta, segment.file.path());
-            if sifted.is_unreadable && meta.deletes > 0 {
-                let (count, path) = (meta.deletes, path.display());
-                report.notes.push(format!(
-                    "the {count} deletes in {path} are lost, so what they hid may show again; repeat each recent delete, as audit/changes.log lists them"
-                ));
+            if sifted.has_lost_header && sifted.lost.is_empty() {
+                report.note_mendable(&path);
             }
             losses.extend((sifted.is_unreadable && meta.samples > 0).then(|| {
                 let remark = if self.older_than(segment).next().is_some() { MAY_SHOW } else { "" };
@@ -126,7 +134,11 @@ impl Examination {
                 && it.header().is_ok_and(|header| header.tracks.contains(lost.track.0))
         };
         let may_show = lost.times.is_empty() && self.older_than(segment).any(has_track);
-        if may_show { MAY_SHOW } else { "" }
+        match (may_show, lost.count) {
+            (true, _) => MAY_SHOW,
+            (false, None) => "if it had any then",
+            (false, Some(_)) => "",
+        }
     }
 
     fn report_log(

@@ -49,11 +49,7 @@ impl Examination {
                 {
                     self.verdicts.insert(file.id, verdict);
                     report.notes.push(format!("{} was restored from {}", path.display(), spares.title));
-                    report
-                        .damage
-                        .iter_mut()
-                        .filter(|it| it.path == path)
-                        .for_each(|it| it.is_mendable = true);
+                    report.note_mendable(&path);
                 }
             }
         }

@@ -25,8 +25,11 @@ use crate::file::{MANIFEST, StoredFile};
 use crate::folder::{Folder, Progress, on_all_cores};
 use crate::ids::{FileId, IdSet, Sequence, Track};
 use crate::ledger::{LEDGER, Ledger};
+use crate::log::LOG_ENDS;
 use crate::pack::{self, Owned, Packs, volume};
 use crate::segment::Segment;
+
+const RENEWABLE: &str = "it is damaged or missing, and can be made anew";
 
 /// A store whose checksums have been verified.
 struct Examination {
@@ -83,7 +86,7 @@ impl Examination {
         progress.expect(bytes);
         let verdicts = on_all_cores(&members, |member| member.verify(&|bytes| progress.advance(bytes)))?;
         let mut report = Report {
-            files: (2 + members.len() + contents.logs.len()) as u64,
+            files: (3 + members.len() + contents.logs.len()) as u64,
             bytes: bytes + contents.logs.iter().filter_map(|log| log.bytes).sum::<u64>(),
             ..Report::default()
         };
@@ -95,7 +98,8 @@ impl Examination {
         let has_mark = manifest.packs.is_empty() || volume::is_marked(files, manifest.store_id)?;
         let small_files = [
             (contents.is_manifest_intact, files.root.join(MANIFEST), cause),
-            (has_ledger, files.root.join(LEDGER), "it is damaged or missing, and can be made anew"),
+            (has_ledger, files.root.join(LEDGER), RENEWABLE),
+            (contents.are_log_ends_intact, files.root.join(LOG_ENDS), RENEWABLE),
             (has_mark, volume::mark_path(files, manifest.store_id), "it is missing, and can be made anew"),
         ];
         let damaged = small_files.into_iter().filter(|it| !it.0);
@@ -168,7 +172,7 @@ impl Examination {
             manifest
                 .segments
                 .iter()
-                .filter_map(|it| it.header().ok())
+                .filter_map(|it| it.surviving_header().ok()?)
                 .for_each(|header| tracks |= &*header.tracks);
             let with_samples = tracks.iter().map(|track| Track(track).series().0).collect();
             for (index, table) in

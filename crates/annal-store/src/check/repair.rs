@@ -12,14 +12,15 @@ use std::sync::atomic::AtomicBool;
 
 use super::slices::{Replaced, Sifter};
 use super::{Assessment, Examination, Report};
-use crate::error::Result;
+use crate::error::{Result, unless_damaged};
 use crate::file::{CATALOG, DAMAGED, Files, LOG, MANIFEST, SEGMENTS, StoredFile, name_of};
 use crate::ids::IdSet;
+use crate::log::Ends;
 use crate::manifest::Manifest;
 use crate::options::Options;
 use crate::pack::{self, Pool, volume};
 use crate::scrub::SCRUB;
-use crate::segment::{Segment, SegmentWriter};
+use crate::segment::{Deletes, Segment, SegmentWriter};
 
 /// The folder under `damaged/` of one repair. Packs on another volume get one there.
 pub(super) struct Aside {
@@ -78,6 +79,8 @@ impl Examination {
         if !manifest.packs.is_empty() && !volume::is_marked(files, manifest.store_id)? {
             volume::mark(files, manifest.store_id)?;
         }
+        // Logs are about to get shorter, which a repeated repair must not take for a loss.
+        Ends(self.contents.logs.iter().map(|log| (log.number, 0)).collect()).write(files)?;
         // A start takes drafts for a sign of a lost manifest, if the first log is missing too.
         for log in self.contents.logs.iter().filter(|log| log.bytes.is_none()) {
             files.replace_whole(&log.path, &log.sifted(files, |_, _, _| true)?)?;
@@ -96,6 +99,7 @@ impl Examination {
         }
         self.commit(&manifest, &replaced, aside)?;
         self.replace_logs(&assessment, aside)?;
+        Ends::found(files)?.write(files)?;
         self.replace_packs(manifest, &assessment, aside)?;
         // What the scrub had found is no longer there.
         files.remove_all(&files.root.join(SCRUB))
@@ -116,7 +120,9 @@ impl Examination {
     ) -> Result<Vec<Arc<Segment>>> {
         let (files, manifest, mut sound) = (&self.contents.files, &self.contents.manifest, Vec::new());
         let mut replaced = Replaced::from_iter(assessment.lost_in_log.keys().copied());
-        for (segment, sifted) in manifest.segments.iter().zip(&assessment.segments).rev() {
+        let with_slices =
+            manifest.segments.iter().zip(&assessment.segments).filter(|it| it.0.meta.deletes == 0);
+        for (segment, sifted) in with_slices.rev() {
             let is_damaged = self.is_flawed(&segment.file) || !sifted.lost.is_empty();
             if self.is_flawed(&segment.file) {
                 // Their objects are about to lose their samples, and would then be removed.
@@ -133,13 +139,13 @@ impl Examination {
             if sifted.is_unreadable {
                 gone.push(segment.file.path());
             } else if is_damaged || replaced.iter().any(|&(_, time)| segment.meta.span.contains(time)) {
-                let mut writer =
-                    SegmentWriter::create(files, segment.meta, &[segment.file.id], manifest.identity.seed)?;
-                writer.add_deletes(&segment.header()?.deletes);
+                let tracks = segment.surviving_header()?.unwrap_or_default().tracks.clone();
+                let (replaces, seed) = ([segment.file.id], Options::default().seed);
+                let mut writer = SegmentWriter::create(files, segment.meta, &replaces, &tracks, seed)?;
                 let copied = Sifter::sift(self, segment, &replaced, Some(&mut writer))?;
                 if is_damaged || copied.has_replaced_samples {
                     let copy = writer.finish()?;
-                    sound.extend((copy.meta.samples + copy.meta.deletes > 0).then(|| Arc::new(copy)));
+                    sound.extend((copy.meta.samples > 0).then(|| Arc::new(copy)));
                     gone.push(segment.file.path());
                 } else {
                     sound.push(segment.clone());
@@ -152,6 +158,29 @@ impl Examination {
             );
         }
         sound.reverse();
+        sound.extend(self.sound_deletes(gone)?);
+        sound.sort_by_key(|segment| segment.meta.last_sequence);
+        Ok(sound)
+    }
+
+    fn sound_deletes(&self, gone: &mut Vec<PathBuf>) -> Result<Vec<Arc<Segment>>> {
+        let mut sound = Vec::new();
+        for deletes in Deletes::among(&self.contents.manifest.segments) {
+            if !deletes.is_short_of_copies() && !deletes.copies.iter().any(|it| self.is_flawed(&it.file)) {
+                sound.extend(deletes.copies.into_iter().cloned());
+                continue;
+            }
+            if let Some(header) = unless_damaged(deletes.header())? {
+                let replaces = Vec::from_iter(deletes.copies.iter().map(|copy| copy.file.id));
+                sound.extend(Deletes::write(
+                    &self.contents.files,
+                    deletes.copies[0].meta,
+                    &header.deletes,
+                    &replaces,
+                )?);
+            }
+            gone.extend(deletes.copies.iter().map(|copy| copy.file.path()));
+        }
         Ok(sound)
     }
 

@@ -1,7 +1,7 @@
 //! What a check found, or a repair did.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use annal_model::{Labels, TimeRange, TreePath};
 
@@ -103,6 +103,10 @@ impl fmt::Display for LostSamples {
 }
 
 impl Report {
+    pub(crate) fn note_mendable(&mut self, path: &Path) {
+        self.damage.iter_mut().filter(|it| it.path == path).for_each(|it| it.is_mendable = true);
+    }
+
     /// Whether the damage costs nothing.
     pub fn is_lossless(&self) -> bool {
         self.losses.is_empty() && self.damage.iter().all(|damage| damage.is_mendable)

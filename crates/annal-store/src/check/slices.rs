@@ -28,6 +28,8 @@ pub(super) struct Lost {
 #[derive(Default)]
 pub(super) struct Sifted {
     pub is_unreadable: bool,
+    /// Whether its slices had to be found by their waymarks.
+    pub has_lost_header: bool,
     pub lost: Vec<Lost>,
     pub references: u64,
     /// Whether an object is missing from a pack that is sound, or that is not listed.
@@ -62,7 +64,7 @@ impl<'a> Sifter<'a> {
         if !reads_all && segment.holdings.packs.is_empty() {
             return Ok(Sifted::default());
         }
-        let Some(header) = unless_damaged(segment.header())? else {
+        let Some(header) = segment.surviving_header()? else {
             return Ok(Sifted { is_unreadable: true, ..Sifted::default() });
         };
         let mut sifter = Self {
@@ -75,7 +77,7 @@ impl<'a> Sifter<'a> {
             reader: SliceReader::new(Access::Sequential),
             decoder: Decoder::default(),
             bodies: ReadBuffer::default(),
-            sifted: Sifted::default(),
+            sifted: Sifted { has_lost_header: header.is_stand_in(), ..Sifted::default() },
         };
         let pages = segment.each_slice(&header, |entry| sifter.slice(&header, entry))?;
         let unlisted =
@@ -86,7 +88,9 @@ impl<'a> Sifter<'a> {
 
     fn slice(&mut self, header: &Header, entry: &Entry) -> Result<()> {
         let (track, span) = (entry.track, entry.clock.span);
-        let needs_rows = self.examination.contents.manifest.object_series.contains(track.0)
+        // A waymark has no summaries, so they are made anew.
+        let needs_rows = header.is_stand_in()
+            || self.examination.contents.manifest.object_series.contains(track.0)
             || self.replaced.range((track, span.first)..=(track, span.last)).next().is_some();
         let read = match (needs_rows, self.reads_all) {
             (true, _) => self.by_row(header, entry),
@@ -132,7 +136,7 @@ impl<'a> Sifter<'a> {
             (Encoder::new(self.segment.meta.effort), <[Vec<u8>; 3]>::default());
         encoder.times(kept.times(), &mut times);
         encoder.values(&kept, 0..kept.len(), &mut values);
-        if entry.summary.len > 0 {
+        if entry.summary.len > 0 || (header.is_stand_in() && Summary::is_worth_it(kept.len(), values.len())) {
             Summary::encode(&kept, 0..kept.len(), &mut summary);
         }
         kept.iter().for_each(|sample| writer.holdings.add(&sample.value));

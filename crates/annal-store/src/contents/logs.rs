@@ -45,6 +45,8 @@ pub(crate) struct Gap {
     pub after: Option<Sequence>,
     pub before: Option<Sequence>,
     pub is_padding: bool,
+    /// Whether the file is gone from here on. Later commits may have taken the numbers of those that it had.
+    pub is_cut: bool,
     /// What its first record seems to have written.
     pub guess: BTreeMap<Track, TimeRange>,
 }
@@ -66,7 +68,7 @@ impl LogFile {
     pub fn read_at(files: &Files, number: u64, path: PathBuf) -> Result<Self> {
         let mut log = Self { number, path, ..Self::default() };
         let Some(bytes) = files.read_whole(&log.path)? else {
-            return Ok(Self { gaps: vec![Gap::default()], ..log });
+            return Ok(Self { gaps: vec![Gap { is_cut: true, ..Gap::default() }], ..log });
         };
         let (mut scanned, mut batch) = (log::scan(&bytes, number), Batch::default());
         if scanned.records.is_empty() && bytes.len() > PREAMBLE_BYTES {
@@ -77,6 +79,16 @@ impl LogFile {
         scanned.damage.sort_unstable();
         log.gaps = scanned.damage.iter().map(|&offset| Gap::at(offset, &bytes, &scanned.records)).collect();
         Ok(Self { bytes: Some(bytes.len() as u64), ..log })
+    }
+
+    /// Adds a gap if it is known to have been longer.
+    pub fn expect(&mut self, least_bytes: u64) {
+        let offset = self.bytes.unwrap_or(0);
+        if least_bytes > offset.max(PREAMBLE_BYTES as u64) {
+            // The record that the cut goes through is part of the same loss.
+            let torn = self.gaps.pop_if(|gap| gap.before.is_none() && !gap.is_padding);
+            self.gaps.push(Gap { is_cut: true, ..torn.unwrap_or(Gap { offset, ..Gap::default() }) });
+        }
     }
 
     fn add(
@@ -119,6 +131,7 @@ impl LogFile {
             offset: gap.offset,
             cause: match (self.bytes, gap.is_padding, gap.before) {
                 (None, ..) => Flaw::MISSING.cause,
+                _ if gap.is_cut => "the file has lost its end",
                 (_, true, _) => "bytes between its records have changed",
                 (_, _, Some(_)) => "a record fails its checksum",
                 (_, _, None) => {
@@ -196,6 +209,6 @@ impl Gap {
             }
         }
         let (after, before) = (earlier.iter().rev().find_map(commit), later.iter().find_map(commit));
-        Self { offset: offset as u64, after, before, is_padding, guess }
+        Self { offset: offset as u64, after, before, is_padding, is_cut: false, guess }
     }
 }

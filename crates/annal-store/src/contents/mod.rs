@@ -14,6 +14,7 @@ use crate::error::{Error, Result};
 use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, Place, SEGMENTS, name_of};
 use crate::folder::on_all_cores;
 use crate::ids::{FileId, IdSet};
+use crate::log::Ends;
 use crate::manifest::Manifest;
 use crate::pack::{Packs, volume};
 
@@ -24,6 +25,7 @@ pub(crate) struct Contents {
     /// From the manifest's first on, with those that are missing.
     pub logs: Vec<LogFile>,
     pub is_manifest_intact: bool,
+    pub are_log_ends_intact: bool,
     /// If the manifest had to be rebuilt: the files that it leaves out.
     pub left_out: Option<LeftOut>,
 }
@@ -70,6 +72,16 @@ impl Found {
     }
 }
 
+/// Adds what is missing at the end of the log, or of any of its files. Returns whether the ends could be read whole.
+fn compare_with_ends(files: &Files, logs: &mut Vec<LogFile>) -> Result<bool> {
+    let ((ends, is_intact), last) = (Ends::read(files)?, logs.last().map_or(0, |log| log.number));
+    for number in last..ends.newest(last) {
+        logs.push(LogFile::read(files, number + 1)?);
+    }
+    logs.iter_mut().for_each(|log| log.expect(ends.of(log.number)));
+    Ok(is_intact)
+}
+
 impl Contents {
     /// Changes nothing. The caller has locked the folder.
     pub fn read(files: Arc<Files>) -> Result<Self> {
@@ -90,9 +102,17 @@ impl Contents {
         }
         files.set_next_id(files.next_id().max(found.next_id()));
         let last_log = found.logs.iter().copied().fold(manifest.first_log, u64::max);
-        let logs =
+        let mut logs =
             on_all_cores(&Vec::from_iter(manifest.first_log..=last_log), |&it| LogFile::read(&files, it))?;
-        let contents = Self { files: files.clone(), manifest, logs, is_manifest_intact, left_out: None };
+        let are_log_ends_intact = compare_with_ends(&files, &mut logs)?;
+        let contents = Self {
+            files: files.clone(),
+            manifest,
+            logs,
+            is_manifest_intact,
+            are_log_ends_intact,
+            left_out: None,
+        };
         if let Some(unknown) = contents.grow_packs() {
             return Err(lost(format!("pack {unknown}").into()));
         }

@@ -10,7 +10,7 @@ use std::sync::Arc;
 use annal_codec::Decoder;
 use annal_model::{Samples, Value};
 
-use super::{Contents, Found, LeftOut, LogFile};
+use super::{Contents, Found, LeftOut, LogFile, compare_with_ends};
 use crate::catalog::{Identity, LoggedChanges, Table, TableMeta};
 use crate::error::{Error, Result, unless_damaged};
 use crate::file::{Access, Files, Place, StoredFile};
@@ -75,13 +75,14 @@ pub(super) fn rebuild(files: Arc<Files>) -> Result<Contents> {
         left_out.unreadable.retain(|path| !listed.contains(path));
     }
     let all_logs = on_all_cores(&found.logs, |&number| LogFile::read(&files, number))?;
-    let (logs, flushed_sequence) = choose_logs(
+    let (mut logs, flushed_sequence) = choose_logs(
         &files,
         all_logs,
         known.as_ref().map(|it| it.first_log),
         &mut segments,
         &mut left_out.superseded,
     )?;
+    let are_log_ends_intact = compare_with_ends(&files, &mut logs)?;
     let in_segments = segments.iter().flat_map(|segment| segment.holdings.packs.keys().copied());
     let pack_ids = in_segments.chain(logs.iter().flat_map(|log| log.fills.iter().map(|fill| fill.0)));
     let last_id = pack_ids.chain(retired.max()).max().unwrap_or(0);
@@ -99,7 +100,14 @@ pub(super) fn rebuild(files: Arc<Files>) -> Result<Contents> {
         packs,
         object_series,
     };
-    let contents = Contents { files, manifest, logs, is_manifest_intact: false, left_out: Some(left_out) };
+    let contents = Contents {
+        files,
+        manifest,
+        logs,
+        is_manifest_intact: false,
+        are_log_ends_intact,
+        left_out: Some(left_out),
+    };
     contents.grow_packs();
     contents.require_packs_volume().map(|()| contents)
 }

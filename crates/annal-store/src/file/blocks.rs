@@ -24,7 +24,7 @@ use annal_codec::raw::{Reader, put_varint};
 
 use super::{PREAMBLE_BYTES, Part, StoredFile, checksum};
 use crate::disk::File;
-use crate::error::{IoContext, Result};
+use crate::error::{IoContext, Result, unless_damaged};
 use crate::ids::FileId;
 
 pub(crate) const BLOCK_BYTES: usize = 4096;
@@ -33,6 +33,7 @@ pub(super) const STRIPE_BLOCKS: u64 = 32;
 const FOOTER_BYTES: usize = 16 + PREAMBLE_BYTES;
 pub(super) const UNPROTECTED: u64 = u32::MAX as u64;
 const WRITE_BYTES: usize = 32 * BLOCK_BYTES;
+const LOST_END: Malformed = Malformed("the file has lost its end");
 const READ_AHEAD_BLOCKS: u64 = 16;
 /// A longer read would push more out of the cache than it saves.
 const MAX_CACHED_READ_BLOCKS: u64 = 4;
@@ -195,6 +196,7 @@ pub(crate) struct ReadBuffer {
 pub(super) struct OpenFile {
     file: Box<dyn File>,
     blocks: u64,
+    /// Equal to `blocks` if the file has lost its end, and with it its parity.
     first_protected: u64,
     repaired: AtomicBool,
 }
@@ -213,16 +215,37 @@ impl OpenFile {
 impl StoredFile {
     /// The file's header, with its offset.
     pub fn read_header(&self) -> Result<(Vec<u8>, u64)> {
-        let end = self.open()?.stream_blocks() * PAYLOAD_BYTES as u64;
+        let open = self.open()?;
+        if open.first_protected == open.blocks {
+            return Err(self.damage(open.blocks * BLOCK_BYTES as u64, LOST_END));
+        }
+        let end = open.stream_blocks() * PAYLOAD_BYTES as u64;
         let extent = Extent { offset: end - FOOTER_BYTES as u64, len: FOOTER_BYTES as u64 };
         let mut buffer = ReadBuffer::default();
         let (place, preamble) = self.read(extent, Access::Once, &mut buffer)?.split_at(16);
         self.format().refuse_unknown_version(preamble, &self.path())?;
         if preamble != self.format().preamble() {
-            return Err(self.damage(extent.offset, Malformed("the file has lost its end")));
+            return Err(self.damage(extent.offset, LOST_END));
         }
         let [offset, len] = [0, 1].map(|field| u64::from_le_bytes(place.as_chunks().0[field]));
         Ok((self.read(Extent { offset, len }, Access::Once, &mut buffer)?.to_vec(), offset))
+    }
+
+    /// Where these bytes are in the sound blocks of the stream.
+    pub fn find(&self, wanted: &[u8]) -> Result<Vec<u64>> {
+        let (mut buffer, mut window, mut found) = (ReadBuffer::default(), Vec::new(), Vec::new());
+        for block in 0..self.open()?.stream_blocks() {
+            let extent = Extent { offset: block * PAYLOAD_BYTES as u64, len: PAYLOAD_BYTES as u64 };
+            let Some(payload) = unless_damaged(self.read(extent, Access::Sequential, &mut buffer))? else {
+                window.clear();
+                continue;
+            };
+            window.drain(..window.len().saturating_sub(wanted.len() - 1));
+            let places = extent.offset - window.len() as u64..;
+            window.extend_from_slice(payload);
+            found.extend(window.windows(wanted.len()).zip(places).filter(|it| it.0 == wanted).map(|it| it.1));
+        }
+        Ok(found)
     }
 
     #[inline]
@@ -346,18 +369,17 @@ impl StoredFile {
                 .find_map(|number| self.read_one(&*file, number).map(Result::ok).transpose())
                 .transpose()?;
             let field = tail.and_then(|block| block[PAYLOAD_BYTES..].first_chunk().copied());
-            match field.map(|field| u64::from(u32::from_le_bytes(field))) {
-                Some(first_protected) if first_protected + 2 <= blocks => {
-                    Ok(Arc::new(OpenFile { file, blocks, first_protected, repaired: false.into() }))
-                }
+            let first_protected = match field.map(|field| u64::from(u32::from_le_bytes(field))) {
+                Some(first_protected) if first_protected + 2 <= blocks => first_protected,
                 _ => {
                     let mut preamble = [0; PREAMBLE_BYTES];
                     if file.read_at(0, &mut preamble).is_ok() {
                         self.format().refuse_unknown_version(&preamble, &path)?;
                     }
-                    Err(self.damage(size, Malformed("the file has lost its end")))
+                    blocks
                 }
-            }
+            };
+            Ok(Arc::new(OpenFile { file, blocks, first_protected, repaired: false.into() }))
         })
     }
 }

@@ -2,7 +2,7 @@
 //!
 //! | offset | bytes | field                                                  |
 //! |--------|-------|--------------------------------------------------------|
-//! | 0      | 8     | magic: `annalMAN`, `annalLOG`, `annalCAT`, `annalSEG`, `annalPAK`, `annalLED`, `annalSCR` or `annalBAK` |
+//! | 0      | 8     | magic: `annalMAN`, `annalLOG`, `annalCAT`, `annalSEG`, `annalPAK`, `annalLED`, `annalEND`, `annalSCR` or `annalBAK` |
 //! | 8      | 4     | format version, little-endian                          |
 //!
 //! A file with a known magic and an unknown version is refused.
@@ -22,18 +22,20 @@ pub(crate) enum Format {
     Segment,
     Pack,
     Ledger,
+    LogEnds,
     Scrub,
     Backup,
 }
 
 impl Format {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Manifest,
         Self::Log,
         Self::Table,
         Self::Segment,
         Self::Pack,
         Self::Ledger,
+        Self::LogEnds,
         Self::Scrub,
         Self::Backup,
     ];
@@ -51,6 +53,7 @@ impl Format {
             Self::Segment => b"annalSEG",
             Self::Pack => b"annalPAK",
             Self::Ledger => b"annalLED",
+            Self::LogEnds => b"annalEND",
             Self::Scrub => b"annalSCR",
             Self::Backup => b"annalBAK",
         }
@@ -58,7 +61,7 @@ impl Format {
 
     pub fn extension(self) -> &'static str {
         match self {
-            Self::Manifest | Self::Ledger | Self::Scrub => "",
+            Self::Manifest | Self::Ledger | Self::LogEnds | Self::Scrub => "",
             Self::Backup => "backup",
             Self::Log => "log",
             Self::Table => "cat",

@@ -297,7 +297,9 @@ impl StoredFile {
 
     /// Lets merges try the file again, since it may have been restored or its bad part deleted.
     pub fn forgive(&self) {
-        self.damaged.store(false, Relaxed);
+        if self.damaged.swap(false, Relaxed) {
+            self.files.open.remove(&self.id);
+        }
     }
 
     pub fn damage(&self, offset: u64, Malformed(cause): Malformed) -> Error {

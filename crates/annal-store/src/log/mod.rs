@@ -4,17 +4,22 @@
 //! - A group of records ends on a block boundary, so writing the next never touches a synced block.
 //! - After a failed sync, nothing more goes into that file. A failed write is cut off again.
 
+mod ends;
 mod record;
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+pub(crate) use ends::{Ends, LOG_ENDS};
 pub(crate) use record::{Record, RecordKind, scan};
 
 use crate::disk::File;
 use crate::error::{IoContext, Result};
 use crate::file::{BLOCK_BYTES, Files, Format, LOG, PREAMBLE_BYTES};
 use crate::ids::Sequence;
+use crate::shared::Shared;
 
 /// A larger buffer is given back after use.
 const KEPT_BUFFER_BYTES: usize = 1 << 20;
@@ -30,6 +35,10 @@ pub(crate) struct LogWriter {
     /// The number of the next file to be made.
     pub next_number: u64,
     pub last_sequence: Sequence,
+    /// Of the files that a start would replay.
+    pub ends: Ends,
+    /// The [reach](Ends::reach) of the ends that were last written. Whoever writes them holds this lock.
+    noted: Arc<Mutex<(u64, u64)>>,
     buffer: Vec<u8>,
 }
 
@@ -37,6 +46,7 @@ struct Current {
     file: Box<dyn File>,
     number: u64,
     size: u64,
+    is_noted: bool,
 }
 
 impl LogWriter {
@@ -47,8 +57,15 @@ impl LogWriter {
             current: None,
             next_number,
             last_sequence: Sequence(0),
+            ends: Ends::default(),
+            noted: Arc::default(),
             buffer: Vec::new(),
         }
+    }
+
+    /// Takes these ends for those on the disk.
+    pub fn assume_noted(&mut self, ends: &Ends) {
+        *self.noted.lock() = ends.reach().min(self.ends.reach());
     }
 
     /// Starts a new file, and returns its number.
@@ -60,7 +77,8 @@ impl LogWriter {
         written
             .and_then(|()| self.files.sync_folder(&self.files.root.join(LOG)))
             .inspect_err(|_| self.files.discard(&path))?;
-        self.current = Some(Current { file, number, size: PREAMBLE_BYTES as u64 });
+        self.current = Some(Current { file, number, size: PREAMBLE_BYTES as u64, is_noted: false });
+        self.ends.0.insert(number, PREAMBLE_BYTES as u64);
         self.next_number += 1;
         Ok(number)
     }
@@ -74,7 +92,12 @@ impl LogWriter {
         if self.current.as_ref().is_none_or(|current| current.size >= self.file_limit_bytes) {
             self.rotate()?;
         }
-        let Current { file, number, size } = self.current.as_mut().expect("a file was just started");
+        let Current { file, number, size, is_noted } =
+            self.current.as_mut().expect("a file was just started");
+        if !*is_noted {
+            note(&self.files, &self.ends, &self.noted)?;
+            *is_noted = true;
+        }
         let buffer = &mut self.buffer;
         let pad = |buffer: &mut Vec<u8>| {
             buffer.resize((*size as usize + buffer.len()).next_multiple_of(BLOCK_BYTES) - *size as usize, 0);
@@ -96,6 +119,7 @@ impl LogWriter {
         let refused = appended.is_err();
         let Err(error) = appended.and_then(|()| file.sync()) else {
             *size += added;
+            self.ends.0.insert(*number, *size);
             return Ok(added);
         };
         let path = path(&self.files, *number);
@@ -105,5 +129,27 @@ impl LogWriter {
             self.current = None;
         }
         Err(error).doing("write", &path)
+    }
+}
+
+fn note(files: &Files, ends: &Ends, noted: &Mutex<(u64, u64)>) -> Result<()> {
+    let mut noted = noted.lock();
+    if ends.reach() > *noted {
+        ends.write(files)?;
+        *noted = ends.reach();
+    }
+    Ok(())
+}
+
+impl Shared {
+    /// Records how far the log has come, without holding up commits. An older record says less, but nothing false.
+    pub fn note_log_ends(&self) {
+        let log = self.committer.log.lock();
+        let (ends, noted) = (log.ends.clone(), log.noted.clone());
+        drop(log);
+        if ends.reach() > *noted.lock() {
+            let _loan = self.borrow_room();
+            note(&self.files, &ends, &noted).unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
     }
 }

@@ -1,6 +1,6 @@
 //! Merges segments and catalog tables, and carries out deletes.
 //!
-//! Invariant: a segment of deletes stays until no file on the disk has samples that they hide,
+//! Invariant: the segments of deletes stay until no file on the disk has samples that they hide,
 //! so that deleted data stays deleted even if the manifest must be rebuilt.
 
 use std::sync::Arc;
@@ -19,7 +19,7 @@ use crate::manifest::Manifest;
 use crate::pack::Upload;
 use crate::read::Sources;
 use crate::retention::{Expiry, Grouped, Keep};
-use crate::segment::{Segment, SegmentMeta, Segments};
+use crate::segment::{Deletes, Segment, SegmentMeta, Segments};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
 use crate::tombstone::Tombstone;
@@ -84,11 +84,11 @@ impl Shared {
                     .keys()
                     .any(|&id| self.view().packs.get(id).is_none_or(|pack| pack.file.is_damaged()))
         };
-        let with_deletes: Vec<_> =
-            manifest.segments.iter().filter(|segment| segment.meta.deletes > 0).collect();
+        let with_deletes = Deletes::among(&manifest.segments);
         for (index, deletes) in with_deletes.iter().enumerate() {
-            let overdue =
-                is_full || diligence.insists_on(deletes) || index + MAX_DELETE_SEGMENTS < with_deletes.len();
+            let overdue = is_full
+                || diligence.insists_on(deletes.copies[0])
+                || index + MAX_DELETE_SEGMENTS < with_deletes.len();
             let reached = reached_by(deletes, &manifest)?;
             if reached.is_empty() && !self.files.any_lingering() {
                 return self.drop_deletes(deletes).map(|()| true);
@@ -177,18 +177,20 @@ impl Shared {
         Ok(outputs)
     }
 
-    fn drop_deletes(&self, deletes: &Arc<Segment>) -> Result<()> {
+    fn drop_deletes(&self, deletes: &Deletes<'_>) -> Result<()> {
         self.files.sync_removals()?;
-        let sequences = deletes.meta.first_sequence..=deletes.meta.last_sequence;
+        let sequences = deletes.copies[0].meta.first_sequence..=deletes.copies[0].meta.last_sequence;
         self.commit_manifest(
-            |manifest| manifest.segments.retain(|segment| !Arc::ptr_eq(segment, deletes)),
+            |manifest| {
+                manifest.segments.retain(|segment| !deletes.copies.iter().any(|it| Arc::ptr_eq(segment, it)))
+            },
             |view| view.tombstones.retain(|tombstone| !sequences.contains(&tombstone.sequence)),
         )
     }
 }
 
 /// The segments in which these deletes may hide samples, each with an estimate of the share that is hidden.
-fn reached_by<'a>(deletes: &Segment, manifest: &'a Manifest) -> Result<Vec<(&'a Arc<Segment>, f64)>> {
+fn reached_by<'a>(deletes: &Deletes<'_>, manifest: &'a Manifest) -> Result<Vec<(&'a Arc<Segment>, f64)>> {
     let length = |span: TimeRange| span.length_nanos() as f64 + 1.0;
     let (header, mut reached) = (deletes.header()?, Vec::new());
     for segment in &manifest.segments {

@@ -13,7 +13,7 @@ use crate::error::Result;
 use crate::head::Head;
 use crate::log;
 use crate::read::Sources;
-use crate::segment::{Segment, SegmentMeta, SegmentWriter};
+use crate::segment::{Deletes, Segment, SegmentMeta};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
 
@@ -87,6 +87,7 @@ impl Shared {
             },
         )?;
         drop(frozen);
+        self.committer.log.lock().ends.0.retain(|&number, _| number >= next_log);
         (first_log..next_log).for_each(|number| self.files.discard(&log::path(&self.files, number)));
         self.meters.flush.add(nanos_since(started));
         tracing::debug!(samples, files, elapsed = ?started.elapsed(), "flushed");
@@ -126,9 +127,7 @@ impl Shared {
         drop(head);
         let mut segments = rewrite.run()?;
         if !rewrite.sources.tombstones.is_empty() {
-            let mut writer = SegmentWriter::create(&self.files, meta, &[], self.options.seed)?;
-            writer.add_deletes(&rewrite.sources.tombstones);
-            segments.push(Arc::new(writer.finish()?));
+            segments.extend(Deletes::write(&self.files, meta, &rewrite.sources.tombstones, &[])?);
         }
         Ok(segments)
     }

@@ -34,9 +34,11 @@ use crate::shared::Shared;
 const OVERFULL: usize = 125;
 const FULL: usize = 100;
 /// Bounds the time that a start spends on replay.
-const LOG_FILES_A_HEAD: u64 = 128;
+const LOG_FILES_A_HEAD: u64 = 64;
 /// Bounds the entries of the log's folder, whose files may be short after restarts and failures.
 const MAX_LOG_FILES: u64 = 800;
+/// After a crash, the loss of the commits of so long from the log's end cannot be noticed.
+const LOG_ENDS_PAUSE: Duration = Duration::from_secs(10);
 const MAX_HEAD_AGE: Duration = Duration::from_secs(2 * 3600);
 /// Under a short retention, heads and packs are closed sooner, but no sooner than this.
 const MIN_FILE_AGE: Duration = Duration::from_secs(5);
@@ -208,8 +210,12 @@ impl Shared {
 
     /// Each task has a thread, so that a long merge never holds up a flush.
     pub fn start_background(self: &Arc<Self>, threads: &mut Vec<JoinHandle<()>>) -> Result<()> {
-        let (mut flushed, mut aged) = (Instant::now(), Instant::now());
+        let [mut flushed, mut aged, mut noted] = [Instant::now(); 3];
         threads.push(self.spawn("flush", TICK, move |shared| {
+            if noted.elapsed() > LOG_ENDS_PAUSE {
+                shared.note_log_ends();
+                noted = Instant::now();
+            }
             if shared.head_is_full() {
                 shared.flush_full_head()?;
                 (flushed, aged) = (Instant::now(), Instant::now());

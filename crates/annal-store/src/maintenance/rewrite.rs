@@ -22,8 +22,6 @@ use crate::segment::{EncodedSlice, Segment, SegmentMeta, SegmentWriter, Summary}
 
 /// A slice of text, histograms or objects ends once they take about this much.
 const MAX_SLICE_BYTES: usize = 256 << 10;
-/// A slice with fewer samples and fewer bytes decodes too quickly to be worth a summary.
-const SUMMARY_THRESHOLD: usize = 2048;
 const MAX_SLICE_OBJECTS: usize = 512;
 const PARCEL_BYTES: usize = 256 << 10;
 const MAX_TRACKS_A_TURN: usize = 4096;
@@ -73,6 +71,7 @@ impl Rewrite<'_> {
     }
 
     fn run_group(&self, meta: SegmentMeta, tracks: &IdSet) -> Result<Vec<Arc<Segment>>> {
+        let create = || SegmentWriter::create(self.files, meta, &self.replaces, tracks, self.seed);
         let tracks: Vec<u64> = tracks.iter().collect();
         let cores = std::thread::available_parallelism()
             .map_or(1, usize::from)
@@ -92,7 +91,7 @@ impl Rewrite<'_> {
             for receiver in receivers.iter().cycle().take(turns.len()) {
                 loop {
                     let parcel = receiver.recv().expect("a worker ends each turn or sends an error")?;
-                    self.write(&parcel, meta, &mut writers)?;
+                    self.write(&parcel, create, &mut writers)?;
                     if parcel.ends_turn {
                         break;
                     }
@@ -103,7 +102,12 @@ impl Rewrite<'_> {
         writers.into_iter().flatten().map(|writer| writer.finish().map(Arc::new)).collect()
     }
 
-    fn write(&self, parcel: &Parcel, meta: SegmentMeta, writers: &mut [Option<SegmentWriter>]) -> Result<()> {
+    fn write(
+        &self,
+        parcel: &Parcel,
+        create: impl Fn() -> Result<SegmentWriter>,
+        writers: &mut [Option<SegmentWriter>],
+    ) -> Result<()> {
         if self.cancelled.load(Relaxed) {
             return Err(Error::Closed);
         }
@@ -113,7 +117,7 @@ impl Rewrite<'_> {
                 .map(|length| bytes.split_off(..length as usize).expect("the parcel holds its slices"));
             let writer = match &mut writers[self.cuts.partition_point(|&cut| cut <= span.first)] {
                 Some(writer) => writer,
-                none => none.insert(SegmentWriter::create(self.files, meta, &self.replaces, self.seed)?),
+                none => none.insert(create()?),
             };
             holdings.iter().for_each(|holdings| writer.holdings.add_all(holdings));
             writer.add(&EncodedSlice { track, span, count, times, values, summary })?;
@@ -257,7 +261,7 @@ impl Slicer<'_> {
         let values_start = out.len();
         self.encoder.values(samples, rows.clone(), out);
         let values_end = out.len();
-        if times.len().max(values_end - values_start) >= SUMMARY_THRESHOLD {
+        if Summary::is_worth_it(times.len(), values_end - values_start) {
             Summary::encode(samples, rows, out);
         }
         let lengths = [self.last_time_column.len(), values_end - values_start, out.len() - values_end];

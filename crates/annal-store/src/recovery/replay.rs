@@ -8,13 +8,13 @@ use annal_codec::Malformed;
 use super::MAX_COUNT;
 use crate::commit::Scratch;
 use crate::error::{Error, IoContext, Result};
-use crate::file::{DAMAGED, Files, Format, MANIFEST};
-use crate::log::{self, Record, RecordKind};
+use crate::file::{DAMAGED, Files, Format, MANIFEST, if_there};
+use crate::log::{self, Ends, Record, RecordKind};
 use crate::shared::Shared;
 
-pub(super) fn replay(shared: &Shared, logs: &[u64]) -> Result<()> {
+pub(super) fn replay(shared: &Shared, logs: Range<u64>, ends: &Ends) -> Result<()> {
     let mut scratch = Scratch::default();
-    for &number in logs {
+    for number in logs {
         // With less memory than before, the log may hold more than one head. If the disk is too full
         // to flush, the store must still open.
         let relief = if shared.head_is_full() {
@@ -28,21 +28,26 @@ pub(super) fn replay(shared: &Shared, logs: &[u64]) -> Result<()> {
             Ok(())
         };
         relief.unwrap_or_else(|error| tracing::warn!("cannot flush while replaying the log: {error}"));
-        replay_file(shared, number, &mut scratch)?;
+        let bytes = replay_file(shared, number, ends.of(number), &mut scratch)?;
+        // A check still finds a cut, for as long as the file is in use.
+        shared.committer.log.lock().ends.0.insert(number, bytes.max(ends.of(number)));
     }
     shared.committer.log.lock().last_sequence = shared.view().active_head().read().last_sequence;
     Ok(())
 }
 
-fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()> {
+/// Gives the file's size.
+fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scratch) -> Result<u64> {
     let (files, path) = (&shared.files, &log::path(&shared.files, number));
     // What a killed process left unsynced is about to become readable, so it must be durable. After a failed
     // sync, the cache may hold what the disk never will.
-    let mut bytes = files
+    let read = files
         .disk
         .open(path)
-        .and_then(|file| file.sync().inspect(|()| file.forget_cached()).and_then(|()| file.read_all()))
-        .doing("read", path)?;
+        .and_then(|file| file.sync().inspect(|()| file.forget_cached()).and_then(|()| file.read_all()));
+    let read = if_there(read).doing("read", path)?;
+    let (is_missing, mut bytes) = (read.is_none(), read.unwrap_or_default());
+    let is_cut = (bytes.len() as u64) < least_bytes;
     let mut scanned = log::scan(&bytes, number);
     // A record of this version shows that a different number in the preamble is damage.
     if scanned.records.is_empty() {
@@ -82,7 +87,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
         });
     }
     shared.object_series.add(&head.object_series);
-    if bytes != Format::Log.preamble() {
+    if is_cut || bytes != Format::Log.preamble() {
         head.log_bytes += bytes.len().max(1) as u64;
     }
     shared.note_head_size(&head);
@@ -92,7 +97,15 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
             path.display()
         ));
     }
-    if let Some(offset) = scanned.damage.iter().min() {
+    if is_missing {
+        files.report_damage(format_args!("{} is missing, and any writes in it are lost", path.display()));
+    } else if is_cut {
+        files.report_damage(format_args!(
+            "{} has only {} of its {least_bytes} bytes, and the writes in the rest are lost",
+            path.display(),
+            bytes.len()
+        ));
+    } else if let Some(offset) = scanned.damage.iter().min() {
         let at_end = *offset >= scanned.last_group;
         files.report_damage(format_args!(
             "{} is damaged at byte {offset}{}; every intact record ({recovered}) was recovered",
@@ -104,7 +117,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
             },
         ));
     }
-    if unnamed > 0 || !scanned.damage.is_empty() {
+    if unnamed > 0 || is_cut || !scanned.damage.is_empty() {
         let kept = keep_aside(files, path, &bytes).and_then(|copy| {
             tracing::warn!("a copy of {} is kept as {}", path.display(), copy.display());
             strike_out(files, path, &mut bytes, &torn)
@@ -113,7 +126,7 @@ fn replay_file(shared: &Shared, number: u64, scratch: &mut Scratch) -> Result<()
             tracing::error!("cannot set the damage in {} aside: {error}", path.display())
         });
     }
-    Ok(())
+    Ok(bytes.len() as u64)
 }
 
 /// Once a table has skipped the ids in a torn batch, a later start could not tell it from a whole one.

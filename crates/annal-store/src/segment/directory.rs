@@ -5,7 +5,8 @@
 //!
 //! | field   | encoding                                                                           |
 //! |---------|------------------------------------------------------------------------------------|
-//! | flags   | 1 byte. Bits 0-1: how far the track is past the previous entry's, 3 if further. Bits 2-3: its clock is 0 the previous entry's, 1 an earlier entry's, 2 new and shared, 3 new and its own. Bit 4: it has a summary. Bit 5: its values are those of an earlier slice |
+//! | flags   | 1 byte. Bits 0-1: how far the track is past the previous entry's, 3 if further. Bits 2-3: its clock is 0 the previous entry's, 1 an earlier entry's, 2 new and shared, 3 new and its own. Bit 4: it has a summary. Bit 5: its values are those of an earlier slice. Bit 6: a [waymark](super::waymarks) lies before it |
+//! | waymark | if any: its length (varint)                                                        |
 //! | track   | if further: by how much (varint)                                                   |
 //! | clock   | if an earlier entry's: that entry's index (1 byte). If new: the first time less the previous entry's, and the last less the first (nanos each), the count and the time column's length (varints), and for a shared column that is not empty its offset among the shared clocks (varint) |
 //! | values  | their length; for an earlier slice's, then how far before this slice's place they start (varints) |
@@ -30,6 +31,7 @@ const OWN_CLOCK: u8 = 3 << 2;
 const CLOCK_BITS: u8 = 3 << 2;
 const HAS_SUMMARY: u8 = 1 << 4;
 const EARLIER_VALUES: u8 = 1 << 5;
+const AFTER_WAYMARK: u8 = 1 << 6;
 
 /// The times of a slice.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -57,6 +59,8 @@ pub(super) struct PageBuilder {
     pub bytes: Vec<u8>,
     clocks: Vec<Clock>,
     track: Track,
+    /// Where the last slice ends.
+    end_offset: u64,
 }
 
 impl PageBuilder {
@@ -73,9 +77,12 @@ impl PageBuilder {
     /// `place` is where the slice's own values lie, or would lie.
     pub fn add(&mut self, track: Track, clock: Clock, values: Extent, place: u64, summary: &[u8]) {
         let out = &mut self.bytes;
+        let start = if clock.shared { place } else { clock.column.offset };
         if self.clocks.is_empty() {
-            put_varint(out, if clock.shared { place } else { clock.column.offset });
+            put_varint(out, start);
+            self.end_offset = start;
         }
+        let waymark_bytes = start - std::mem::replace(&mut self.end_offset, place.max(values.end()));
         let track_step = track.0 - std::mem::replace(&mut self.track, track).0;
         let earlier = self.clocks.iter().rposition(|other| *other == clock);
         let clock_form = match earlier {
@@ -88,8 +95,12 @@ impl PageBuilder {
             track_step.min(FAR_TRACK.into()) as u8
                 | clock_form
                 | if summary.is_empty() { 0 } else { HAS_SUMMARY }
-                | if values.offset == place { 0 } else { EARLIER_VALUES },
+                | if values.offset == place { 0 } else { EARLIER_VALUES }
+                | if waymark_bytes == 0 { 0 } else { AFTER_WAYMARK },
         );
+        if waymark_bytes > 0 {
+            put_varint(out, waymark_bytes);
+        }
         if track_step >= FAR_TRACK.into() {
             put_varint(out, track_step);
         }
@@ -132,6 +143,9 @@ pub(super) fn decode_page(page: &[u8], page_offset: u64, entries: &mut Vec<Entry
     let invalid = || Malformed("a directory entry has an invalid clock");
     while !reader.is_empty() {
         let flags = reader.byte()?;
+        if flags & AFTER_WAYMARK != 0 {
+            next_data(reader.varint()?);
+        }
         track = track.wrapping_add(match flags & FAR_TRACK {
             FAR_TRACK => reader.varint()?,
             step => step.into(),

@@ -4,7 +4,7 @@
 //!
 //! | part            | under parity | content                                                      |
 //! |-----------------|--------------|--------------------------------------------------------------|
-//! | data area       | no           | the slices, as `annal-codec` encodes them                    |
+//! | data area       | no           | the slices, as `annal-codec` encodes them, and [waymarks](waymarks) |
 //! | shared clocks   | yes          | the time columns that more than one slice uses               |
 //! | data directory  | yes          | [pages](directory) of one entry a slice                      |
 //! | header          | yes          | below. Numbers are varints                                   |
@@ -19,14 +19,16 @@
 //! | point directory | count of pages; for each its first track and first time (nanos), both less those of the page before, and its length |
 //!
 //! Of two samples with one track and time, the one whose segment has the greater last sequence number
-//! counts. The deletes of a flush get a segment of their own, without slices.
+//! counts. The [deletes](deletes) of a flush get segments of their own.
 
+mod deletes;
 mod directory;
 mod list;
 mod reader;
 mod steady;
 mod summary;
 mod survey;
+mod waymarks;
 mod writer;
 
 use std::sync::Arc;
@@ -35,6 +37,7 @@ use annal_codec::raw::{Reader, put_bytes, put_nanos, put_varint};
 use annal_codec::{Effort, Malformed};
 use annal_model::{TimeRange, Timestamp};
 
+pub(crate) use self::deletes::Deletes;
 pub(crate) use self::directory::Entry;
 pub use self::list::Direction;
 pub(crate) use self::list::Segments;
@@ -103,6 +106,8 @@ pub(crate) struct Header {
     clocks_offset: u64,
     directory_offset: u64,
     pages: Vec<PageStart>,
+    /// If it stands in for one that is lost: what the waymarks start with.
+    token: Option<waymarks::Token>,
 }
 
 struct PageStart {
@@ -132,6 +137,10 @@ impl Segment {
 }
 
 impl Header {
+    pub fn is_stand_in(&self) -> bool {
+        self.token.is_some()
+    }
+
     fn page(&self, index: usize) -> Extent {
         let start = index.checked_sub(1).map_or(0, |previous| self.pages[previous].end_offset);
         Extent {
@@ -183,6 +192,6 @@ impl Header {
             Ok(PageStart { key: (Track(track), Timestamp(time)), end_offset })
         });
         let pages = pages.collect::<Result<_, _>>()?;
-        Ok(Self { replaces, deletes, tracks, clocks_offset, directory_offset, pages })
+        Ok(Self { replaces, deletes, tracks, clocks_offset, directory_offset, pages, token: None })
     }
 }

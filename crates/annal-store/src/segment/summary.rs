@@ -65,6 +65,11 @@ impl Summary {
         }
     }
 
+    /// A slice with few samples and few bytes decodes too quickly to need one.
+    pub(crate) fn is_worth_it(samples: usize, values_bytes: usize) -> bool {
+        samples.max(values_bytes) >= 2048
+    }
+
     /// Appends the summary of some rows, if they can have one.
     pub(crate) fn encode(samples: &Samples, rows: Range<usize>, out: &mut Vec<u8>) {
         let tag = samples.tag(rows.start);

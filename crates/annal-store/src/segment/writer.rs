@@ -7,6 +7,7 @@ use annal_model::{TimeRange, Timestamp};
 use xxhash_rust::xxh3;
 
 use super::directory::{Clock, PAGE_ENTRIES, PageBuilder};
+use super::waymarks::WaymarkWriter;
 use super::{Header, PageStart, Segment, SegmentMeta};
 use crate::error::Result;
 use crate::file::{BlockWriter, Extent, Files};
@@ -38,9 +39,10 @@ pub(crate) struct SegmentWriter {
     tracks: IdSet,
     page: PageBuilder,
     directory: Vec<u8>,
+    waymarks: WaymarkWriter,
     shared_clocks: Vec<u8>,
-    /// The time columns seen, by keyed hash, and where each is once it is shared.
-    clocks: foldhash::HashMap<u128, Option<Extent>>,
+    /// The time columns seen, by keyed hash: the offset of each one's first use, and then that among the shared clocks.
+    clocks: foldhash::HashMap<u128, (u64, Option<u64>)>,
     /// The value columns written lately, by keyed hash, with how many slices use each.
     values: foldhash::HashMap<u128, (Extent, u8)>,
     seed: u64,
@@ -48,10 +50,20 @@ pub(crate) struct SegmentWriter {
 }
 
 impl SegmentWriter {
-    /// The counts and the span of `meta` are replaced with the true ones.
-    pub fn create(files: &Arc<Files>, meta: SegmentMeta, replaces: &[FileId], seed: u64) -> Result<Self> {
+    /// The counts and the span of `meta` are replaced with the true ones. Slices may be of any of `tracks`.
+    pub fn create(
+        files: &Arc<Files>,
+        meta: SegmentMeta,
+        replaces: &[FileId],
+        tracks: &IdSet,
+        seed: u64,
+    ) -> Result<Self> {
+        let file = files.new_segment()?;
+        let token = xxh3::xxh3_64_with_seed(&file.id.0.to_le_bytes(), seed).to_le_bytes();
+        let mut blocks = BlockWriter::create(file)?;
         Ok(Self {
-            blocks: BlockWriter::create(files.new_segment()?)?,
+            waymarks: WaymarkWriter::open(&mut blocks, token, tracks)?,
+            blocks,
             meta: SegmentMeta { samples: 0, deletes: 0, span: TimeRange::EMPTY, ..meta },
             header: Header { replaces: replaces.to_vec(), ..Header::default() },
             tracks: IdSet::new(),
@@ -84,9 +96,9 @@ impl SegmentWriter {
         if self.page.len() == 0 {
             self.header.pages.push(PageStart { key, end_offset: 0 });
         }
-        let (shared, column) = match self.share_clock(slice.times) {
-            Some(column) => (true, column),
-            None => (false, self.blocks.write(slice.times)?),
+        let (shared, [column, first_use]) = match self.share_clock(slice.times) {
+            Some(columns) => (true, columns),
+            None => (false, [self.blocks.write(slice.times)?; 2]),
         };
         let clock = Clock { span: slice.span, count: slice.count, shared, column };
         let place = self.blocks.offset();
@@ -94,7 +106,7 @@ impl SegmentWriter {
         self.page.add(slice.track, clock, values, place, slice.summary);
         self.meta.span = self.meta.span.hull(slice.span);
         self.meta.samples += u64::from(slice.count);
-        Ok(())
+        self.waymarks.add(&mut self.blocks, slice.track, Clock { column: first_use, ..clock }, values, place)
     }
 
     /// Exporters give many figures under two names, so a column that a neighbour has is not written again.
@@ -117,22 +129,25 @@ impl SegmentWriter {
         Ok(extent)
     }
 
-    /// A column's first user keeps it in the data area. From the second on it is under parity.
-    fn share_clock(&mut self, times: &[u8]) -> Option<Extent> {
+    /// A column's first user keeps it in the data area. From the second on it is under parity, and this gives
+    /// both of its places, the new one first.
+    fn share_clock(&mut self, times: &[u8]) -> Option<[Extent; 2]> {
         if times.is_empty() {
-            return Some(Extent::default());
+            return Some(Default::default());
         }
         if self.clocks.len() == REMEMBERED_CLOCKS {
             self.clocks.clear();
         }
-        let share = |shared: &mut Option<Extent>| {
+        let share = |(_, shared): &mut (u64, Option<u64>)| {
             shared.get_or_insert_with(|| {
                 let offset = self.shared_clocks.len() as u64;
                 self.shared_clocks.extend_from_slice(times);
-                Extent { offset, len: times.len() as u64 }
+                offset
             });
         };
-        *self.clocks.entry(xxh3::xxh3_128_with_seed(times, self.seed)).and_modify(share).or_default()
+        let known = self.clocks.entry(xxh3::xxh3_128_with_seed(times, self.seed)).and_modify(share);
+        let (first_use, shared) = *known.or_insert((self.blocks.offset(), None));
+        Some([shared?, first_use].map(|offset| Extent { offset, len: times.len() as u64 }))
     }
 
     fn end_page(&mut self) {
@@ -145,6 +160,7 @@ impl SegmentWriter {
 
     pub fn finish(mut self) -> Result<Segment> {
         self.end_page();
+        self.waymarks.write(&mut self.blocks)?;
         self.header.tracks = self.tracks.into();
         self.blocks.protect();
         self.header.clocks_offset = self.blocks.write(&self.shared_clocks)?.offset;

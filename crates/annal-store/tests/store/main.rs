@@ -12,6 +12,7 @@ mod damage;
 mod files;
 mod formats;
 mod listing;
+mod losses;
 mod model;
 mod objects;
 mod packs;

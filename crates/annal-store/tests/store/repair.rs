@@ -14,7 +14,7 @@ use crate::support::*;
 /// Asserts that the store has nothing but what it had, and all of that which the report does not name.
 /// Returns how many series have lost samples.
 #[track_caller]
-fn assert_lost_as_reported(before: &Data, after: &Data, report: &Report) -> usize {
+pub fn assert_lost_as_reported(before: &Data, after: &Data, report: &Report) -> usize {
     for (series, samples) in after {
         assert!(
             samples.iter().all(|sample| before[series].contains(sample)),
@@ -83,7 +83,7 @@ fn one_flipped_bit_in_any_file_is_found_and_costs_at_most_the_few_series_in_its_
             assert_eq!(Vec::from_iter(found.damage.iter().map(|it| &it.path)), [&path]);
             assert_eq!(found.to_string(), report.to_string());
             let kept = report.set_aside.as_ref().unwrap().join(path.file_name().unwrap());
-            assert!(kind(&path) == "ledger" || bytes_of(&disk, &kept) == damaged);
+            assert!(["ledger", "log-ends"].contains(&&*kind(&path)) || bytes_of(&disk, &kept) == damaged);
             let after = sound_data(&disk, &folder(&disk, ROOT));
             if kind(&path) == "log" && !report.is_lossless() {
                 // A damaged record cannot say for certain what it was.
@@ -101,10 +101,18 @@ fn one_flipped_bit_in_any_file_is_found_and_costs_at_most_the_few_series_in_its_
         }
     }
     let worst = Vec::from_iter(costs.iter().map(|(kind, costs)| (&**kind, *costs.iter().max().unwrap())));
-    let in_a_block = worst[5].1;
+    let in_a_block = worst[6].1;
     assert_eq!(
         worst,
-        [("cat", 0), ("ledger", 0), ("log", 1), ("manifest", 0), ("pack", 1), ("seg", in_a_block)]
+        [
+            ("cat", 0),
+            ("ledger", 0),
+            ("log", 1),
+            ("log-ends", 0),
+            ("manifest", 0),
+            ("pack", 1),
+            ("seg", in_a_block)
+        ]
     );
     assert!((1..=7).contains(&in_a_block));
 }

@@ -1,0 +1,70 @@
+//! The file `log-ends` says which log files there are and how far each had been synced, so that the loss of the
+//! newest, or of any one's end, is noticed.
+//!
+//! Invariant: it never says more than is durable, and it names a log file before that takes a commit.
+//!
+//! The file holds these varints [twice](crate::file): a count, and for each log file its number and its least size.
+
+use std::collections::BTreeMap;
+
+use annal_codec::Malformed;
+use annal_codec::raw::{Reader, put_varint};
+
+use crate::error::{Result, unless_damaged};
+use crate::file::{Files, Format, LOG};
+
+pub(crate) const LOG_ENDS: &str = "log-ends";
+
+/// The size of each log file, by its number.
+#[derive(Clone, Default)]
+pub(crate) struct Ends(pub BTreeMap<u64, u64>);
+
+impl Ends {
+    /// Also says whether the file is sound. One that is lost says nothing.
+    pub fn read(files: &Files) -> Result<(Self, bool)> {
+        let path = files.root.join(LOG_ENDS);
+        let bytes = files.read_whole(&path)?.unwrap_or_default();
+        Ok(unless_damaged(Format::LogEnds.read_twice(&bytes, &path, Self::decode))?.unwrap_or_default())
+    }
+
+    /// Those of the log files that are there, for a store that is being made or repaired.
+    pub fn found(files: &Files) -> Result<Self> {
+        let mut ends = Self::default();
+        for path in files.list(&files.root.join(LOG))? {
+            ends.0.extend(Format::Log.number_of(&path).zip(files.describe(&path)?.map(|file| file.bytes)));
+        }
+        Ok(ends)
+    }
+
+    pub fn decode(reader: &mut Reader<'_>) -> Result<Self, Malformed> {
+        (0..reader.count()?)
+            .map(|_| Ok((reader.varint()?, reader.varint()?)))
+            .collect::<Result<_, _>>()
+            .map(Self)
+    }
+
+    pub fn write(&self, files: &Files) -> Result<()> {
+        let mut fields = Vec::new();
+        put_varint(&mut fields, self.0.len() as u64);
+        self.0
+            .iter()
+            .flat_map(|(&number, &bytes)| [number, bytes])
+            .for_each(|it| put_varint(&mut fields, it));
+        files.replace_whole(&files.root.join(LOG_ENDS), &Format::LogEnds.twice(&fields))
+    }
+
+    /// The least size that this log file can have.
+    pub fn of(&self, number: u64) -> u64 {
+        self.0.get(&number).copied().unwrap_or(0)
+    }
+
+    /// The number of the newest log file, given that of the newest that is otherwise known.
+    pub fn newest(&self, known: u64) -> u64 {
+        (known..u64::MAX).find(|number| !self.0.contains_key(&(number + 1))).unwrap_or(known)
+    }
+
+    /// The newest file's number and size, which only grow.
+    pub fn reach(&self) -> (u64, u64) {
+        self.0.last_key_value().map_or((0, 0), |(&number, &bytes)| (number, bytes))
+    }
+}
