@@ -85,7 +85,7 @@ impl Default for Tuning {
         Self {
             head_bytes: 32 * MIB,
             recent_catalog_bytes: 8 * MIB,
-            log_file_bytes: 8 * MIB as u64,
+            log_file_bytes: 16 * MIB as u64,
             sparse_samples: 4 << 20,
             merged_segment_bytes: 512 * MIB as u64,
             pack_bytes: 1024 * MIB as u64,

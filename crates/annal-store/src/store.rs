@@ -245,7 +245,7 @@ impl Store {
         self.shared.pool.close_all();
         folder_lock.take().map_or(Ok(()), |_held| {
             self.shared.note_clock(true);
-            self.shared.flush()?;
+            self.shared.flush().inspect_err(|_| self.shared.note_log_ends())?;
             // A flush with nothing in the log leaves the catalog's changes.
             self.shared.seal_catalog()
         })
@@ -267,5 +267,8 @@ impl Life {
 impl Drop for Life {
     fn drop(&mut self) {
         self.stop_background();
+        if self.folder_lock.get_mut().is_some() {
+            self.shared.note_log_ends();
+        }
     }
 }

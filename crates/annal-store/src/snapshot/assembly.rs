@@ -120,6 +120,7 @@ impl Assembly {
     pub fn finish(self, manifest: Manifest) -> Result<()> {
         let files = &self.files;
         self.folders.iter().try_for_each(|folder| files.sync_folder(folder))?;
+        log::Ends::found(files)?.write(files)?;
         Manifest { store_id: self.store_id, has_packs_elsewhere: volume::is_elsewhere(files), ..manifest }
             .write(files)?;
         files.remove_all(&files.root.join(UNFINISHED))

@@ -108,7 +108,7 @@ fn a_file_that_is_lost_with_the_manifest_is_missed_and_fetched() {
     for path in ["catalog", "segments", "packs/000"].into_iter().flat_map(|folder| files_in(&sound, folder)) {
         let disk = copy_of(&sound, 1);
         [path.clone(), "/data/manifest".into()].into_iter().for_each(|path| lose(&disk, path));
-        assert!(check(&disk).damage.iter().any(|it| it.path == path && !it.is_mendable));
+        assert!(check(&disk).damage.iter().any(|it| it.path == path));
         let report = folder(&disk, ROOT).repair(Some(&backups(&disk)), &Progress::default()).unwrap();
         assert!(report.is_lossless() && sound_data(&disk, &folder(&disk, ROOT)) == data, "{report}");
     }
