@@ -76,7 +76,7 @@ pub use ids::SeriesId;
 pub use inspect::inspect;
 pub use maintenance::Erased;
 pub use names::{NameHash, NameHasher};
-pub use object::{Body, OnConflict, Placed};
+pub use object::{Body, DeletedObjects, OnConflict, Placed};
 pub use options::{Options, Tuning};
 pub use pack::{MAX_OBJECT_BYTES, Upload};
 pub use read::{Listing, Objects, Reader, Run, Selection, Timeline, TimelineReader, Totals};

@@ -19,6 +19,8 @@ use crate::shared::Shared;
 
 /// A look-up covers this much more than it must, for the sake of [`OnConflict::Next`].
 const LOOK_AHEAD_NANOS: i64 = 4096;
+/// The memory for more is given back after use.
+const KEPT_CLAIMS: usize = 1 << 16;
 
 /// What a write does with a row whose time holds an object with other bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -52,11 +54,25 @@ pub(crate) struct Claims {
     released: Condvar,
 }
 
-/// Holds a write's claims until it is dropped.
-pub(super) struct Verdict<'a> {
+/// Holds claims until it is dropped.
+pub(super) struct Held<'a> {
     claims: &'a Claims,
-    /// Each claimed time, with the row that has it.
-    keys: foldhash::HashMap<Key, usize>,
+    keys: Vec<Key>,
+}
+
+impl Claims {
+    /// Waits for the writes that have claimed any of these times, and keeps others out.
+    pub(super) fn hold(&self, keys: Vec<Key>) -> Held<'_> {
+        let mut taken = self.taken.lock();
+        self.released.wait_while(&mut taken, |taken| keys.iter().any(|key| taken.contains(key)));
+        taken.extend(&keys);
+        Held { claims: self, keys }
+    }
+}
+
+/// Where the rows of a write go.
+pub(super) struct Verdict<'a> {
+    _held: Held<'a>,
     /// How many series held objects when it was decided, and which rows were not theirs.
     object_series: u64,
     unguarded: Vec<Track>,
@@ -71,10 +87,13 @@ impl Verdict<'_> {
     }
 }
 
-impl Drop for Verdict<'_> {
+impl Drop for Held<'_> {
     fn drop(&mut self) {
         let mut taken = self.claims.taken.lock();
-        self.keys.keys().for_each(|key| _ = taken.remove(key));
+        self.keys.iter().for_each(|key| _ = taken.remove(key));
+        if taken.is_empty() {
+            taken.shrink_to(KEPT_CLAIMS);
+        }
         self.claims.released.notify_all();
     }
 }
@@ -133,7 +152,8 @@ impl Shared {
             let mut placed = rows.clone();
             if let Some(keys) = self.decide(batch, &order, on_conflict, &taken, &mut placed)? {
                 taken.extend(keys.keys());
-                return Ok(Verdict { claims: &self.claims, keys, object_series, unguarded, rows: placed });
+                let _held = Held { claims: &self.claims, keys: keys.into_keys().collect() };
+                return Ok(Verdict { _held, object_series, unguarded, rows: placed });
             }
             self.claims.released.wait(&mut taken);
         }

@@ -2,6 +2,7 @@
 //! slices or in [packs](crate::pack).
 
 mod body;
+mod delete;
 mod guard;
 mod series;
 mod write;
@@ -12,6 +13,7 @@ use annal_model::{Object, ObjectBody, Value};
 
 pub use self::body::Body;
 pub(crate) use self::body::hash;
+pub use self::delete::DeletedObjects;
 pub(crate) use self::guard::Claims;
 pub use self::guard::{OnConflict, Placed};
 pub(crate) use self::series::ObjectSeries;

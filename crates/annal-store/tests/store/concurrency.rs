@@ -1,12 +1,14 @@
 //! Writers, readers and the background threads at once.
 
 use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::{Arc, Barrier, Once};
 use std::time::Duration;
 
-use annal_model::{Labels, Selector, TimeRange, Timestamp};
+use annal_model::{AttributeRef, Labels, Selector, TimeRange, Timestamp};
 use annal_store::disk::SimulatedDisk;
-use annal_store::{Error, Options, Store, Tuning};
+use annal_store::{Error, OnConflict, Options, Store, Tuning};
 
+use crate::frames::*;
 use crate::support::*;
 
 fn restless(disk: &SimulatedDisk, stall: Duration) -> Store {
@@ -102,4 +104,53 @@ fn writes_are_refused_while_the_head_cannot_be_flushed() {
     assert!(matches!(write(&store, &named("m"), [float(-1, 1.0)]), Err(Error::Overloaded)));
     assert!((0..1000).any(|_| write(&store, &named("m"), [float(-1, 1.0)]).is_ok()));
     assert_eq!(read_metric(&store, "m").unwrap().len(), 50_001);
+}
+
+#[test]
+fn a_series_keeps_its_id_if_it_moves_to_a_table_during_a_look_up() {
+    let disk = SimulatedDisk::new(1);
+    let store = open(&disk);
+    write(&store, &named("old"), [float(1, 1.0)]).and_then(|()| store.flush()).unwrap();
+    let id = store.series(&named("m")).unwrap();
+    write(&store, &named("m"), [float(1, 1.0)]).unwrap();
+    drop(store);
+    // With no room for a cache, every look-up reads the old table.
+    let store = Store::open(ROOT, Options { memory_bytes: 16 << 10, ..options(&disk) }).unwrap();
+    let (old_table, seeker) = (files_in(&disk, "catalog").remove(0), std::thread::current().id());
+    let (steps, (sealed, searched)) = (Arc::new(Barrier::new(2)), (Once::new(), Once::new()));
+    let both = steps.clone();
+    // The flush stops with the series sealed, and ends while the look-up is reading the tables that it knows.
+    disk.watch(move |path| match (path.starts_with("/data/catalog"), path == old_table) {
+        (true, false) => sealed.call_once(|| (0..2).for_each(|_| _ = both.wait())),
+        (true, true) if std::thread::current().id() == seeker => {
+            searched.call_once(|| (0..2).for_each(|_| _ = both.wait()))
+        }
+        _ => {}
+    });
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            store.flush().unwrap();
+            steps.wait();
+        });
+        steps.wait();
+        assert_eq!(store.series(&named("m")).unwrap(), id);
+    });
+}
+
+#[test]
+fn a_delete_by_condition_spares_an_object_that_has_been_overwritten_meanwhile() {
+    let store = open(&SimulatedDisk::new(1));
+    (0..3).for_each(|time| _ = put(&store, time, 7, 10, OnConflict::Refuse).unwrap());
+    // In a segment, they are read without a lock on the head.
+    store.flush().unwrap();
+    let (id, overwritten) = (store.series(&named(CAMERA)).unwrap(), Once::new());
+    let deleted = store.delete_objects(&[id], TimeRange::ALL, false, |objects| {
+        overwritten.call_once(|| _ = put(&store, 1, 8, 10, OnConflict::Overwrite).unwrap());
+        let plates = objects.attribute("plate")?;
+        Ok(Vec::from_iter(
+            (0..objects.len()).filter(|&row| plates[row] == Some(AttributeRef::Text(&plate(7)))),
+        ))
+    });
+    assert_eq!(deleted.map(|it| (it.objects, it.series)).unwrap(), (2, 1));
+    assert_frames(&store, &[frame(1, 8, 10)]);
 }

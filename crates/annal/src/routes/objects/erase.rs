@@ -1,11 +1,10 @@
 //! Deletes objects by their attributes, and `POST /api/v1/admin/erase`, which also takes them off the disk.
 
-use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use annal_historian::Raw;
 use annal_model::{Condition, TimeRange};
-use annal_store::{Direction, SeriesId, Store};
+use annal_store::{SeriesId, Store};
 use axum::Extension;
 use axum::extract::Request;
 use axum::response::Response;
@@ -15,8 +14,6 @@ use crate::routes::asked::Asked;
 use crate::routes::prometheus::parameters::Parameters;
 use crate::server::error::ApiError;
 use crate::server::{Server, streaming};
-
-const OBJECTS_A_COMMIT: usize = 1 << 20;
 
 pub async fn handle(
     Extension(server): Extension<Arc<Server>>,
@@ -52,23 +49,8 @@ pub fn delete_where(
     condition: &Condition,
     is_dry_run: bool,
 ) -> Result<(u64, u64), ApiError> {
-    let delete =
-        |chosen: &[_]| if is_dry_run || chosen.is_empty() { Ok(()) } else { store.delete_samples(chosen) };
-    let timeline = store.timeline();
-    let (mut reader, mut chosen, mut count, mut series) = (timeline.reader(), Vec::new(), 0, 0);
-    for &id in ids {
-        let before = count;
-        reader.scan_objects(id, range, Direction::Forward, |objects| {
-            let rows = condition.rows(objects.len(), |name| objects.attribute(name))?;
-            count += rows.len() as u64;
-            chosen.extend(rows.into_iter().map(|row| (id, objects.times()[row])));
-            if chosen.len() >= OBJECTS_A_COMMIT {
-                delete(&std::mem::take(&mut chosen))?;
-            }
-            Ok::<_, ApiError>(ControlFlow::Continue(()))
-        })?;
-        series += u64::from(count > before);
-    }
-    delete(&chosen)?;
-    Ok((count, series))
+    let deleted = store.delete_objects(ids, range, is_dry_run, |objects| {
+        condition.rows(objects.len(), |name| objects.attribute(name))
+    })?;
+    Ok((deleted.objects, deleted.series))
 }
