@@ -13,8 +13,9 @@ use crate::disk::{Disk, Space};
 use crate::error::{Error, IoContext, Result};
 use crate::options::Tuning;
 use crate::shared::Shared;
+use crate::store::Store;
 
-/// For the log of deletes, the manifest and the catalog.
+/// For the log of deletes and any record of them, the manifest and the catalog.
 const BASE_BYTES: u64 = 8 << 20;
 const MAX_HELD_BYTES: u64 = 64 << 20;
 /// What a new file takes beside its content, with the manifest that names it.
@@ -179,6 +180,14 @@ impl Drop for Loan<'_> {
     fn drop(&mut self) {
         self.shared.files.room.volumes().for_each(|volume| volume.state.lock().loans -= 1);
         self.shared.review_room();
+    }
+}
+
+impl Store {
+    /// Lets `work` write a little into the room that is kept for deletes, even if another program has filled the disk.
+    pub fn in_reserved_room<T>(&self, work: impl FnOnce() -> T) -> T {
+        let _loan = self.shared.borrow_room();
+        work()
     }
 }
 

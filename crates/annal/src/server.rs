@@ -206,7 +206,7 @@ impl Server {
             front,
             pairs: config.pairs(),
             tokens: Tokens::new(config.token_entries.clone(), store.clone()),
-            audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64()),
+            audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64(), &store),
             scrubber: Scrubber::start(&store, config.scrub())?,
             writer,
             traffic: Traffic::default(),

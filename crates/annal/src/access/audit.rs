@@ -3,7 +3,8 @@
 //! Invariants:
 //! - A change is entered and synced before it begins, so not even a crash leaves one without a trace. A second entry
 //!   with the same `id` has its outcome.
-//! - A disk that takes no entry stops no change. The entry goes to the server's log, and waits in memory.
+//! - Entries of changes may take the store's reserve, as the changes themselves do.
+//! - A disk that still takes no entry stops no change. The entry goes to the server's log, and waits in memory.
 //! - Attempts without the right have files of their own, so they cannot push changes out.
 
 use std::fs::{self, File};
@@ -13,6 +14,7 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use annal_model::Timestamp;
+use annal_store::Store;
 use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::warn;
@@ -73,13 +75,19 @@ fn bounded(text: &str) -> String {
 /// All its calls block.
 impl Audit {
     /// The files in `folder` stay within `max_bytes` together. None is made before it is needed.
-    pub fn new(folder: &Path, max_bytes: u64) -> Self {
-        let journal = |name, file_bytes, is_synced| {
-            Mutex::new(Journal { path: folder.join(name), file_bytes, is_synced, waiting: Vec::new() })
+    pub fn new(folder: &Path, max_bytes: u64, store: &Store) -> Self {
+        let journal = |name, file_bytes, is_synced, lender| {
+            Mutex::new(Journal {
+                path: folder.join(name),
+                file_bytes,
+                is_synced,
+                lender,
+                waiting: Vec::new(),
+            })
         };
         Self {
-            changes: journal("changes.log", max_bytes / 16 * 7, true),
-            refusals: journal("refusals.log", max_bytes / 16, false),
+            changes: journal("changes.log", max_bytes / 16 * 7, true, Some(store.clone())),
+            refusals: journal("refusals.log", max_bytes / 16, false, None),
             delayed: AtomicU64::new(0),
         }
     }
@@ -127,15 +135,22 @@ struct Journal {
     path: PathBuf,
     file_bytes: u64,
     is_synced: bool,
+    /// Whose reserve it may take.
+    lender: Option<Store>,
     waiting: Vec<u8>,
 }
 
 impl Journal {
-    /// The file is opened each time, so it can be moved away, and takes no descriptor from clients.
     fn write_waiting(&mut self) -> io::Result<()> {
-        if self.waiting.is_empty() {
-            return Ok(());
+        match self.lender.clone() {
+            _ if self.waiting.is_empty() => Ok(()),
+            Some(store) => store.in_reserved_room(|| self.append_waiting()),
+            None => self.append_waiting(),
         }
+    }
+
+    /// The file is opened each time, so it can be moved away, and takes no descriptor from clients.
+    fn append_waiting(&mut self) -> io::Result<()> {
         let folder = self.path.parent().expect("it is in a folder");
         fs::create_dir_all(folder)?;
         if fs::metadata(&self.path).is_ok_and(|it| it.len() + self.waiting.len() as u64 > self.file_bytes) {

@@ -142,6 +142,8 @@ fn another_program_that_fills_the_disk_leaves_the_reserve() {
     assert_eq!([annal.metric("annal_disk_full"), annal.metric("annal_series")], [1.0, 2.0]);
     delete(&annal, "match=m", 1, 3);
     delete(&annal, &format!("path={FRAMES}"), 1, 2);
+    let audit = fs::read_to_string(volume.path.join("audit/changes.log")).unwrap();
+    assert_eq!((audit.lines().count(), annal.metric("annal_audit_delayed_total")), (4, 0.0));
     annal.in_every_state(|annal, state| {
         assert_eq!(annal.read_all(), series("m", [(3000, 3.0)]), "{state}");
         assert_frames(annal, [0, 2], 120_000);
