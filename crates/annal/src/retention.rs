@@ -5,19 +5,17 @@ pub mod settings;
 
 use annal_store::{Retention, Store};
 use anyhow::Result;
-use tracing::{info, warn};
+use tracing::info;
 
 use crate::server::Server;
 
-/// What the audit log was last told, so that a restart with the same settings adds nothing to it.
-const RECORDED: &str = "server/retention";
-
 /// Says what is in force now, if that is new.
 pub fn apply(store: &Store, retention: Retention) -> Result<Option<String>> {
-    if retention != store.retention() {
+    let news = news(&store.retention(), &retention);
+    if news.is_some() {
         store.set_retention(retention)?;
     }
-    Ok(news(store))
+    Ok(news)
 }
 
 pub fn record_at_start(server: &Server) {
@@ -25,20 +23,11 @@ pub fn record_at_start(server: &Server) {
     if retention != Retention::default() {
         info!("{}", settings::describe(&retention));
     }
-    if let Some(news) = news(&server.store) {
+    if let Some(news) = news(&server.store.retention_before_start(), &retention) {
         server.audit.end(server.audit.begin(&server.caller, "start", ""), Ok(&news));
     }
 }
 
-fn news(store: &Store) -> Option<String> {
-    let now = settings::describe(&store.retention());
-    let recorded = store.properties(RECORDED).ok()?.pop();
-    let before = recorded.map_or_else(|| settings::describe(&Retention::default()), |(_, text)| text);
-    if now == before {
-        return None;
-    }
-    if let Err(error) = store.set_property(RECORDED, Some(&now)) {
-        warn!("cannot note the retention, so the audit log may repeat it: {error}");
-    }
-    Some(format!("{now} (before, {before})"))
+fn news(before: &Retention, now: &Retention) -> Option<String> {
+    (now != before).then(|| format!("{} (before, {})", settings::describe(now), settings::describe(before)))
 }

@@ -12,7 +12,7 @@ mod preview;
 mod rules;
 mod stored;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use annal_model::{Labels, TimeRange, Timestamp, TreePath};
@@ -70,12 +70,18 @@ pub(crate) struct Keeper {
     /// Held through a change of the rules.
     changing: Mutex<()>,
     pub clock: GuardedClock,
+    before_start: OnceLock<Retention>,
 }
 
 impl Keeper {
     pub fn new(options: &Options, storage_groups: u32) -> Self {
         let policy = RwLock::new(Arc::new(Policy::new(Retention::default(), Vec::new(), storage_groups)));
-        Self { policy, changing: Mutex::default(), clock: GuardedClock::new(options) }
+        Self {
+            policy,
+            changing: Mutex::default(),
+            clock: GuardedClock::new(options),
+            before_start: OnceLock::new(),
+        }
     }
 
     pub fn policy(&self) -> Arc<Policy> {
@@ -117,13 +123,27 @@ impl Shared {
             read => read?,
         };
         self.retention.clock.resume(stored.mark);
-        self.configure(self.options.retention.clone(), stored)
+        let before = self
+            .retention
+            .before_start
+            .get_or_init(|| Retention { quota: stored.quota, ..stored.given.clone() });
+        self.configure(self.options.retention.clone(), stored)?;
+        // On a disk that is too full for this, the store must still open.
+        if *before != self.options.retention
+            && let Err(error) = self.commit(None)
+        {
+            tracing::warn!("cannot note the new retention yet: {error}");
+        }
+        Ok(())
     }
 
     fn configure(&self, given: Retention, stored: Stored) -> Result<()> {
         let is_change = (given.default, &given.rules) != (stored.given.default, &stored.given.rules);
         let mut policy = checked(self.retention.policy().with(given, stored.rules))?;
         policy.changed = stored.changed;
+        if policy.given.quota != stored.quota {
+            self.catalog.store_quota(policy.given.quota);
+        }
         self.adopt(policy, is_change);
         Ok(())
     }
@@ -209,6 +229,11 @@ impl Store {
     /// What it was opened with, or last [given](Self::set_retention).
     pub fn retention(&self) -> Retention {
         self.shared.retention.policy().given.clone()
+    }
+
+    /// What [`Self::retention`] last was before this start.
+    pub fn retention_before_start(&self) -> Retention {
+        self.shared.retention.before_start.get().cloned().unwrap_or_default()
     }
 
     /// Replaces what it was opened with, at once.

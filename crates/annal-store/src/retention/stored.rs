@@ -5,14 +5,16 @@
 //! | `retention/rule/` and a target | its length: a count of nanoseconds, or `forever`                        |
 //! | `retention/given`             | the configured default and rules: a target, empty for the default, and a length in turn, each as [`Labels::encode_text`] writes it |
 //! | `retention/changed`           | when any of those last changed, in Unix nanoseconds                      |
+//! | `retention/quota`             | the configured quota: its bytes, and then ` drop-oldest` if it does that  |
 //! | `retention/clock`             | a [`Mark`]                                                               |
 //!
-//! A target is as [`Target::encode`] gives it. A writer goes by its configuration; the copy is for its readers.
+//! A target is as [`Target::encode`] gives it. A writer goes by its configuration; the copy is for its readers,
+//! and tells its next start what has changed.
 
 use annal_model::{Labels, Timestamp};
 
 use super::clock::Mark;
-use super::{Keep, Retention, Rule, Target};
+use super::{Keep, Quota, Retention, Rule, Target};
 use crate::catalog::{Catalog, CatalogView};
 use crate::error::{Error, Result};
 
@@ -20,6 +22,8 @@ const ALL: &str = "retention/";
 const RULE: &str = "retention/rule/";
 const GIVEN: &str = "retention/given";
 const CHANGED: &str = "retention/changed";
+const QUOTA: &str = "retention/quota";
+const DROPS_OLDEST: &str = " drop-oldest";
 const CLOCK: &str = "retention/clock";
 
 #[derive(Default)]
@@ -27,6 +31,7 @@ pub(super) struct Stored {
     pub rules: Vec<Rule>,
     /// It has no quota.
     pub given: Retention,
+    pub quota: Option<Quota>,
     pub changed: Option<Timestamp>,
     pub mark: Option<Mark>,
 }
@@ -39,6 +44,7 @@ impl Stored {
                 (_, Some(target)) => Rule::decode(target, &value).map(|rule| stored.rules.push(rule)),
                 (GIVEN, _) => decode_given(&value).map(|given| stored.given = given),
                 (CHANGED, _) => value.parse().ok().map(|nanos| stored.changed = Some(Timestamp(nanos))),
+                (QUOTA, _) => decode_quota(&value).map(|quota| stored.quota = Some(quota)),
                 (CLOCK, _) => Mark::decode(&value).map(|mark| stored.mark = Some(mark)),
                 _ => None,
             };
@@ -58,7 +64,17 @@ fn decode_given(text: &str) -> Option<Retention> {
     })
 }
 
+fn decode_quota(text: &str) -> Option<Quota> {
+    let before = text.strip_suffix(DROPS_OLDEST);
+    Some(Quota { bytes: before.unwrap_or(text).parse().ok()?, drops_oldest: before.is_some() })
+}
+
 impl Catalog {
+    pub(super) fn store_quota(&self, quota: Option<Quota>) {
+        let text = quota.map(|it| format!("{}{}", it.bytes, if it.drops_oldest { DROPS_OLDEST } else { "" }));
+        self.writer().set_property(QUOTA, text.as_deref());
+    }
+
     pub(super) fn store_rule(&self, target: &Target, keep: Option<Keep>) {
         self.writer().set_property(&format!("{RULE}{}", target.encode()), keep.map(Keep::encode).as_deref());
     }

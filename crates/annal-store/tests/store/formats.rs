@@ -1,10 +1,11 @@
 //! Each format's bytes, built here field by field from the table at the top of its module.
 
 use std::path::Path;
+use std::time::Duration;
 
 use annal_model::{TimeRange, Timestamp};
-use annal_store::Store;
 use annal_store::disk::{Disk, SimulatedDisk};
+use annal_store::{Keep, Options, Quota, Retention, ScrubSettings, Scrubber, Store};
 use crc_fast::crc32_iscsi;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -114,6 +115,8 @@ fn the_log() {
     add(128 + 3, 2, &tombstone(), true);
     add(3, 2, &tombstone(), true);
     assert_eq!(file(&disk, "log/0000000002.log"), expected);
+    let ends = varints(&[2, 1, 12, 2, expected.len() as u64]);
+    assert_eq!(file(&disk, "log-ends"), twice(b"annalEND", &ends));
 }
 
 #[test]
@@ -139,23 +142,32 @@ fn the_segments_and_the_manifest() {
     let mut values = Vec::new();
     let samples = [1, 2].map(|second| float(second * SECOND, 0.0)).into_iter().collect();
     annal_codec::Encoder::new(annal_codec::Effort::Small).values(&samples, 0..2, &mut values);
-    let page = [12, 1 | 2 << 2, SECONDS[1], SECONDS[1], 2, 0, values.len() as u8];
-    let directory = 12 + values.len() as u8;
+    let token = xxh3_64_with_seed(&2u64.to_le_bytes(), 7).to_le_bytes();
+    let page = [22, 1 | 2 << 2, SECONDS[1], SECONDS[1], 2, 0, values.len() as u8];
+    let frame = zstd::bulk::compress(&[&[page.len() as u8][..], &page].concat(), 1).unwrap();
+    let data = [&token[..], &[1, 1], &values, &token, &[0, frame.len() as u8], &frame].concat();
+    let directory = 12 + data.len() as u8;
     let meta = [0, 1, 2, 2, 2, 0, SECONDS[1], SECONDS[2], 1];
     let header =
         [&meta[..], &[0, 0, 1, 1, directory, directory, 1, 1, SECONDS[1], page.len() as u8]].concat();
-    let expected = one_block(b"annalSEG", 2, &[&values[..], &page].concat(), &header);
+    let expected = one_block(b"annalSEG", 2, &[&data[..], &page].concat(), &header);
     assert_eq!(file(&disk, "segments/000/0000000002.seg"), expected);
 
     let deletes_meta = [&[0, 1, 2, 2, 0, 1], NO_TIME, &[1]].concat();
     let header =
         [&deletes_meta[..], &[0, 1, 2, tombstone().len() as u8], &tombstone(), &[0, 12, 12, 0]].concat();
-    assert_eq!(file(&disk, "segments/000/0000000003.seg"), one_block(b"annalSEG", 3, &[], &header));
+    for id in [3, 4] {
+        assert_eq!(
+            file(&disk, &format!("segments/000/{id:010}.seg")),
+            one_block(b"annalSEG", id, &[], &header)
+        );
+    }
 
     let (tables, two_blocks) = ([1, 1, 0x80, 0x40, 1, 2, 0, 1], [0x80, 0x40]);
+    let segment = |id: u8, meta: &[u8]| [&[id, 0], &two_blocks[..], meta, &[0; 3]].concat();
     let segments =
-        [&[2, 2, 0], &two_blocks[..], &meta, &[0; 3], &[3, 0], &two_blocks, &deletes_meta, &[0; 3]].concat();
-    let fields = [&identity_and_id(), &[4, 3, 2][..], &tables, &segments, &[0; 3]].concat();
+        [vec![3], segment(2, &meta), segment(3, &deletes_meta), segment(4, &deletes_meta)].concat();
+    let fields = [&identity_and_id(), &[5, 3, 2][..], &tables, &segments, &[0; 3]].concat();
     assert_eq!(file(&disk, "manifest"), twice(b"annalMAN", &fields));
 }
 
@@ -210,12 +222,45 @@ fn a_manifest_with_packs_and_its_ledger() {
         ([0, 1, 3, 3, 1, 0, SECONDS[1], SECONDS[1], 1], varints(&[0, 0, 1, 1, FRAME_BYTES, FRAME_BYTES]));
     let segments = [&[1, 3, 0, 0x80, 0x40][..], &meta, &holdings].concat();
     let directory = varints(&[2, BLOCK as u64 + FRAME_BYTES + 16, 1]);
-    let rewritten = [&[0, 1, 5, 0, 0][..], &fill(PACK_BYTES + BLOCK as u64), &directory, &[1, 1]].concat();
-    let fields = [&identity_and_id()[..], &[6, 3, 3], &tables, &segments, &rewritten, &[1, 1]].concat();
+    let rewritten = [&[0, 1, 6, 0, 0][..], &fill(PACK_BYTES + BLOCK as u64), &directory, &[1, 1]].concat();
+    let fields = [&identity_and_id()[..], &[7, 3, 3], &tables, &segments, &rewritten, &[1, 1]].concat();
     assert_eq!(file(&disk, "manifest"), twice(b"annalMAN", &fields));
-    let retired = [2, 1, 3];
+    let retired = [3, 1, 3, 1];
     assert_eq!(
         file(&disk, "ledger"),
         twice(b"annalLED", &[&retired[..], &varints(&[fields.len() as u64]), &fields].concat())
+    );
+}
+
+#[test]
+fn the_properties_of_retention() {
+    let disk = SimulatedDisk::new(1);
+    let quota = Some(Quota { bytes: 5_000_000, drops_oldest: true });
+    let retention = Retention { default: Keep::For(Duration::from_secs(1)), rules: Vec::new(), quota };
+    let first = Store::open(ROOT, Options { retention: retention.clone(), ..options(&disk) }).unwrap();
+    let stored = |name| first.properties(name).unwrap().remove(0).1;
+    assert_eq!(
+        [stored("retention/given"), stored("retention/quota")],
+        ["\0\x0a1000000000", "5000000 drop-oldest"]
+    );
+    assert_eq!(first.retention_before_start(), Retention::default());
+    assert_eq!(open(&disk.cut_power()).retention_before_start(), retention);
+}
+
+#[test]
+fn the_state_of_the_scrub() {
+    let disk = SimulatedDisk::new(1);
+    let store = two_commits(&disk);
+    store.flush().unwrap();
+    let finding = [&[2, 0x80, 0x20, SECONDS[3], 1][..], b"\x02/a\x03rot"].concat();
+    let fields = [&[3, 5, SECONDS[2], SECONDS[1], 1][..], &finding].concat();
+    crate::stock::put_file(&disk, "/data/scrub".as_ref(), &twice(b"annalSCR", &fields));
+    let settings = ScrubSettings { bytes_per_second: 0, interval: Duration::ZERO };
+    let status = Scrubber::start(&store, settings).unwrap().status();
+    assert_eq!((status.checked_bytes, status.last_finished), (4 * BLOCK as u64, Some(Timestamp(SECOND))));
+    let [it] = &status.findings[..] else { panic!("{status:?}") };
+    assert_eq!(
+        (&*it.path, it.offset, &*it.cause, it.found, it.is_mended),
+        (Path::new("/a"), 4096, "rot", Some(Timestamp(3 * SECOND)), true)
     );
 }
