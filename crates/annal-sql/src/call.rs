@@ -107,9 +107,7 @@ impl<'a> Call<'a> {
         match statement {
             Select(query) => return select::plan(self, &query, TimeFilter::ALL, zone).map(Outcome::from),
             Show(query) => return show::list(self, &query).map(Outcome::from),
-            Insert(values) => {
-                return self::Insert::of_statement(values)?.write(self.store).map(Outcome::Written);
-            }
+            Insert(values) => return self::Insert::run(values, zone, self.store).map(Outcome::Written),
             Delete { patterns, filter } => {
                 self.delete(patterns, TimeFilter::only(filter.as_ref(), "DELETE")?.range())?;
             }

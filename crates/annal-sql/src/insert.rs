@@ -10,6 +10,7 @@ use annal_store::{Batch, Direction, Name, NameHash, Naming, OnConflict, SeriesId
 use annal_wire::intake::{EXPIRED, Outcome};
 use annal_wire::refusals::{Refusals, abridged};
 use indexmap::IndexSet;
+use jiff::tz::TimeZone;
 
 use crate::context::is_shown;
 use crate::error::{Code, Error, Result};
@@ -20,11 +21,31 @@ use crate::types::DataType;
 
 /// The most values in one request.
 pub const MAX_VALUES: usize = 1 << 22;
+/// A larger request is stored in several commits, which bounds its memory.
+const VALUES_A_COMMIT: usize = 1 << 18;
 const MAX_PATH_BYTES: usize = 64 << 10;
 const NAME_PROTOCOL: u8 = 10;
 
 pub(crate) fn too_many_values() -> String {
     format!("the request has more than the limit of {MAX_VALUES} values; split it")
+}
+
+fn time_column(columns: &[&str]) -> Option<usize> {
+    columns.iter().position(|name| ["time", "timestamp"].iter().any(|it| it.eq_ignore_ascii_case(name)))
+}
+
+/// Says what is wrong with a row of an `INSERT`.
+pub(crate) fn check_row(columns: &[&str], row: &[Literal<'_>], is_first: bool) -> Result<(), String> {
+    match time_column(columns) {
+        None if !is_first => Err("several rows need a time column".to_owned()),
+        _ if row.len() != columns.len() => {
+            Err(format!("this row has {} values for {} columns", row.len(), columns.len()))
+        }
+        Some(column) if row[column].integer().is_none() => {
+            Err("a time is a whole number of milliseconds, or a date without quotes".to_owned())
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Gathers the values of one request. Devices and measurements are spelled as in a path.
@@ -104,7 +125,13 @@ impl<'a> Insert<'a> {
 
     /// Adds samples that are all of one type.
     pub fn column(&mut self, name: (&'a str, &'a str), data_type: DataType, samples: Samples) {
-        if !samples.is_empty() {
+        if samples.len() > VALUES_A_COMMIT {
+            for start in (0..samples.len()).step_by(VALUES_A_COMMIT) {
+                let mut piece = Samples::default();
+                piece.extend_from(&samples, start..samples.len().min(start + VALUES_A_COMMIT));
+                self.column(name, data_type, piece);
+            }
+        } else if !samples.is_empty() {
             self.add(name, Part::Column(data_type, Box::new(samples)));
         }
     }
@@ -125,39 +152,37 @@ impl<'a> Insert<'a> {
         self.parts.push((self.names.insert_full(name).0, part));
     }
 
-    pub(crate) fn of_statement(Values { device, columns, rows }: Values<'a>) -> Result<Self> {
-        let is_time = |name: &&str| ["time", "timestamp"].iter().any(|it| it.eq_ignore_ascii_case(name));
-        let (mut insert, time_column) = (Self::default(), columns.iter().position(is_time));
-        if time_column.is_none() && rows.len() > 1 {
-            return Err(Code::Semantic.at(rows[1].0, "several rows need a time column"));
-        }
+    /// Carries out an `INSERT`.
+    pub(crate) fn run(mut values: Values<'a>, zone: &TimeZone, store: &Store) -> Result<Written> {
+        let (time_column, mut written) = (time_column(&values.columns), Written::default());
         let mut named = foldhash::HashSet::default();
-        if let Some(twice) = columns.iter().find(|&name| !named.insert(name)) {
+        if let Some(twice) = values.columns.iter().find(|&&name| !named.insert(name)) {
             return Err(Code::Semantic.because(format!("the column {} is given twice", abridged(twice))));
         }
-        for (at, row) in rows {
-            if row.len() != columns.len() {
-                let cause = format!("this row has {} values for {} columns", row.len(), columns.len());
-                return Err(Code::Semantic.at(at, cause));
+        while !values.rows.is_empty() {
+            let mut insert = Self { refusals: written.refusals, ..Self::default() };
+            for row in values.take_rows(VALUES_A_COMMIT.div_ceil(values.columns.len()), zone) {
+                let millis =
+                    time_column.and_then(|column| row[column].integer()).unwrap_or(values.now_millis);
+                let Some(time) = insert.time(millis, row.len().saturating_sub(1)) else { continue };
+                let cells = values.columns.iter().zip(row).enumerate().filter(|it| Some(it.0) != time_column);
+                cells.for_each(|(_, (name, literal))| insert.literal((values.device, name), time, literal));
             }
-            let millis = time_column.map_or(Some(Timestamp::now().millis()), |column| row[column].integer());
-            let millis = millis.ok_or_else(|| {
-                Code::Semantic.at(at, "a time is a whole number of milliseconds, or a date without quotes")
-            })?;
-            let Some(time) = insert.time(millis, row.len().saturating_sub(1)) else { continue };
-            let values =
-                columns.iter().zip(row).enumerate().filter(|(column, _)| Some(*column) != time_column);
-            values.for_each(|(_, (name, literal))| insert.literal((device, name), time, literal));
+            let Written { samples, refusals } = insert.write(store)?;
+            written = Written { samples: written.samples + samples, refusals };
         }
-        Ok(insert)
+        Ok(written)
     }
 
     /// Returns once all that is not refused is durable.
     pub fn write(mut self, store: &Store) -> Result<Written> {
         let targets = self.targets(store)?;
         let typings = self.typings(store, &targets)?;
-        let mut batch = Batch::default();
+        let (mut batch, mut samples) = (Batch::default(), 0);
         for (index, part) in std::mem::take(&mut self.parts) {
+            if batch.len() >= VALUES_A_COMMIT {
+                samples += self.commit(store, &mut batch)?;
+            }
             let (device, measurement) = self.names[index];
             let (series, typing) = match (&targets[index], typings[index]) {
                 (Ok(series), typing) => (*series, typing.expect("every series has a typing")),
@@ -192,10 +217,18 @@ impl<'a> Insert<'a> {
                 }
             }
         }
-        let mut outcome =
-            Outcome { samples: batch.len() as u64, refusals: self.refusals, ..Outcome::default() };
-        outcome.settle(store.write_with(&batch, store.upload(), OnConflict::Overwrite))?;
-        Ok(Written { samples: outcome.samples, refusals: outcome.refusals })
+        samples += self.commit(store, &mut batch)?;
+        Ok(Written { samples, refusals: self.refusals })
+    }
+
+    /// Empties the batch, and gives how many of its samples are stored.
+    fn commit(&mut self, store: &Store, batch: &mut Batch) -> Result<u64> {
+        let refusals = std::mem::take(&mut self.refusals);
+        let mut outcome = Outcome { samples: batch.len() as u64, refusals, ..Outcome::default() };
+        outcome.settle(store.write_with(batch, store.upload(), OnConflict::Overwrite))?;
+        batch.clear();
+        self.refusals = outcome.refusals;
+        Ok(outcome.samples)
     }
 
     fn targets(&self, store: &Store) -> Result<Vec<Target>> {

@@ -32,8 +32,9 @@ pub(crate) enum Statement<'a> {
 pub(crate) struct Values<'a> {
     pub device: &'a str,
     pub columns: Vec<&'a str>,
-    /// Each after its place.
-    pub rows: Vec<(usize, Vec<Literal<'a>>)>,
+    pub now_millis: i64,
+    /// Known to be valid. They stay text until they are written, since their values take many times the memory.
+    pub rows: &'a str,
 }
 
 #[derive(Default)]

@@ -10,6 +10,7 @@ use super::ast::*;
 use super::state::State;
 use super::time::{Span, instant, is_time_word};
 use crate::error::Code;
+use crate::insert::check_row;
 use crate::literal::Literal;
 use crate::schema::{Definition, is_lossless_property};
 use crate::types::DataType;
@@ -278,8 +279,17 @@ peg::parser! {
 
         rule insert() -> Statement<'input>
             = k("INSERT") k("INTO") device:spelled_path() columns:bracketed(<counted(<node()>)>) k("ALIGNED")?
-              k("VALUES") rows:list(<at:at() values:bracketed(<counted(<literal()>)>) { (at, values) }>)
-              { Statement::Insert(Values { device, columns, rows }) }
+              k("VALUES") rows:$(checked_row(&columns, true) (t(",") checked_row(&columns, false))*)
+              { Statement::Insert(Values { device, columns, now_millis: state.now_millis, rows }) }
+        rule checked_row(columns: &[&str], is_first: bool) = at:at() row:bracketed(<counted(<cell()>)>)
+            {? state.check(Code::Semantic, at, check_row(columns, &row, is_first)) }
+        /// Most are plain numbers, which need not be tried as dates.
+        rule cell() -> Literal<'input> = text:quiet!{ text:$(number()) &[',' | ')'] { text } } { Literal::Bare(text.into()) }
+            / literal()
+        /// The first rows, and where the others start.
+        #[no_eof]
+        pub rule first_rows(most: usize) -> (Vec<Vec<Literal<'input>>>, usize)
+            = rows:(row:bracketed(<cell()>) t(",")? { row })*<, {most}> end:at() { (rows, end) }
         rule counted<T>(each: rule<T>) -> T = at:at() it:each() {? state.count_value(at).map(|()| it) }
         rule delete() -> Statement<'input>
             = k("DELETE") k("FROM") patterns:list(<pattern()>) filter:filter()? { Statement::Delete { patterns, filter } }

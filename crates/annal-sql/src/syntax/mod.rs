@@ -12,6 +12,7 @@ pub(crate) use self::ast::*;
 use self::state::State;
 pub(crate) use self::time::Span;
 use crate::error::{Code, Result};
+use crate::literal::Literal;
 
 /// An INSERT is bounded by its number of values instead.
 const MAX_STATEMENT_BYTES: usize = 1 << 20;
@@ -34,4 +35,16 @@ pub(crate) fn parse<'a>(text: &'a str, zone: &TimeZone) -> Result<Statement<'a>>
         let expected = Vec::from_iter(error.expected.tokens().map(shown)).join(" or ");
         Code::Syntax.at(at, format!("found {found}, but expected {expected}"))
     })
+}
+
+impl<'a> Values<'a> {
+    /// Reads up to so many more of its rows.
+    pub fn take_rows(&mut self, most: usize, zone: &TimeZone) -> Vec<Vec<Literal<'a>>> {
+        let mut state = State::new(zone);
+        state.now_millis = self.now_millis;
+        let (rows, end) = grammar::sql::first_rows(self.rows, &state, most).expect("no rows are valid too");
+        assert!(end > 0 || self.rows.is_empty(), "rows that were read once can be read again");
+        self.rows = &self.rows[end..];
+        rows
+    }
 }

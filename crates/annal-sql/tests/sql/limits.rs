@@ -35,6 +35,23 @@ fn statements_past_a_limit_are_refused() {
 }
 
 #[test]
+fn a_long_insert_is_checked_whole_and_written_in_parts() {
+    let (_folder, store) = open();
+    let call = Call::new(&store);
+    let columns = Vec::from_iter((0..99).map(|index| format!("s{index}"))).join(",");
+    let rows = Vec::from_iter((0..3000).map(|time| format!("({time}{})", ",1".repeat(99)))).join(" , ");
+    let insert =
+        |last: &str| execute(&call, &format!("insert into root.d(time,{columns}) values {rows}, {last};"));
+    assert_eq!(insert("(1, 2)").err().unwrap().code, Code::Semantic);
+    assert_eq!(store.stats().series, 0);
+    let refused = insert(&format!("(0, 'text'{})", ",2".repeat(98))).err().unwrap();
+    assert!(refused.message.starts_with("refused 1 for wrong_type"), "{refused}");
+    assert_eq!(store.stats().samples_written, 3001 * 99 - 1);
+    let mut corrected = execute(&call, "select s98 from root.d where s98 = 2").unwrap().unwrap();
+    assert_eq!(read_all(&call, &mut corrected, 10).unwrap().len(), 1);
+}
+
+#[test]
 fn a_query_stops_at_its_deadline() {
     let (_folder, store) = open();
     let call = Call::new(&store);
