@@ -2,7 +2,7 @@
 //!
 //! No IoTDB server is packaged to measure beside it, so each table compares annal with a goal or with itself.
 
-mod client;
+pub mod client;
 mod reads;
 mod tablets;
 mod tree;

@@ -25,6 +25,25 @@ pub struct Tablet<'a> {
     pub values: Vec<u8>,
 }
 
+impl Tablet<'_> {
+    pub fn fields(self) -> Vec<(i16, Value)> {
+        let Self { device, columns, times, values } = self;
+        let names = List(columns.iter().map(|column| column.0.as_str().into()).collect());
+        let (types, rows) =
+            (List(columns.iter().map(|column| I32(column.1 as i32)).collect()), times.len() / 8);
+        let (values, times) = (Value::Bytes(values), Value::Bytes(times));
+        (1..).zip([I64(0), device.into(), names, values, times, types, I32(rows as i32)]).collect()
+    }
+}
+
+pub fn frame(method: &str, request: Vec<(i16, Value)>) -> Vec<u8> {
+    Message::call(method, Struct(vec![(1, Struct(request))])).to_frame(Encoding::Binary)
+}
+
+fn status(result: &Value) -> &Value {
+    if let Some(status @ Struct(_)) = result.optional(1) { status } else { result }
+}
+
 impl Session {
     pub fn open(address: &str) -> Result<Self> {
         let mut session = Self { stream: TcpStream::connect(address)?, reply: Vec::new() };
@@ -34,27 +53,29 @@ impl Session {
     }
 
     fn call(&mut self, method: &str, request: Vec<(i16, Value)>) -> Result<Value> {
-        self.stream.write_all(
-            &Message::call(method, Struct(vec![(1, Struct(request))])).to_frame(Encoding::Binary),
-        )?;
+        let result = self.exchange(&frame(method, request))?;
+        ensure!(status(&result).integer(1)? == SUCCESS, "{method}: {}", status(&result).text(2)?);
+        Ok(result)
+    }
+
+    /// Sends a frame, and gives the code and the message of the reply.
+    pub fn status_of(&mut self, frame: &[u8]) -> Result<(u64, String)> {
+        let result = self.exchange(frame)?;
+        Ok((status(&result).integer(1)? as u64, status(&result).text(2).unwrap_or_default().to_owned()))
+    }
+
+    fn exchange(&mut self, frame: &[u8]) -> Result<Value> {
+        self.stream.write_all(frame)?;
         let mut length = [0; 4];
         self.stream.read_exact(&mut length)?;
         self.reply.resize(u32::from_be_bytes(length) as usize, 0);
         self.stream.read_exact(&mut self.reply)?;
         let Struct(mut fields) = Message::read(&self.reply)?.body else { unreachable!("a body is a struct") };
-        let result = fields.pop().context("the reply is empty")?.1;
-        let status = if let Some(status @ Struct(_)) = result.optional(1) { status } else { &result };
-        ensure!(status.integer(1)? == SUCCESS, "{method}: {}", status.text(2)?);
-        Ok(result)
+        Ok(fields.pop().context("the reply is empty")?.1)
     }
 
-    pub fn insert(&mut self, Tablet { device, columns, times, values }: Tablet<'_>) -> Result<()> {
-        let names = List(columns.iter().map(|column| column.0.as_str().into()).collect());
-        let (types, rows) =
-            (List(columns.iter().map(|column| I32(column.1 as i32)).collect()), times.len() / 8);
-        let (values, times) = (Value::Bytes(values), Value::Bytes(times));
-        let fields = [I64(0), device.into(), names, values, times, types, I32(rows as i32)];
-        self.call("insertTablet", (1..).zip(fields).collect()).map(drop)
+    pub fn insert(&mut self, tablet: Tablet<'_>) -> Result<()> {
+        self.call("insertTablet", tablet.fields()).map(drop)
     }
 
     /// Gives `take` each block's number of rows, and its bytes from the time column on.
