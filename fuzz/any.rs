@@ -21,6 +21,10 @@ fn choose() -> &'static Target {
         }
         process::exit(0);
     };
+    if name.starts_with("parquet") {
+        // The importer catches the library's panics. libFuzzer's hook would end the run at those too.
+        drop(std::panic::take_hook());
+    }
     targets().find(|target| target.name == name).expect("a target has that name")
 }
 

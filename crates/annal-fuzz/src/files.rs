@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use annal_codec::raw::{Reader, put_bytes, put_varint};
-use annal_store::disk::Disk;
+use annal_store::disk::{Disk, SimulatedDisk};
 use annal_store::{Folder, Progress, inspect};
 use crc_fast::crc32_iscsi as checksum;
 
@@ -18,6 +18,7 @@ const REPAIRS: u8 = 0x80;
 const BLOCK: usize = 4096;
 const PAYLOAD: usize = BLOCK - 8;
 const PREAMBLE: usize = 12;
+const TOKEN: usize = 8;
 const FOOTER: usize = 16 + PREAMBLE;
 
 /// Gives an input for a sound file.
@@ -34,10 +35,12 @@ macro_rules! target {
 pub const TARGETS: &[Target] = &[
     target!("manifest", "manifest", unseal_twice, seal_twice),
     target!("ledger", "ledger", unseal_twice, seal_twice),
+    target!("log_ends", "log-ends", unseal_twice, seal_twice),
     target!("log", ".log", unseal_log, seal_log),
     target!("log_frames", ".log", |file| Ok(file.to_vec()), |input, _, _| Ok(input.to_vec())),
     target!("catalog", ".cat", unseal_table, seal_table),
     target!("segment", ".seg", unseal_blocks, seal_blocks),
+    Target { name: "waymarks", seeds: waymark_seeds, run: |input| run(".seg", seal_waymark, input) },
     target!("pack", ".pack", unseal_pack, seal_pack),
 ];
 
@@ -60,7 +63,7 @@ fn run(ending: &str, seal: Seal, input: &[u8]) -> Verdict {
     let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok()).unwrap_or(0);
     let disk = site::disk_with(Some((path, &seal(input, number, sound)?)));
     if choice & REPAIRS != 0 {
-        inspect(Arc::new(disk.clone()), path, true, &mut |_, fact| drop(fact.to_string())).ok();
+        explain(&disk, path).ok();
         if ending == "ledger" {
             disk.remove(&path.with_file_name("manifest"))?;
         }
@@ -71,11 +74,17 @@ fn run(ending: &str, seal: Seal, input: &[u8]) -> Verdict {
     if store.stats().damage_found > 0 { Err("damaged".into()) } else { Ok(()) }
 }
 
-fn unseal_twice(file: &[u8]) -> Verdict<Vec<u8>> {
+/// Fails if the file is damaged.
+pub fn explain(disk: &SimulatedDisk, path: &Path) -> Verdict {
+    let damage = inspect(Arc::new(disk.clone()), path, true, &mut |_, fact| drop(fact.to_string()))?;
+    damage.map_or(Ok(()), |damage| Err(damage.cause.into()))
+}
+
+pub fn unseal_twice(file: &[u8]) -> Verdict<Vec<u8>> {
     Ok(Reader::new(&file[PREAMBLE..]).bytes()?.to_vec())
 }
 
-fn seal_twice(fields: &[u8], _: u64, sound: &[u8]) -> Verdict<Vec<u8>> {
+pub fn seal_twice(fields: &[u8], _: u64, sound: &[u8]) -> Verdict<Vec<u8>> {
     let mut copy = sound[..PREAMBLE].to_vec();
     put_bytes(&mut copy, fields);
     copy.extend(checksum(&copy).to_le_bytes());
@@ -128,12 +137,39 @@ fn seal_blocks(input: &[u8], id: u64, sound: &[u8]) -> Verdict<Vec<u8>> {
     stream.extend(preamble);
     let last = stream.len() / PAYLOAD - 1;
     let payloads = stream.chunks(PAYLOAD).chain([&stream[last * PAYLOAD..]]);
+    Ok(blocks(payloads, id, last as u32))
+}
+
+fn blocks<'a>(payloads: impl Iterator<Item = &'a [u8]>, id: u64, first_protected: u32) -> Vec<u8> {
     let block = |(payload, number): (&[u8], u64)| {
-        let block = [payload, &(last as u32).to_le_bytes()].concat();
+        let block = [payload, &first_protected.to_le_bytes()].concat();
         let sum = checksum(&block) ^ checksum(&[id, number].map(u64::to_le_bytes).concat());
         [block, sum.to_le_bytes().to_vec()].concat()
     };
-    Ok(payloads.zip(0..).flat_map(block).collect())
+    payloads.zip(0..).flat_map(block).collect()
+}
+
+/// For each segment with slices: the pages of its first waymark, and what lies before that.
+fn waymark_seeds() -> Vec<Vec<u8>> {
+    let unseal = |file: &[u8]| -> Verdict<Vec<u8>> {
+        let blocks = unseal_blocks(file)?;
+        let body = split(&blocks)?.1;
+        let token = body.get(..TOKEN).ok_or("it has only deletes")?;
+        let start = 1 + body[1..].windows(TOKEN).position(|it| it == token).ok_or("no waymark")?;
+        let frame = Reader::new(&body[start + TOKEN + 1..]).bytes()?;
+        Ok(join(&zstd::bulk::decompress(frame, 1 << 16)?, &body[..start]))
+    };
+    let inputs = files(".seg").zip(0..).filter_map(|((_, file), index)| Some((index, unseal(file).ok()?)));
+    inputs.map(|(index, input)| [&[index | REPAIRS], &input[..]].concat()).collect()
+}
+
+/// A segment that is cut off after that waymark.
+fn seal_waymark(input: &[u8], id: u64, sound: &[u8]) -> Verdict<Vec<u8>> {
+    let (pages, body) = split(input)?;
+    let mut stream = [&sound[..PREAMBLE], body, body.get(..TOKEN).ok_or("too short")?, &[0]].concat();
+    put_bytes(&mut stream, &zstd::bulk::compress(pages, -5)?);
+    stream.resize(stream.len().next_multiple_of(PAYLOAD), 0);
+    Ok(blocks(stream.chunks(PAYLOAD), id, u32::MAX))
 }
 
 /// Splits the header of a table with one node around that node's length.

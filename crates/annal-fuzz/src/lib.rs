@@ -14,7 +14,9 @@ mod imports;
 mod iotdb;
 mod names;
 mod queries;
+mod replies;
 mod site;
+mod upkeep;
 mod writes;
 
 use annal_model::{Quality, Samples, Timestamp, Value};
@@ -37,9 +39,11 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
     [
         codec::TARGETS,
         files::TARGETS,
+        upkeep::TARGETS,
         writes::TARGETS,
         iotdb::TARGETS,
         imports::TARGETS,
+        replies::TARGETS,
         queries::TARGETS,
         names::TARGETS,
     ]

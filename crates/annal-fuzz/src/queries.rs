@@ -75,7 +75,7 @@ fn sql(input: &[u8]) -> Verdict {
     Ok(())
 }
 
-fn read_request(response_type: i32) -> Vec<u8> {
+pub fn read_request(response_type: i32) -> Vec<u8> {
     let matchers = vec![LabelMatcher { matcher_type: 2, name: "__name__".into(), value: "[mh]|s.*".into() }];
     let queries = vec![prompb::Query { start_timestamp_ms: 1, end_timestamp_ms: 150_000, matchers }];
     ReadRequest { queries, accepted_response_types: vec![response_type] }.encode_to_vec()

@@ -20,13 +20,17 @@ pub const ROOT: &str = "/data";
 /// Each file's content.
 pub type Image = BTreeMap<PathBuf, Vec<u8>>;
 
-/// A rewritten pack and a new one, two segments of samples and one of deletes, two tables, and a log.
+/// A rewritten pack and a new one, two segments of samples and two of deletes, two tables, and a log.
 pub static IMAGE: LazyLock<Image> = LazyLock::new(|| {
     let disk = SimulatedDisk::new(1);
     fill(&open(&disk).expect("the disk is sound")).expect("the input is valid");
+    image_of(&disk)
+});
+
+pub fn image_of(disk: &SimulatedDisk) -> Image {
     let content = |path: &Path| disk.open(path).and_then(|file| file.read_all()).expect("it is listed");
     disk.files().into_keys().map(|path| (path.clone(), content(&path))).collect()
-});
+}
 
 fn fill(store: &Store) -> Verdict {
     for round in 0..3 {
@@ -67,8 +71,12 @@ pub fn filled() -> Store {
 
 /// A disk with [`IMAGE`], and perhaps other content in one of its files.
 pub fn disk_with(changed: Option<(&Path, &[u8])>) -> SimulatedDisk {
+    disk_of(&IMAGE, changed)
+}
+
+pub fn disk_of(image: &Image, changed: Option<(&Path, &[u8])>) -> SimulatedDisk {
     let disk = SimulatedDisk::new(1);
-    for (path, bytes) in IMAGE.iter().map(|(path, bytes)| (&**path, &**bytes)).chain(changed) {
+    for (path, bytes) in image.iter().map(|(path, bytes)| (&**path, &**bytes)).chain(changed) {
         let created = disk.create_folder(path.parent().expect("a file has a folder"));
         created.and_then(|()| disk.create(path)?.append(bytes)).expect("the disk is sound");
     }
