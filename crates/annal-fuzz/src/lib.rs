@@ -15,7 +15,9 @@ mod iotdb;
 mod names;
 mod parcels;
 mod queries;
+mod replies;
 mod site;
+mod upkeep;
 mod writes;
 
 use annal_model::{Quality, Samples, Timestamp, Value};
@@ -38,9 +40,11 @@ pub fn targets() -> impl Iterator<Item = &'static Target> {
     [
         codec::TARGETS,
         files::TARGETS,
+        upkeep::TARGETS,
         writes::TARGETS,
         iotdb::TARGETS,
         imports::TARGETS,
+        replies::TARGETS,
         queries::TARGETS,
         names::TARGETS,
         parcels::TARGETS,
