@@ -20,7 +20,6 @@ use tracing::{info, warn};
 
 use self::link::Link;
 use self::settings::Replica;
-use crate::machine;
 use crate::server::figures::Figure::{Bytes, Count, Time};
 use crate::server::figures::{Family, Figure};
 
@@ -171,7 +170,6 @@ enum Trouble {
 
 impl Forwarder {
     fn run(mut self) {
-        machine::lower_thread_priority();
         let (mut backoff, mut heard) = (Duration::ZERO, Instant::now());
         while !self.is_stopping.load(Relaxed) {
             let sent = self.send(heard.elapsed() >= HEARTBEAT, false);

@@ -4,13 +4,13 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use annal_codec::raw::{Reader, put_value};
-use annal_model::{Object, ObjectBody, Sample, Samples, TimeRange, Timestamp, Value};
+use annal_model::{Labels, Object, ObjectBody, Sample, Samples, Settings, TimeRange, Timestamp, Value};
 use bytes::Bytes;
 
 use super::parcel::{Introduction, Shortfall};
 use super::position::{FIRST_PLACE, Place, Position};
 use super::recent::Commit;
-use super::selection::Introducer;
+use super::selection::Placer;
 use super::slices::{self, SliceWriter};
 use crate::batch::Batch;
 use crate::catalog::encode_settings;
@@ -60,9 +60,8 @@ pub(super) struct Gathered {
 
 pub(super) struct Gathering<'a> {
     store: &'a Store,
-    scope: Option<&'a Scope>,
     known: &'a mut Known,
-    introducer: Introducer,
+    placer: Placer<'a>,
     pub out: Gathered,
     /// About the length before compression, of all but the slices.
     weight: u64,
@@ -90,8 +89,8 @@ pub(super) fn flushed_sequence(sources: &Sources) -> Sequence {
 
 impl<'a> Gathering<'a> {
     pub fn new(store: &'a Store, scope: Option<&'a Scope>, known: &'a mut Known, full_weight: u64) -> Self {
-        let (introducer, out, buffer, scratch) = Default::default();
-        Self { store, scope, known, introducer, out, weight: 0, full_weight, buffer, scratch }
+        let (placer, (out, buffer, scratch)) = (Placer::new(store, scope), Default::default());
+        Self { store, known, placer, out, weight: 0, full_weight, buffer, scratch }
     }
 
     pub fn is_full(&self) -> bool {
@@ -108,14 +107,19 @@ impl<'a> Gathering<'a> {
             return Ok(());
         }
         self.weight += SERIES_WEIGHT * ids.len();
-        for point in self.store.points_by_id(&Vec::from_iter(ids.iter().map(SeriesId)))? {
-            if self.scope.is_none_or(|scope| scope.contains(&point)) {
-                self.out.introduced.insert(point.id.0);
-                let is_resettled = resettled.contains(point.id.0);
-                let series = self.introducer.introduce(self.store, point, is_resettled)?;
-                let settings_bytes = series.settings.as_ref().map_or(0, |it| encode_settings(it).len());
-                self.weight += (series.labels.len() + settings_bytes) as u64;
-                self.out.series.push(series);
+        let view = self.store.shared.catalog.view();
+        let (mut names, mut entries) = (view.label_reader(Access::Cached), view.entry_reader());
+        for id in view.roster(&ids)?.defined.into_iter().map(SeriesId) {
+            let Some(labels) = names.read(id, Labels::from_encoded)? else { continue };
+            if self.placer.selects(&labels)? {
+                let (labels, settings) =
+                    (self.placer.in_order(&labels)?, Settings { source: None, ..entries.settings(id)? });
+                self.weight += (labels.len() + encode_settings(&settings).len()) as u64;
+                // Empty settings clear those that the peer has.
+                let settings =
+                    (resettled.contains(id.0) || settings != Settings::default()).then_some(settings);
+                self.out.introduced.insert(id.0);
+                self.out.series.push(Introduction { id, labels, settings });
             }
         }
         self.known.excluded |= ids - &self.out.introduced;

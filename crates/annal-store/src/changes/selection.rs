@@ -1,18 +1,15 @@
 //! Which series a peer gets, and what it is told of them.
 
-use annal_codec::raw::Reader;
-use annal_model::{Labels, Settings, TreePath};
+use annal_model::{Labels, TreePath};
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::event::{Deed, Event};
 use super::gather::Known;
 use super::journal::{DOUBT, EVENT, numbered};
-use super::parcel::Introduction;
 use super::position::{FIRST_PLACE, Position};
 use crate::error::Result;
-use crate::ids::SeriesId;
 use crate::store::Store;
-use crate::tree::{Point, Scope};
+use crate::tree::Scope;
 
 /// A store that gets this one's changes.
 pub struct Peer {
@@ -29,27 +26,6 @@ impl Peer {
         xxh3_64(self.scope_text.as_bytes())
     }
 
-    fn selects(&self, store: &Store, labels: &Labels) -> Result<bool> {
-        let Some(scope) = &self.scope else { return Ok(true) };
-        let path = match TreePath::of_point(labels.encoded()) {
-            Some(path) => path,
-            None => {
-                let metric = labels.metric().unwrap_or_default();
-                let positions = store.label_positions(metric)?;
-                let position = |name| positions.iter().position(|other| other == name);
-                let mut placed: Vec<_> =
-                    labels.iter().filter_map(|(name, value)| Some((position(name)?, value))).collect();
-                TreePath::of_metric(metric, store.storage_groups()).with_labels(&mut placed)
-            }
-        };
-        Ok(scope.contains(&Point {
-            id: SeriesId::NONE,
-            path,
-            labels: labels.clone(),
-            settings: Settings::default(),
-        }))
-    }
-
     /// The event at a position, as far as it concerns the selection, and moves that on.
     pub(super) fn next_event(
         &self,
@@ -60,11 +36,12 @@ impl Peer {
         let (view, number) = (store.shared.catalog.view(), at.event);
         at.event += 1;
         let Some(mut event) = view.note(&numbered(EVENT, number), Event::decode)? else { return Ok(None) };
-        let is_in_doubt = view.note(&numbered(DOUBT, number), |reader: &mut Reader| reader.byte())?.is_some();
+        let is_in_doubt = view.note(&numbered(DOUBT, number), |reader| reader.byte())?.is_some();
+        let mut placer = Placer::new(store, self.scope.as_ref());
         for mut subject in std::mem::take(&mut event.subjects) {
-            let (id, was_inside) = (subject.id.0, self.selects(store, &subject.labels)?);
+            let (id, was_inside) = (subject.id.0, placer.selects(&subject.labels)?);
             let is_inside =
-                if event.deed == Deed::Rename { self.selects(store, &subject.renamed)? } else { was_inside };
+                if event.deed == Deed::Rename { placer.selects(&subject.renamed)? } else { was_inside };
             if matches!(event.deed, Deed::Rename | Deed::Drop) {
                 known.introduced.remove(id);
                 known.excluded.remove(id);
@@ -83,33 +60,59 @@ impl Peer {
     }
 }
 
-/// Labels go in the order of their positions, so that a peer with no other sender gives series the same paths.
-#[derive(Default)]
-pub(super) struct Introducer {
+/// Tells from its labels whether a series is selected, and where the peer is to place it.
+pub(super) struct Placer<'a> {
+    store: &'a Store,
+    scope: Option<&'a Scope>,
     positions: foldhash::HashMap<String, Vec<String>>,
 }
 
-impl Introducer {
-    /// If `is_resettled`, it has settings even if they are empty, to clear those that the peer has.
-    pub fn introduce(&mut self, store: &Store, point: Point, is_resettled: bool) -> Result<Introduction> {
-        let (metric, mut pairs) =
-            (point.labels.metric().unwrap_or_default(), Vec::from_iter(point.labels.iter()));
-        if point.path.is_labelled() {
-            if !self.positions.contains_key(metric) {
-                self.positions.insert(metric.to_owned(), store.label_positions(metric)?);
+impl<'a> Placer<'a> {
+    pub fn new(store: &'a Store, scope: Option<&'a Scope>) -> Self {
+        Self { store, scope, positions: Default::default() }
+    }
+
+    fn positions(&mut self, metric: &str) -> Result<&[String]> {
+        if !self.positions.contains_key(metric) {
+            self.positions.insert(metric.to_owned(), self.store.label_positions(metric)?);
+        }
+        Ok(&self.positions[metric])
+    }
+
+    pub fn selects(&mut self, labels: &Labels) -> Result<bool> {
+        let patterns = match self.scope {
+            None => return Ok(true),
+            Some(Scope::Selectors(selectors)) => return Ok(selectors.iter().any(|it| it.matches(labels))),
+            Some(Scope::Paths(patterns)) => patterns,
+        };
+        let path = match TreePath::of_point(labels.encoded()) {
+            Some(path) => path,
+            None => {
+                let (metric, groups) = (labels.metric().unwrap_or_default(), self.store.storage_groups());
+                let names = self.positions(metric)?;
+                let place = |(name, value)| Some((names.iter().position(|other| other == name)?, value));
+                TreePath::of_metric(metric, groups)
+                    .with_labels(&mut Vec::from_iter(labels.iter().filter_map(place)))
             }
-            let names = &self.positions[metric];
+        };
+        Ok(patterns.iter().any(|pattern| pattern.matches(&path)))
+    }
+
+    /// Encodes labels in the order of their positions, so that a peer with no other sender gives series the same paths.
+    pub fn in_order(&mut self, labels: &Labels) -> Result<String> {
+        let (mut pairs, mut encoded) =
+            (Vec::from_iter(labels.iter()), String::with_capacity(labels.encoded().len()));
+        let metric = labels.metric();
+        if pairs.len() > 1 + usize::from(metric.is_some()) {
+            let names = self.positions(metric.unwrap_or_default())?;
             pairs.sort_by_cached_key(|label| {
                 names.iter().position(|name| name == label.0).unwrap_or(usize::MAX)
             });
         }
-        let mut labels = String::with_capacity(point.labels.encoded().len());
-        pairs.into_iter().flat_map(<[&str; 2]>::from).for_each(|text| Labels::encode_text(text, &mut labels));
-        let settings = Settings { source: None, ..point.settings };
-        Ok(Introduction {
-            id: point.id,
-            labels,
-            settings: (is_resettled || settings != Settings::default()).then_some(settings),
-        })
+        pairs
+            .into_iter()
+            .flat_map(<[&str; 2]>::from)
+            .for_each(|text| Labels::encode_text(text, &mut encoded));
+        Ok(encoded)
     }
 }
