@@ -8,6 +8,8 @@ mod zones;
 
 use jiff::tz::TimeZone;
 
+use annal_model::Kind;
+
 use self::header::Header;
 use crate::Options;
 use crate::error::{Error, Result, unreadable};
@@ -66,6 +68,8 @@ pub struct ValueColumn {
     pub fallbacks: Vec<usize>,
     /// The last node of the point's path, unless the keys end it.
     pub name: Option<String>,
+    /// The type that its name declares.
+    pub kind: Option<Kind>,
     pub unit: Option<String>,
     pub description: Option<String>,
     pub quality: Option<usize>,

@@ -143,7 +143,12 @@ impl TablePlan {
                 }
                 let is_code =
                     evidence.is_padded() && IDENTIFIER.are_among(value.name.as_deref().unwrap_or(&name.keys));
-                let kind = if is_code { Kind::Text } else { evidence.kind(|word| failures.contains(word)) };
+                let kind = match (value.kind, evidence.kind(|word| failures.contains(word))) {
+                    (Some(Kind::Text), _) => Kind::Text,
+                    (Some(Kind::Int), Kind::Float) if !evidence.has_fraction => Kind::Int,
+                    (None, _) if is_code => Kind::Text,
+                    (_, found) => found,
+                };
                 if let Some(line) =
                     evidence.broken_line.filter(|_| kind != Kind::Text && marks.separator.is_some())
                 {

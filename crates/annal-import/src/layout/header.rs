@@ -2,6 +2,8 @@
 
 use std::collections::HashSet;
 
+use annal_model::Kind;
+
 use super::dates::{Found, is_word};
 use super::{Head, texts};
 use crate::error::{Result, unreadable};
@@ -230,6 +232,17 @@ fn distinct(row: &Row) -> usize {
 
 fn unbracketed(text: &str) -> &str {
     text.strip_prefix(['(', '[']).and_then(|rest| rest.strip_suffix([')', ']'])).unwrap_or(text).trim()
+}
+
+/// Parts `root.a.b(INT32)`, as IoTDB names a column.
+pub fn split_type(name: &str) -> (&str, Option<Kind>) {
+    match name.strip_suffix(')').and_then(|rest| rest.rsplit_once('(')) {
+        Some((bare, "INT32" | "INT64")) => (bare, Some(Kind::Int)),
+        Some((bare, "FLOAT" | "DOUBLE")) => (bare, Some(Kind::Float)),
+        Some((bare, "BOOLEAN")) => (bare, Some(Kind::Bool)),
+        Some((bare, "TEXT" | "STRING")) => (bare, Some(Kind::Text)),
+        _ => (name, None),
+    }
 }
 
 /// Parts `Flow [l/s]`, `Temperature (°C)` and, if it may look `after_commas`, `Temp, °C (S/N 1)`.

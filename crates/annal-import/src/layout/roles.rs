@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::dates::is_word;
-use super::header::Header;
+use super::header::{Header, is_time_name, split_type};
 use super::{Group, Layout, ValueColumn, column_named};
 use crate::error::{Result, unreadable};
 use crate::number::approximate;
@@ -290,16 +290,18 @@ impl<'a> Roles<'a> {
             let (mut name, unit) = header.name_and_unit(column);
             if is_paired && name.is_empty() {
                 name = Some(header.names[group.time.main].clone())
-                    .filter(|name| !super::header::is_time_name(name))
+                    .filter(|name| !is_time_name(name))
                     .unwrap_or_default();
             } else if let Some((point, _)) =
                 name.rsplit_once([' ', '.', '_']).filter(|(_, last)| is_paired && VALUE.has(last))
             {
                 name = point.into();
             }
+            let (name, kind) = split_type(&name);
             ValueColumn {
                 column,
-                name: Some(name),
+                name: Some(name.into()),
+                kind,
                 unit,
                 description: header.description(column),
                 ..ValueColumn::default()

@@ -136,7 +136,8 @@ fn marks_in(block: &[u8], separator: u8) -> u64 {
 
 /// A row that has quotes.
 struct Quoted {
-    reader: Reader,
+    /// Without an escape, and with a backslash for one.
+    readers: [Reader; 2],
     separator: u8,
     unquoted: Vec<u8>,
     ends: Vec<usize>,
@@ -144,13 +145,29 @@ struct Quoted {
 
 impl Quoted {
     fn new(separator: u8) -> Self {
-        let reader = ReaderBuilder::new().delimiter(separator).build();
-        Self { reader, separator, unquoted: vec![0; 1 << 10], ends: Vec::new() }
+        let readers =
+            [None, Some(b'\\')].map(|it| ReaderBuilder::new().delimiter(separator).escape(it).build());
+        Self { readers, separator, unquoted: vec![0; 1 << 10], ends: Vec::new() }
     }
 
     /// Reads the first row. Returns where its line ends, and whether the text ends inside a quote.
     fn read(&mut self, text: &[u8]) -> (usize, bool) {
-        self.reader.reset();
+        let (end, is_unclosed) = self.read_with(false, text);
+        // Spark, MySQL and IoTDB write a quote as `\"`. It is one where it could neither end a cell nor be doubled.
+        let is_escape = |at: usize| {
+            let next = text[at + 1..end].iter().find(|&&byte| byte != b' ' || self.separator == b' ');
+            text[..at].ends_with(b"\\") && next.is_some_and(|&next| next != b'"' && next != self.separator)
+        };
+        if memchr_iter(b'"', &text[..end]).any(is_escape) {
+            self.read_with(true, text)
+        } else {
+            (end, is_unclosed)
+        }
+    }
+
+    fn read_with(&mut self, has_escapes: bool, text: &[u8]) -> (usize, bool) {
+        let reader = &mut self.readers[usize::from(has_escapes)];
+        reader.reset();
         self.ends.clear();
         let (mut at, mut filled, mut is_at_start) = (0, 0, true);
         loop {
@@ -162,7 +179,7 @@ impl Quoted {
             }
             // A line end in place of the file's shows whether the last quote is closed.
             let input = if at < text.len() { &text[at..] } else { b"\n" };
-            let (result, read, written) = self.reader.read_field(input, &mut self.unquoted[filled..]);
+            let (result, read, written) = reader.read_field(input, &mut self.unquoted[filled..]);
             (at, filled, is_at_start) = (at + read, filled + written, false);
             match result {
                 ReadFieldResult::OutputFull => self.unquoted.resize(2 * self.unquoted.len(), 0),

@@ -24,7 +24,7 @@ pub struct MarkEvidence {
 #[derive(Clone, Default)]
 pub struct Evidence {
     numbers: u64,
-    has_fraction: bool,
+    pub has_fraction: bool,
     has_negative: bool,
     has_leading_zero: bool,
     /// Whether a number from 1 to 999 is written with no mark.
