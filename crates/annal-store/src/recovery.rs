@@ -15,7 +15,7 @@ use crate::error::{Error, IoContext, REMEDY, Result};
 use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, PACKS, PREAMBLE_BYTES, SEGMENTS};
 use crate::head::Head;
 use crate::ids::{FileId, SERIES_ID_BITS, Sequence, SeriesId};
-use crate::log::{Ends, LOG_ENDS, LogWriter};
+use crate::log::{self, Ends, LOG_ENDS, LogWriter};
 use crate::manifest::{self, Manifest};
 use crate::names::NameHasher;
 use crate::object::ObjectSeries;
@@ -184,6 +184,7 @@ impl Found {
         if let Some(unlisted) = unlisted.iter().rfind(may_count) {
             return Err(Error::ManifestLost { path: files.root.join(MANIFEST), unlisted: unlisted.clone() });
         }
+        let last_log = log::last_found(files, manifest.first_log, logs.into_keys())?;
         let mut packs: Vec<_> =
             unlisted.extract_if(.., |path| Format::Pack.number_of(path).is_some()).collect();
         let last_pack = packs.iter().filter_map(|path| Format::Pack.number_of(path)).max();
@@ -194,7 +195,7 @@ impl Found {
         }
         unlisted.iter().chain(self.logs.values()).for_each(|path| files.discard(path));
         files.discard(&files.root.join(manifest::DRAFT));
-        Ok((logs.into_keys().last().unwrap_or(manifest.first_log), packs))
+        Ok((last_log, packs))
     }
 }
 

@@ -14,7 +14,7 @@ use crate::error::{Error, Result};
 use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, Place, SEGMENTS, name_of};
 use crate::folder::on_all_cores;
 use crate::ids::{FileId, IdSet};
-use crate::log::Ends;
+use crate::log::{self, Ends};
 use crate::manifest::Manifest;
 use crate::pack::{Packs, volume};
 
@@ -101,7 +101,7 @@ impl Contents {
             return Err(lost(files.adopt(id, place).path()));
         }
         files.set_next_id(files.next_id().max(found.next_id()));
-        let last_log = found.logs.iter().copied().fold(manifest.first_log, u64::max);
+        let last_log = log::last_found(&files, manifest.first_log, found.logs)?;
         let mut logs =
             on_all_cores(&Vec::from_iter(manifest.first_log..=last_log), |&it| LogFile::read(&files, it))?;
         let are_log_ends_intact = compare_with_ends(&files, &mut logs)?;

@@ -17,6 +17,7 @@ use crate::file::{Access, Files, Place, StoredFile};
 use crate::folder::on_all_cores;
 use crate::ids::{FileId, IdSet, Sequence, SeriesId, Track};
 use crate::ledger::Ledger;
+use crate::log;
 use crate::manifest::Manifest;
 use crate::pack::{Holdings, Pack, volume};
 use crate::recovery::DEFAULT_STORAGE_GROUPS;
@@ -175,7 +176,7 @@ fn choose_logs(
 ) -> Result<(Vec<LogFile>, Sequence)> {
     let reach = |segment: &Arc<Segment>| segment.meta.last_sequence.max(segment.meta.clean_through);
     let stored = |segments: &[Arc<Segment>]| segments.iter().map(reach).max().unwrap_or_default();
-    let next_number = logs.last().map_or(1, |log| log.number + 1).max(first_log.unwrap_or(1));
+    let next_number = logs.last().map_or(1, |log| log.number.saturating_add(1)).max(first_log.unwrap_or(1));
     superseded.extend(logs.extract_if(.., |log| Some(log.number) < first_log).map(|log| log.path));
     let last_flushed =
         logs.iter().rposition(|log| log.sequences.as_ref().is_some_and(|it| *it.start() <= stored(segments)));
@@ -197,6 +198,7 @@ fn choose_logs(
     // The ledger tells of a first log that is lost.
     let first_number = first_log.filter(|_| last_flushed.is_none()).or(logs.first().map(|log| log.number));
     let first_number = first_number.unwrap_or(next_number);
+    log::last_found(files, first_number, logs.iter().map(|log| log.number).chain([next_number]))?;
     for number in first_number..next_number.max(first_number + 1) {
         if let Err(place) = logs.binary_search_by_key(&number, |log| log.number) {
             logs.insert(place, LogFile::read(files, number)?);

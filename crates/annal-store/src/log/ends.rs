@@ -10,10 +10,13 @@ use std::collections::BTreeMap;
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
 
-use crate::error::{Result, unless_damaged};
+use crate::error::{Error, Result, unless_damaged};
 use crate::file::{Files, Format, LOG};
 
 pub(crate) const LOG_ENDS: &str = "log-ends";
+
+/// More than so many in a row are not missing: a number is wrong.
+const MAX_MISSING_LOGS: u64 = 10_000;
 
 /// The size of each log file, by its number.
 #[derive(Clone, Default)]
@@ -67,4 +70,17 @@ impl Ends {
     pub fn reach(&self) -> (u64, u64) {
         self.0.last_key_value().map_or((0, 0), |(&number, &bytes)| (number, bytes))
     }
+}
+
+/// The last of the log files that are there from `first` on, or else `first`. Their numbers ascend.
+pub(crate) fn last_found(files: &Files, first: u64, found: impl IntoIterator<Item = u64>) -> Result<u64> {
+    found.into_iter().filter(|&number| number > first).try_fold(first, |last, number| {
+        if number - last <= MAX_MISSING_LOGS {
+            return Ok(number);
+        }
+        Err(Error::Invalid(format!(
+            "{} is far past log file {last}; move it away if it is not this store's, and else the manifest and the ledger",
+            super::path(files, number).display()
+        )))
+    })
 }

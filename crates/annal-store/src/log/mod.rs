@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-pub(crate) use ends::{Ends, LOG_ENDS};
+pub(crate) use ends::{Ends, LOG_ENDS, last_found};
 pub(crate) use record::{Record, RecordKind, scan};
 
 use crate::disk::File;

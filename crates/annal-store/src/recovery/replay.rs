@@ -117,7 +117,7 @@ fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scr
             },
         ));
     }
-    if unnamed > 0 || is_cut || !scanned.damage.is_empty() {
+    if !is_missing && (unnamed > 0 || is_cut || !scanned.damage.is_empty()) {
         let kept = keep_aside(files, path, &bytes).and_then(|copy| {
             tracing::warn!("a copy of {} is kept as {}", path.display(), copy.display());
             strike_out(files, path, &mut bytes, &torn)

@@ -78,6 +78,19 @@ fn the_loss_of_the_log_s_ends_is_noticed_and_costs_nothing() {
 }
 
 #[test]
+fn a_stray_log_is_refused_by_name() {
+    let (disk, _) = stocked_disk();
+    put_file(&disk, "/data/log/9999999999.log".as_ref(), &[]);
+    let mut errors = vec![Store::open(ROOT, options(&disk)).err()];
+    errors.push(folder(&disk, ROOT).check(&Default::default()).err());
+    lose(&disk, "/data/manifest");
+    errors.push(folder(&disk, ROOT).check(&Default::default()).err());
+    assert!(
+        errors.into_iter().all(|error| error.unwrap().to_string().starts_with("/data/log/9999999999.log"))
+    );
+}
+
+#[test]
 fn no_power_cut_makes_a_log_seem_missing_or_cut() {
     for steps in 0..200 {
         let disk = SimulatedDisk::new(steps);
