@@ -62,16 +62,23 @@ fn run(ending: &str, seal: Seal, input: &[u8]) -> Verdict {
     let (path, sound) = files(ending).nth((choice & !REPAIRS).into()).ok_or("no such file")?;
     let number = path.file_stem().and_then(|stem| stem.to_str()?.parse().ok()).unwrap_or(0);
     let disk = site::disk_with(Some((path, &seal(input, number, sound)?)));
+    if ending == ".log" {
+        // An input has no padding, and would pass for a log that is cut short.
+        let no_ends = seal_twice(&[0], 0, files("log-ends").next().expect("it was written").1)?;
+        disk.corrupt(&Path::new(site::ROOT).join("log-ends"), |bytes| *bytes = no_ends)?;
+    }
+    let mut losses = 0;
     if choice & REPAIRS != 0 {
         explain(&disk, path).ok();
         if ending == "ledger" {
             disk.remove(&path.with_file_name("manifest"))?;
         }
-        Folder::new(site::ROOT, &site::options(&disk)).repair(None, &Progress::default())?;
+        losses =
+            Folder::new(site::ROOT, &site::options(&disk)).repair(None, &Progress::default())?.losses.len();
     }
     let store = site::open(&disk)?;
     site::read_everything(&store).and(store.compact().map_err(Into::into))?;
-    if store.stats().damage_found > 0 { Err("damaged".into()) } else { Ok(()) }
+    if store.stats().damage_found > 0 || losses > 0 { Err("damaged".into()) } else { Ok(()) }
 }
 
 /// Fails if the file is damaged.

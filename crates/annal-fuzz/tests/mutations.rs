@@ -1,4 +1,5 @@
-//! Every target on its seeds, and on seeded mutations of them. `ANNAL_MUTATIONS=100000` tries more of each.
+//! Every target on its seeds, and on seeded mutations of them. `ANNAL_MUTATIONS=100000` tries more of each,
+//! and `ANNAL_TARGETS="log sql"` only those.
 
 use annal_fuzz::{Target, targets};
 use fastrand::Rng;
@@ -58,9 +59,11 @@ fn try_mutations(target: &Target, count: usize) -> bool {
 fn no_input_is_a_fault() {
     setrlimit(Resource::Data, Rlimit { current: MOST_BYTES, maximum: MOST_BYTES }).unwrap();
     let count = std::env::var("ANNAL_MUTATIONS").map_or(150, |count| count.parse().unwrap());
+    let names = std::env::var("ANNAL_TARGETS").ok();
+    let chosen = targets()
+        .filter(|it| names.as_ref().is_none_or(|names| names.split(' ').any(|name| name == it.name)));
     let failed = std::thread::scope(|scope| {
-        let runs =
-            Vec::from_iter(targets().map(|it| (it.name, scope.spawn(move || try_mutations(it, count)))));
+        let runs = Vec::from_iter(chosen.map(|it| (it.name, scope.spawn(move || try_mutations(it, count)))));
         Vec::from_iter(
             runs.into_iter().filter_map(|(name, run)| (!run.join().unwrap_or(false)).then_some(name)),
         )
