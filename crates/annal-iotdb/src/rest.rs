@@ -28,6 +28,11 @@ pub fn failure(code: i32, message: &str) -> String {
     serde_json::json!({"code": code, "message": message}).to_string()
 }
 
+/// Its values, and their times.
+const MAX_TABLET_ITEMS: usize = 2 * annal_sql::MAX_VALUES;
+/// A value comes with a name and a type.
+const MAX_RECORDS_ITEMS: usize = 3 << 20;
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Sql<'a> {
@@ -67,6 +72,20 @@ fn read<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T> {
         .map_err(|error| Code::Malformed.because(format!("the body is invalid: {}", abridged(error))))
 }
 
+/// Like [`read`], since each item of an array takes many times the memory of its text.
+fn read_at_most<'a, T: Deserialize<'a>>(body: &'a [u8], most_items: usize) -> Result<T> {
+    let (mut is_text, mut is_escaped) = (false, false);
+    let mut commas = body.iter().filter(|&&byte| {
+        is_text ^= byte == b'"' && !is_escaped;
+        is_escaped = byte == b'\\' && !is_escaped;
+        byte == b',' && !is_text
+    });
+    if body.len() > 2 * most_items && commas.nth(most_items - 1).is_some() {
+        return Err(Code::OverLimit.because(format!("the body has over {most_items} items; split it")));
+    }
+    read(body)
+}
+
 fn execute(host: &dyn Host, sql: &str, is_query: bool) -> Result<Outcome> {
     let statement = Statement::parse(sql, TimeZone::system())?;
     if statement.is_query() != is_query {
@@ -86,7 +105,7 @@ pub fn non_query(host: &dyn Host, body: &[u8]) -> Result<Written> {
 
 /// `/rest/v2/insertTablet`
 pub fn insert_tablet(host: &dyn Host, body: &[u8]) -> Result<Written> {
-    let (tablet, mut insert) = (read::<Tablet>(body)?, Insert::default());
+    let (tablet, mut insert) = (read_at_most::<Tablet>(body, MAX_TABLET_ITEMS)?, Insert::default());
     let columns = tablet.measurements.len();
     same_length([columns, tablet.data_types.len(), tablet.values.len()])?;
     insert.expect(columns.saturating_mul(tablet.timestamps.len()))?;
@@ -109,7 +128,8 @@ pub fn insert_tablet(host: &dyn Host, body: &[u8]) -> Result<Written> {
 
 /// `/rest/v2/insertRecords`
 pub fn insert_records(host: &dyn Host, body: &[u8]) -> Result<Written> {
-    let Records { devices, timestamps, measurements_list, data_types_list, values_list, .. } = read(body)?;
+    let Records { devices, timestamps, measurements_list, data_types_list, values_list, .. } =
+        read_at_most(body, MAX_RECORDS_ITEMS)?;
     same_length([
         devices.len(),
         timestamps.len(),

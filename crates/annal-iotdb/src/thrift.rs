@@ -11,7 +11,8 @@ use thrift::protocol::{
 
 const COMPACT_PROTOCOL_ID: u8 = 0x82;
 const MAX_DEPTH: usize = 8;
-const MAX_NODES: usize = annal_sql::MAX_VALUES;
+/// Each takes about 40 bytes. A tablet's values are one.
+const MAX_NODES: usize = 1 << 20;
 
 /// Thrift's two ways to spell a message.
 #[derive(Clone, Copy, Debug, PartialEq)]
