@@ -55,7 +55,10 @@ fn send(annal: &Annal, ask: &Ask, cap: Duration) -> Result<(u64, f64)> {
     let seconds = start.elapsed().as_secs_f64();
     drop(answered);
     ensure!(!watchdog.join().expect("it does not panic"), "killed after {cap:?}");
-    let (code, text) = reply.with_context(|| annal.log().lines().last().unwrap_or_default().to_owned())?;
+    let (code, text) = reply.with_context(|| {
+        let log = annal.log();
+        log.lines().find(|line| line.starts_with("memory allocation")).unwrap_or("no reply").to_owned()
+    })?;
     if code >= 300 {
         eprintln!("    {text:.200}");
     }

@@ -156,7 +156,22 @@ const BY_SIZE: &[Limit] = &[
     ("Thrift: rows of 64 values", 1 << 16, |n| {
         Ask::Frame(frame("insertTablet", tablet(DataType::Int32, 4, 64, n)))
     }),
-    ("Thrift: records of 60 values", (1 << 16) - 1, records),
+    ("Thrift: records of 60 values", (1 << 14) - 1, records),
+    ("REST: rows of 64 values", 1 << 16, |n| {
+        let (names, times) = (Vec::from_iter((0..64).map(|it| format!("s{it}"))), Vec::from_iter(0..n));
+        let (types, values) = (vec!["INT32"; 64], vec![vec![1; n]; 64]);
+        let body = json!({"device": "root.e", "timestamps": times, "measurements": names, "data_types": types, "values": values});
+        post("/rest/v2/insertTablet", body.to_string())
+    }),
+    // Each is 32 items, with its device and its time.
+    ("REST: records of 10 values", 3 << 15, |n| {
+        let names = Vec::from_iter((0..10).map(|it| format!("s{it}")));
+        let body = json!({
+            "devices": vec!["root.e"; n], "timestamps": Vec::from_iter(0..n), "measurements_list": vec![names; n],
+            "data_types_list": vec![["INT32"; 10]; n], "values_list": vec![[1; 10]; n],
+        });
+        post("/rest/v2/insertRecords", body.to_string())
+    }),
     ("Attributes together", 16 << 10, |n| objects(1, |_| format!("?attr.a={}", long(n - 1)), "a/b")),
     ("An object", 1 << 30, |n| {
         // A refusal then comes before the body.
@@ -274,7 +289,7 @@ fn tablet(data_type: DataType, value_bytes: usize, columns: usize, rows: usize) 
     Tablet { device: "root.e", columns: &columns, times, values }.fields()
 }
 
-/// Of booleans with short names, so that the most fit a frame. Each is 64 items of the message.
+/// Of booleans with short names. Each is 64 items of the message.
 fn records(count: usize) -> Ask {
     use thrift::Value::{Bytes, I64, List};
     let names = List((0..60).map(|it| Bytes(vec![b'a' + it / 8, b'a' + it % 8])).collect());
