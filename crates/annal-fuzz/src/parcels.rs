@@ -29,7 +29,7 @@ pub const TARGETS: &[Target] = &[
 ];
 
 /// A parcel with nothing in it, for no run of its peer.
-const GREETING: [u8; 13] = [1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 255];
+const GREETING: [u8; 15] = [1, 1, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 255];
 
 struct Checks;
 

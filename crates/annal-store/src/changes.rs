@@ -23,6 +23,7 @@ mod receive;
 mod recent;
 mod selection;
 mod slices;
+mod tree_shape;
 
 pub(crate) use self::event::Deed;
 pub(crate) use self::journal::Journal;

@@ -119,6 +119,9 @@ pub struct Config {
     /// A file that holds the token to show it
     #[arg(long, value_name = "FILE", help_heading = "Replication")]
     replica_token_file: Option<PathBuf>,
+    /// Replicas that are gone for good, by name or URL; a store does not start without one that it has had
+    #[arg(long, value_name = "NAMES", value_delimiter = ',', help_heading = "Replication")]
+    pub forget_replicas: Vec<String>,
     #[arg(skip)]
     pub replicas: Vec<Replica>,
 
@@ -278,6 +281,7 @@ impl Default for Config {
             s3_instance_credentials: false,
             replicate_to: None,
             replica_token_file: None,
+            forget_replicas: Vec::new(),
             replicas: Vec::new(),
             token: None,
             tokens: Vec::new(),

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use annal_model::Timestamp;
 use annal_store::{Outbox, Shortfall, Store};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::{info, warn};
@@ -57,6 +57,8 @@ pub struct Status {
     unreadable: Tally,
     expired: Tally,
     missed: Tally,
+    /// Why labelled series have other paths there, if that has been noticed.
+    other_paths: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize)]
@@ -67,7 +69,15 @@ struct Tally {
 
 impl Replication {
     /// Must come before the first write.
-    pub fn start(store: &Store, replicas: &[Replica]) -> Result<Self> {
+    pub fn start(store: &Store, replicas: &[Replica], forgotten: &[String]) -> Result<Self> {
+        let is_left_out =
+            |name: &String| !forgotten.contains(name) && replicas.iter().all(|it| it.name() != *name);
+        if let Some(name) = store.peer_names().into_iter().find(is_left_out) {
+            bail!(
+                "this store replicates to {name:?}, which is not configured and would miss deletes and renames. Configure \
+                 it again, with name = {name:?} if its URL has changed; or give it up with --forget-replicas={name:?}"
+            );
+        }
         let links = replicas.iter().map(Link::new).collect::<Result<Vec<_>>>()?;
         let outboxes = store.outboxes(replicas.iter().map(Replica::peer).collect::<Result<_>>()?)?;
         let is_stopping = Arc::new(AtomicBool::new(false));
@@ -226,6 +236,10 @@ impl Forwarder {
         self.report(Trouble::Missed, delivery.missed);
         let mut status = self.status.lock();
         status.as_of = self.outbox.as_of();
+        if !delivery.other_paths.is_empty() && status.other_paths.is_none() {
+            warn!(replica = status.name, cause = ?delivery.other_paths, "labelled series have other paths at the replica");
+            status.other_paths = Some(delivery.other_paths);
+        }
         status.sent_samples += delivery.samples;
         status.sent_bytes += sent_bytes;
         // A replica that answers may still be refusing the parcel that is due.

@@ -212,7 +212,7 @@ impl Server {
             audit: Audit::new(&config.audit_folder(), config.audit_size.as_u64(), &store),
             scrubber: Scrubber::start(&store, config.scrub())?,
             writer,
-            replication: Replication::start(&store, &config.replicas)?,
+            replication: Replication::start(&store, &config.replicas, &config.forget_replicas)?,
             traffic: Traffic::default(),
             receiving: Budget::new(pace::beyond(config.receiving_bytes()), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),

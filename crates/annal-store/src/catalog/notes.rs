@@ -57,6 +57,19 @@ fn key(name: &[u8]) -> Vec<u8> {
 }
 
 impl Writer<'_> {
+    /// Gives positions to the names in each of these encoded labels, as a series that had them all would.
+    pub fn admit_names<'a>(&mut self, mut tables: impl Iterator<Item = &'a str>) -> Result<()> {
+        let view = self.view.clone();
+        let (mut reader, positions) = (view.entry_reader(), self.positions());
+        tables
+            .try_for_each(|table| positions.admit(&mut reader, table).map(drop))
+            .inspect_err(|_| positions.forget())?;
+        positions.agree();
+        let entries = positions.take_changes();
+        self.publish(Change { entries, ..Change::default() });
+        Ok(())
+    }
+
     pub fn put_notes(&self, notes: Vec<Note>) {
         let entries = notes.into_iter().map(|(name, bytes)| (key(&name), bytes)).collect();
         self.publish(Change { entries, ..Change::default() });

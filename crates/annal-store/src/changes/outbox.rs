@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use annal_codec::Malformed;
 use annal_codec::raw::Reader;
-use annal_model::{MetricMetadata, Timestamp};
+use annal_model::{Labels, MetricMetadata, Timestamp};
 use tracing::warn;
 
 use super::event::MAX_ITEMS;
@@ -15,6 +15,7 @@ use super::parcel::{self, Contents, Label, Outcome, Parcel, Receipt, Shortfall};
 use super::position::Position;
 use super::recent::Recent;
 use super::selection::Peer;
+use super::tree_shape::TreeShape;
 use crate::catalog::Touched;
 use crate::error::{Error, Remedy, Result};
 use crate::ids::{IdSet, Sequence, Track};
@@ -44,6 +45,8 @@ pub struct Delivery {
     pub unreadable: Shortfall,
     /// The events that it has lost by going back to an earlier state, and that are no longer kept.
     pub missed: Shortfall,
+    /// Why labelled series have other paths there, or nothing.
+    pub other_paths: String,
 }
 
 /// The changes that one peer has yet to get.
@@ -71,12 +74,19 @@ pub struct Outbox {
 #[derive(Default)]
 struct Load {
     events: Vec<Vec<u8>>,
+    /// The labels that they rename series to.
+    renamed: Vec<Labels>,
     descriptions: usize,
     gathered: Gathered,
     rest: Rest,
 }
 
 impl Store {
+    /// The names of the peers for which it keeps deletes, renames and expired samples.
+    pub fn peer_names(&self) -> Vec<String> {
+        self.shared.journal.kept.lock().peers.keys().cloned().collect()
+    }
+
     /// Starts to keep what these peers need, and forgets any others. Call it once, before the first write.
     pub fn outboxes(&self, peers: Vec<Peer>) -> Result<Vec<Outbox>> {
         let (shared, view) = (&self.shared, self.shared.view());
@@ -91,7 +101,7 @@ impl Store {
         };
         let (writer, mut kept, mut notes) = (shared.catalog.writer(), shared.journal.kept.lock(), Vec::new());
         for (replica, _) in kept.peers.extract_if(.., |name, _| peers.iter().all(|peer| peer.name != *name)) {
-            warn!(%replica, "this replica is no longer configured, so nothing more is kept for it");
+            warn!(%replica, "this replica is forgotten, with any deletes and renames that waited for it");
             notes.push(([&[OUTBOX], replica.as_bytes()].concat(), Vec::new()));
         }
         let (next_event, mut outboxes) = (kept.events.end, Vec::new());
@@ -185,7 +195,7 @@ impl Outbox {
                 self.store.shared.flush()?;
             }
             if has_news || has_mark || insists || self.greets || self.is_unconfirmed {
-                return Ok(Some(self.wrap(load, at, has_news, has_mark)));
+                return self.wrap(load, at, has_news, has_mark).map(Some);
             }
             self.move_to(at);
             if !flushes && load.rest != Rest::More {
@@ -206,7 +216,11 @@ impl Outbox {
         }
         while at.event < end && event_bytes < self.weight {
             let mut bytes = Vec::new();
-            self.peer.next_event(store, &mut self.known, at)?.inspect(|event| event.encode(&mut bytes));
+            if let Some(event) = self.peer.next_event(store, &mut self.known, at)? {
+                event.encode(&mut bytes);
+                load.renamed
+                    .extend(event.subjects.into_iter().map(|it| it.renamed).filter(|it| !it.is_empty()));
+            }
             event_bytes += 32 + bytes.len() as u64;
             load.events.extend((!bytes.is_empty()).then_some(bytes));
         }
@@ -246,7 +260,11 @@ impl Outbox {
         Ok(Load { gathered: gathering.out, rest, ..load })
     }
 
-    fn wrap(&mut self, load: Load, mut at: Position, has_news: bool, has_mark: bool) -> Parcel {
+    fn wrap(&mut self, load: Load, mut at: Position, has_news: bool, has_mark: bool) -> Result<Parcel> {
+        let named =
+            load.gathered.series.iter().map(|it| &*it.labels).chain(load.renamed.iter().map(Labels::encoded));
+        // The tables would tell of labels outside a selection.
+        let shape = TreeShape::of(&self.store, named.filter(|_| self.peer.scope.is_none()))?;
         let (journal, mut mark) = (&self.store.shared.journal, Vec::new());
         if has_mark {
             at.marks = self.saved.marks + 1;
@@ -266,9 +284,10 @@ impl Outbox {
                 unit: &*it.unit,
             });
         let events = load.events.iter().map(Vec::as_slice).collect();
-        let contents = Contents { events, metadata: metadata.collect(), series, slices: &slices.bytes, rows };
+        let contents =
+            Contents { shape, events, metadata: metadata.collect(), series, slices: &slices.bytes, rows };
         bodies.reverse();
-        Parcel {
+        Ok(Parcel {
             bytes: parcel::encode(&label, &contents),
             streamed_bytes: bodies.iter().map(|(_, body)| body.size_bytes()).sum(),
             is_full: load.rest != Rest::Nothing,
@@ -282,7 +301,7 @@ impl Outbox {
             offset: 0,
             unread: Default::default(),
             failure: None,
-        }
+        })
     }
 
     /// Takes the peer's answer to a parcel.
@@ -290,9 +309,9 @@ impl Outbox {
         let invalid = |Malformed(cause)| Error::Invalid(format!("the answer is no receipt: {cause}"));
         let was_greeting = self.greets;
         (self.greets, self.is_unconfirmed) = (true, true);
-        let Receipt { run, outcome, mark, unnamed, samples, refused } =
+        let Receipt { run, outcome, mark, unnamed, samples, refused, other_paths } =
             Receipt::decode(&mut Reader::new(receipt)).map_err(invalid)?;
-        let mut delivery = Delivery { samples, refused, ..Delivery::default() };
+        let mut delivery = Delivery { samples, refused, other_paths, ..Delivery::default() };
         match outcome {
             Outcome::Circle => return self.stand_by().and(Err(Error::Invalid(CIRCLE.into()))),
             Outcome::Greeted if run != self.peer_run => {

@@ -7,6 +7,7 @@
 //! | peer     | the run of the peer that it was made for. Any other, or 0, stores nothing and answers with its mark |
 //! | upstream | the streams that have led to the sender, directly or not, by which a circle is found |
 //! | mark     | after its length: a [position](super::position) to keep once all the rest is stored, or nothing |
+//! | shape    | what gives labelled series their [paths](super::tree_shape) |
 //! | events   | [events](super::event), each after its length |
 //! | metadata | each a metric, its help and its unit after their lengths, and a byte for its type |
 //! | series   | each the sender's id, its encoded labels in the order of their positions, and 0, or 1 and settings; labels and settings after their lengths |
@@ -17,7 +18,8 @@
 //! that the rows place in a pack follow, in the order of the rows.
 //!
 //! A receipt is the version, the peer's run, a byte for the [`Outcome`], its mark after its length, the ids that it
-//! gave no series, how many samples it stored, how many things it refused, and a text about the first.
+//! gave no series, how many samples it stored, how many things it refused, a text about the first, and
+//! a text that says why paths differ, if they do.
 
 use std::io::{self, Read};
 
@@ -28,6 +30,7 @@ use bytes::{Buf, Bytes};
 
 use super::event::{put_list, read_list};
 use super::position::{Place, Position};
+use super::tree_shape::TreeShape;
 use crate::batch::Batch;
 use crate::catalog::{encode_settings, read_settings};
 use crate::error::Error;
@@ -71,6 +74,7 @@ pub(super) struct Introduction {
 }
 
 pub(super) struct Contents<'a> {
+    pub shape: TreeShape,
     pub events: Vec<&'a [u8]>,
     pub metadata: Vec<MetricMetadata<&'a str>>,
     pub series: Vec<Introduction>,
@@ -89,6 +93,7 @@ pub(super) fn encode(label: &Label, contents: &Contents) -> Vec<u8> {
         .for_each(|field| put_varint(&mut out, field));
     put_list(&mut out, &label.upstream, |out, &stream| put_varint(out, stream));
     put_bytes(&mut out, &label.mark);
+    contents.shape.encode(&mut out);
     put_list(&mut out, &contents.events, |out, event| put_bytes(out, event));
     put_list(&mut out, &contents.metadata, |out, it| {
         [it.metric, it.help, it.unit].iter().for_each(|text| put_bytes(out, text.as_bytes()));
@@ -115,7 +120,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<(Label, Contents<'_>), Malformed> {
         upstream: read_list(reader, Reader::varint)?,
         mark: reader.bytes()?.into(),
     };
-    let events = read_list(reader, Reader::bytes)?;
+    let (shape, events) = (TreeShape::decode(reader)?, read_list(reader, Reader::bytes)?);
     let metadata = read_list(reader, |reader| {
         let (metric, help, unit) = (reader.text()?, reader.text()?, reader.text()?);
         let metric_type = MetricType::ALL.get(usize::from(reader.byte()?)).copied().unwrap_or_default();
@@ -136,7 +141,7 @@ pub(super) fn decode(bytes: &[u8]) -> Result<(Label, Contents<'_>), Malformed> {
     if rows.samples.floats().is_none() && rows.samples.bits().iter().enumerate().any(is_odd) {
         return Err(Malformed("a boolean is not 0 or 1, or an absent value is not 0"));
     }
-    Ok((label, Contents { events, metadata, series, slices, rows }))
+    Ok((label, Contents { shape, events, metadata, series, slices, rows }))
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -159,6 +164,7 @@ pub(super) struct Receipt {
     pub unnamed: Vec<u64>,
     pub samples: u64,
     pub refused: Shortfall,
+    pub other_paths: String,
 }
 
 impl Receipt {
@@ -170,6 +176,7 @@ impl Receipt {
         put_list(&mut out, &self.unnamed, |out, &id| put_varint(out, id));
         [self.samples, self.refused.count].into_iter().for_each(|count| put_varint(&mut out, count));
         put_bytes(&mut out, self.refused.example.as_bytes());
+        put_bytes(&mut out, self.other_paths.as_bytes());
         out
     }
 
@@ -183,6 +190,7 @@ impl Receipt {
             unnamed: read_list(reader, Reader::varint)?,
             samples: reader.varint()?,
             refused: Shortfall { count: reader.varint()?, example: reader.text()?.into() },
+            other_paths: reader.text()?.into(),
         })
     }
 }

@@ -111,6 +111,7 @@ impl Store {
             return Ok(Outcome::Greeted);
         }
         *newest = own;
+        receipt.other_paths = contents.shape.adopt(self, gate)?.unwrap_or_default();
         for event in &contents.events {
             let event = Event::decode(&mut Reader::new(event)).map_err(broken)?;
             self.enact(&event, label.stream, gate, &mut receipt.refused)?;

@@ -105,7 +105,7 @@ impl Flags {
         }
         config.check_shipping()?;
         let (url, token_file) = (config.replicate_to.take(), config.replica_token_file.take());
-        crate::replication::settings::gather(&mut config.replicas, url, token_file)?;
+        crate::replication::settings::gather(&mut config.replicas, url, token_file, &config.forget_replicas)?;
         config.lines = config.line_options()?;
         config.kept =
             settings::gather(config.retention, &config.retention_rules, config.quota, config.when_full)?;

@@ -45,7 +45,12 @@ impl Replica {
 }
 
 /// Adds the replica of the flags to those of the file, and checks them all.
-pub fn gather(replicas: &mut Vec<Replica>, url: Option<String>, token_file: Option<PathBuf>) -> Result<()> {
+pub fn gather(
+    replicas: &mut Vec<Replica>,
+    url: Option<String>,
+    token_file: Option<PathBuf>,
+    forgotten: &[String],
+) -> Result<()> {
     ensure!(url.is_some() || token_file.is_none(), "replica_token_file needs replicate_to");
     replicas.extend(url.map(|url| Replica { url, token_file, ..Replica::default() }));
     let mut names = HashSet::new();
@@ -57,6 +62,7 @@ pub fn gather(replicas: &mut Vec<Replica>, url: Option<String>, token_file: Opti
         );
         let name = replica.peer().with_context(|| format!("the replica {}", replica.name()))?.name;
         ensure!(!name.is_empty() && !name.contains(char::is_control), "a replica's name must be printable");
+        ensure!(!forgotten.contains(&name), "the replica {name} is configured, but also in forget_replicas");
         ensure!(names.insert(name), "two replicas are called {}; give each a name", replica.name());
     }
     Ok(())

@@ -226,6 +226,26 @@ fn a_selection_gets_the_history_of_what_moves_in_and_keeps_what_moves_out() {
 }
 
 #[test]
+fn labelled_series_keep_their_paths_or_the_status_says_why_not() {
+    let [same, regrouped, reordered] = [&[][..], &["--storage-groups=2"], &[]].map(start);
+    call(&reordered, "POST", "/write", b"m,a=0 v=1 1");
+    let mut site = Site::start("", &[]);
+    call(&site, "POST", "/write", b"m,gone=1 v=1 1\nm,z=1 v=1 1\nm,a=1 v=1 1");
+    call(&site, "DELETE", "/api/v1/tree?path=root.*.m_v.*", &[]);
+    site.annal.stop();
+    site.restart_with(&[&same, &regrouped, &reordered].map(|it| replica(it.url(), it.url())).concat());
+    assert_same(&site, &same, "root.**");
+    assert!(counts(&same).to_string().contains("m_v.ph.ph."));
+    let causes = Value::from_iter(site.replicas().into_iter().map(|mut it| it["other_paths"].take()));
+    let expected = [
+        None,
+        Some("it has 2 storage groups, and this store has 5"),
+        Some("it already had the labels of m_v in another order"),
+    ];
+    assert_eq!(causes, json!(expected));
+}
+
+#[test]
 fn two_sites_share_a_centre_and_one_of_them_selects_by_labels() {
     let centre = start(&[]);
     let north = start(&["--replicate-to", centre.url()]);

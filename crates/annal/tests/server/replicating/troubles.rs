@@ -3,7 +3,7 @@
 use std::fs;
 use std::process::Command;
 
-use annal_testkit::{Annal, wait_for};
+use annal_testkit::{ANY_PORT, Annal, wait_for};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
@@ -228,13 +228,19 @@ fn a_circle_is_refused_and_a_standby_takes_over_and_hands_back() {
     main.annal.kill();
     put(&standby, "root.p.c", 3, 1);
     rename(&standby, "root.p.b", "root.p.d");
-    main.restart_with("");
+    let unconfigured = Command::new(BINARY)
+        .args(["serve", "--listen", ANY_PORT, "--data"])
+        .arg(main.data())
+        .output()
+        .unwrap();
+    assert!(String::from_utf8_lossy(&unconfigured.stderr).contains(r#"--forget-replicas="standby""#));
+    main.restart_with("forget_replicas = ['standby']");
     to_main.lead_to(Some(&main));
     standby.wait_for_replicas();
     assert_eq!(counts(&main), json!([["root.p.a", 1], ["root.p.c", 1], ["root.p.d", 1]]));
 
     standby.annal.stop();
-    standby.restart_with("");
+    standby.restart_with("forget_replicas = ['main']");
     to_standby.lead_to(Some(&standby));
     main.annal.stop();
     main.restart_with(&replica("standby", &to_standby.url));
