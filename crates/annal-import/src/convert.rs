@@ -5,12 +5,13 @@
 use std::convert::Infallible;
 
 use annal_model::{Kind, Quality, Samples, Tag, Timestamp, Value};
+use annal_store::cores;
 use parking_lot::RwLock;
 
 use crate::cells::is_null;
 use crate::error::{Error, Result, unreadable};
 use crate::layout::Group;
-use crate::parallel::{cores, for_each_chunk};
+use crate::parallel::for_each_chunk;
 use crate::plan::TablePlan;
 use crate::report::{FIRST_ROWS, FirstRow, Report, SHARED_TIME};
 use crate::rows::{Chunk, at};

@@ -1,6 +1,5 @@
 //! Works on a table's chunks on all cores, with one step that sees them in order.
 
-use std::num::NonZero;
 use std::ops::ControlFlow;
 use std::sync::mpsc::sync_channel;
 use std::sync::{Arc, OnceLock};
@@ -43,10 +42,6 @@ impl<State> Drop for Turn<'_, State> {
             self.take(|_| ());
         }
     }
-}
-
-pub fn cores() -> usize {
-    thread::available_parallelism().map_or(1, NonZero::get)
 }
 
 /// Gives `work` each chunk that `read` emits. Of several failures, that of the earliest chunk is returned.

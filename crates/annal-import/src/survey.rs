@@ -4,13 +4,14 @@ mod evidence;
 
 use std::collections::BTreeSet;
 
+use annal_store::cores;
 use foldhash::HashMap;
 
 pub use self::evidence::Evidence;
 use crate::cells::BadValues;
 use crate::error::Result;
 use crate::layout::Layout;
-use crate::parallel::{cores, for_each_chunk};
+use crate::parallel::for_each_chunk;
 use crate::quality;
 use crate::rows::at;
 use crate::source::{Progress, Table};

@@ -43,7 +43,7 @@ pub struct Options {
 impl Default for Options {
     fn default() -> Self {
         Self {
-            threads: std::thread::available_parallelism().map_or(1, usize::from),
+            threads: annal_store::cores(),
             memory_bytes: 1 << 30,
             timeout: Duration::from_secs(120),
             lookback: Duration::from_secs(300),

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use crate::disk::Disk;
 use crate::error::{Error, IoContext, Result};
@@ -10,6 +10,7 @@ use crate::file::{Files, LOG, MANIFEST, PACKS, SEGMENTS};
 use crate::options::Options;
 use crate::pack::volume;
 use crate::store::Store;
+use crate::threads::{cores, on_threads};
 
 const CACHE_BYTES: usize = 64 << 20;
 
@@ -94,22 +95,5 @@ pub(crate) fn on_all_cores<J: Sync, T: Send>(
     jobs: &[J],
     work: impl Fn(&J) -> Result<T> + Sync,
 ) -> Result<Vec<T>> {
-    let (next, threads) =
-        (AtomicUsize::new(0), 2 * std::thread::available_parallelism().map_or(1, usize::from));
-    let run = || {
-        let turns =
-            std::iter::repeat_with(|| next.fetch_add(1, Relaxed)).take_while(|&index| index < jobs.len());
-        let done = turns.map(|index| work(&jobs[index]).map(|result| (index, result)));
-        done.collect::<Result<Vec<_>>>().inspect_err(|_| next.store(jobs.len(), Relaxed))
-    };
-    let mut done = std::thread::scope(|scope| {
-        let others = Vec::from_iter((1..threads.min(jobs.len())).map(|_| scope.spawn(run)));
-        let mut done = run()?;
-        for other in others {
-            done.extend(other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?);
-        }
-        Ok::<_, Error>(done)
-    })?;
-    done.sort_by_key(|it| it.0);
-    Ok(done.into_iter().map(|it| it.1).collect())
+    on_threads(2 * cores(), jobs, work)
 }

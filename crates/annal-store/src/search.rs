@@ -2,9 +2,6 @@
 
 use std::cmp::Reverse;
 use std::collections::{BTreeSet, BinaryHeap};
-use std::num::NonZero;
-use std::panic::resume_unwind;
-use std::thread;
 
 use annal_model::{Labels, TreePath};
 
@@ -12,6 +9,7 @@ use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::ids::SeriesId;
 use crate::store::Store;
+use crate::threads::{cores, on_threads};
 use crate::tree::{Point, Scope};
 
 const MAX_WORDS: usize = 32;
@@ -37,15 +35,10 @@ impl Store {
             return Err(Error::Invalid(format!("a search has at most {MAX_WORDS} words")));
         }
         let ids = self.ids_in(scope)?;
-        let cores = thread::available_parallelism().map_or(1, NonZero::get);
-        let share = (ids.len() as usize).div_ceil(cores).max(MIN_SERIES_A_THREAD);
-        let rank = |first| self.rank(ids.iter().skip(first).take(share), &words, limit);
-        let shares = thread::scope(|threads| {
-            let firsts = (share..ids.len() as usize).step_by(share);
-            let others: Vec<_> = firsts.map(|first| threads.spawn(move || rank(first))).collect();
-            let others =
-                others.into_iter().map(|other| other.join().unwrap_or_else(|panic| resume_unwind(panic)));
-            std::iter::once(rank(0)).chain(others).collect::<Result<Vec<_>>>()
+        let share = (ids.len() as usize).div_ceil(cores()).max(MIN_SERIES_A_THREAD);
+        let firsts = Vec::from_iter((0..ids.len() as usize).step_by(share));
+        let shares = on_threads(cores(), &firsts, |&first| {
+            self.rank(ids.iter().skip(first).take(share), &words, limit)
         })?;
         let total = shares.iter().map(|(_, total)| total).sum();
         let ranked = BTreeSet::from_iter(shares.into_iter().flat_map(|(best, _)| best));

@@ -43,7 +43,7 @@ pub struct Limits {
 
 impl Default for Limits {
     fn default() -> Self {
-        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = annal_store::cores();
         Self {
             max_sampled_bytes: 256 << 20,
             frame_bytes: 32 << 20,

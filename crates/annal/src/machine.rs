@@ -1,16 +1,9 @@
 //! What the operating system says of this machine and this process.
 
-use std::sync::LazyLock;
 use std::time::Duration;
 
+pub use annal_store::cores;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
-
-pub fn cores() -> usize {
-    // Asking reads the cgroup's files.
-    static CORES: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from));
-    *CORES
-}
 
 /// Makes this thread, and those that it starts, give way to the others when cores are short.
 pub fn lower_thread_priority() {

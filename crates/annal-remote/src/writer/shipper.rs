@@ -9,7 +9,7 @@ use std::io::{Error, Result};
 use std::time::{Duration, Instant};
 
 use annal_store::disk::{Disk, OsDisk, evicted_bytes};
-use annal_store::{Folder, HeldFile, Shipment};
+use annal_store::{Folder, HeldFile, Shipment, on_threads};
 use bytes::Bytes;
 use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
@@ -67,19 +67,6 @@ struct Key {
     unused_since: Option<Instant>,
 }
 
-/// Does the jobs, a few at a time, until one fails.
-fn in_parallel<J: Send>(jobs: Vec<J>, work: impl Fn(J) -> Result<()> + Sync) -> Result<()> {
-    let (threads, jobs) = (jobs.len().min(REQUESTS_AT_ONCE), Mutex::new(jobs));
-    let run =
-        || std::iter::from_fn(|| jobs.lock().pop()).try_for_each(&work).inspect_err(|_| jobs.lock().clear());
-    std::thread::scope(|scope| {
-        let threads = Vec::from_iter((0..threads).map(|_| scope.spawn(run)));
-        threads
-            .into_iter()
-            .try_for_each(|it| it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-    })
-}
-
 fn list(writer: &Writer) -> Result<HashMap<String, Key>> {
     let home = writer.name().key("");
     let files = writer.bucket.list(&home)?.into_iter().filter_map(|listed| {
@@ -107,7 +94,7 @@ impl Shipper {
             !keys.get(&file.name()).is_some_and(is_same) && evicted_bytes(&file.path()).is_none()
         });
         let keys = Mutex::new(keys);
-        in_parallel(files, |file| {
+        on_threads(REQUESTS_AT_ONCE, &files, |file| {
             let note =
                 |bytes| _ = keys.lock().insert(file.name(), Key { bytes, is_own: true, unused_since: None });
             // A put that fails may land all the same, and must then be swept.
@@ -192,8 +179,8 @@ impl Shipper {
             writer.holder.confirm(writer)?;
         }
         let keys = Mutex::new(keys);
-        in_parallel(due, |name| {
-            writer.bucket.delete(&writer.name().key(&name)).map(|()| _ = keys.lock().remove(&name))
+        on_threads(REQUESTS_AT_ONCE, &due, |name| {
+            writer.bucket.delete(&writer.name().key(name)).map(|()| _ = keys.lock().remove(name))
         })?;
         self.swept = Some(Instant::now());
         Ok(())

@@ -73,9 +73,7 @@ impl Rewrite<'_> {
     fn run_group(&self, meta: SegmentMeta, tracks: &IdSet) -> Result<Vec<Arc<Segment>>> {
         let create = || SegmentWriter::create(self.files, meta, &self.replaces, tracks, self.seed);
         let tracks: Vec<u64> = tracks.iter().collect();
-        let cores = std::thread::available_parallelism()
-            .map_or(1, usize::from)
-            .min(if self.upload.is_some() { 1 } else { MAX_WORKERS });
+        let cores = crate::cores().min(if self.upload.is_some() { 1 } else { MAX_WORKERS });
         let turns: Vec<&[u64]> =
             tracks.chunks((tracks.len() / (cores * 16)).clamp(1, MAX_TRACKS_A_TURN)).collect();
         let workers = cores.min(turns.len());
