@@ -17,6 +17,7 @@ use annal_store::Store;
 
 use self::chunk::{Chunk, Pass};
 pub use self::fault::BadLine;
+pub use self::key::{ENDS_MEASUREMENT, ENDS_NAME, escape, unescape};
 pub use self::quality::{QualityRule, Scheme};
 use self::scan::Scanner;
 pub use self::template::{InvalidTemplate, Template};

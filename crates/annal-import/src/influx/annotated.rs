@@ -4,6 +4,8 @@ use std::fmt::Write;
 
 use foldhash::HashMap;
 
+use annal_wire::line_protocol::{self, ENDS_MEASUREMENT, ENDS_NAME};
+
 use super::{Batch, line};
 use crate::error::{Result, unreadable};
 use crate::number::{self, Mark};
@@ -164,9 +166,10 @@ impl Annotated {
             Written { date: date?, clock: clock?, offset }.instant()
         });
         let time = time.ok_or("no time in RFC 3339")?;
-        let mut line = escape(&cells(Role::Measurement).next().ok_or("no measurement")?.1.text(), ", ")?;
+        let mut line =
+            escape(&cells(Role::Measurement).next().ok_or("no measurement")?.1.text(), ENDS_MEASUREMENT)?;
         for (column, cell) in cells(Role::Tag) {
-            line.extend([",", &escape(&column.name, ",= ")?, "=", &escape(&cell.text(), ",= ")?]);
+            line.extend([",", &escape(&column.name, ENDS_NAME)?, "=", &escape(&cell.text(), ENDS_NAME)?]);
         }
         let (key_length, field) = (line.len(), cells(Role::FieldName).next().map(|(_, cell)| cell.text()));
         for (column, cell) in cells(Role::Value).chain(cells(Role::Field)) {
@@ -178,7 +181,7 @@ impl Annotated {
             })?;
             line.extend([
                 if line.len() == key_length { " " } else { "," },
-                &escape(name, ",= ")?,
+                &escape(name, ENDS_NAME)?,
                 "=",
                 &value,
             ]);
@@ -189,14 +192,11 @@ impl Annotated {
     }
 }
 
-fn escape(name: &str, special: &str) -> std::result::Result<String, &'static str> {
+fn escape(name: &str, special: &[u8]) -> std::result::Result<String, &'static str> {
     if name.contains(['\n', '\r']) || name.ends_with('\\') {
         return Err("a name with a line break or a last backslash, which line protocol cannot hold");
     }
-    Ok(name
-        .chars()
-        .flat_map(|char| special.contains(char).then_some('\\').into_iter().chain([char]))
-        .collect())
+    Ok(line_protocol::escape(name, special))
 }
 
 fn spell(cell: Cell<&str>, datatype: &str) -> Option<String> {

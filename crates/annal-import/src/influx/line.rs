@@ -1,6 +1,7 @@
 //! As much of line protocol as it takes to part lines and to report on them. The server reads them for storing.
 
 use annal_model::Value;
+use annal_wire::line_protocol::{ENDS_MEASUREMENT, ENDS_NAME, unescape};
 use memchr::{memchr, memchr2};
 
 /// A server refuses a longer text, so a quote that is open for longer is a stray one.
@@ -82,10 +83,6 @@ fn until<'a>(text: &'a str, stops: &[u8]) -> (&'a str, &'a str) {
     text.split_at(end.unwrap_or(text.len()))
 }
 
-pub fn unescape(name: &str) -> String {
-    name.replace("\\,", ",").replace("\\=", "=").replace("\\ ", " ")
-}
-
 impl<'a> Line<'a> {
     pub fn parse(text: &'a str) -> Option<Self> {
         let (key, rest) = until(text.trim(), b" ");
@@ -94,10 +91,9 @@ impl<'a> Line<'a> {
             let (name, after_name) = until(rest, b"=, ");
             let value = after_name.strip_prefix('=')?;
             let (value, after) = match value.strip_prefix('"').map(|quoted| until(quoted, b"\"")) {
-                Some((text, after)) => (
-                    Value::Text(text.replace("\\\"", "\"").replace("\\\\", "\\").into()),
-                    after.strip_prefix('"')?,
-                ),
+                Some((text, after)) => {
+                    (Value::Text(unescape(text, b"\"\\").into()), after.strip_prefix('"')?)
+                }
                 None => {
                     let (value, after) = until(value, b", ");
                     (scalar(value)?, after)
@@ -118,9 +114,11 @@ impl<'a> Line<'a> {
             let tag;
             (tag, rest) = until(after_comma, b",");
             let (name, value) = until(tag, b"=");
-            tags.push((unescape(name), unescape(value.get(1..).unwrap_or_default())));
+            tags.push(
+                [name, value.get(1..).unwrap_or_default()].map(|it| unescape(it, ENDS_NAME).into()).into(),
+            );
         }
-        (unescape(measurement), tags)
+        (unescape(measurement, ENDS_MEASUREMENT).into(), tags)
     }
 }
 

@@ -2,10 +2,11 @@
 
 use annal_model::{METRIC_NAME, Quality, Sample, Samples, Timestamp};
 use annal_wire::columns::SeriesName;
+use annal_wire::line_protocol::{ENDS_NAME, unescape};
 use foldhash::HashMap;
 
 use super::LineContext;
-use super::line::{Line, unescape};
+use super::line::Line;
 use crate::report::{FIRST_ROWS, FirstRow, PointReport, Report, SHARED_TIME};
 use crate::timeline::Timeline;
 
@@ -55,7 +56,7 @@ impl Tally {
         self.name.extend([&context.database, "\n", &context.policy, "\n", line.key, " ", field]);
         self.indexes.get(&self.name).copied().unwrap_or_else(|| {
             let (measurement, mut labels) = line.measurement_and_tags();
-            let metric = format!("{measurement}_{}", unescape(field));
+            let metric = format!("{measurement}_{}", unescape(field, ENDS_NAME));
             let more =
                 [(METRIC_NAME, &metric), ("influx_db", &context.database), ("influx_rp", &context.policy)];
             labels.extend(more.map(|(name, value)| (name.into(), value.clone())));

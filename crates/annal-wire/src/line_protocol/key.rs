@@ -6,8 +6,10 @@ use std::borrow::Cow;
 
 use super::fault::Fault;
 
-const ENDS_MEASUREMENT: &[u8] = b", ";
-const ENDS_NAME: &[u8] = b",= ";
+/// The characters that need a backslash in a measurement.
+pub const ENDS_MEASUREMENT: &[u8] = b", ";
+/// Those that need one in a tag, or in the name of a field.
+pub const ENDS_NAME: &[u8] = b",= ";
 
 #[derive(Clone)]
 pub(super) struct Key<'a> {
@@ -77,7 +79,7 @@ pub(super) fn escape_name(name: &str) -> String {
 }
 
 /// Drops the backslash before each of the `special` characters.
-pub(super) fn unescape<'a>(text: &'a str, special: &[u8]) -> Cow<'a, str> {
+pub fn unescape<'a>(text: &'a str, special: &[u8]) -> Cow<'a, str> {
     let (mut out, mut rest) = (String::new(), text);
     while let Some((before, after)) = rest.split_once('\\') {
         let is_escape = after.as_bytes().first().is_some_and(|next| special.contains(next));
@@ -87,7 +89,8 @@ pub(super) fn unescape<'a>(text: &'a str, special: &[u8]) -> Cow<'a, str> {
     if out.is_empty() { text.into() } else { (out + rest).into() }
 }
 
-fn escape(text: &str, special: &[u8]) -> String {
+/// Puts a backslash before each of the `special` characters.
+pub fn escape(text: &str, special: &[u8]) -> String {
     let mut out = String::with_capacity(text.len());
     for character in text.chars() {
         out.extend((character.is_ascii() && special.contains(&(character as u8))).then_some('\\'));
