@@ -9,7 +9,7 @@ use axum::routing::{get, post};
 use axum::{Extension, Router};
 use serde_json::json;
 
-use super::asked::Asked;
+use super::asked::{Asked, NoParameters};
 use super::prometheus::Parameters;
 use crate::access::entries::Right;
 use crate::access::reload::reload;
@@ -22,7 +22,7 @@ pub fn routes() -> Router {
     Router::new().route(WHOAMI, get(whoami)).route("/-/reload", post(read_again).put(read_again))
 }
 
-async fn whoami(Extension(server): Extension<Arc<Server>>) -> impl IntoResponse {
+async fn whoami(Extension(server): Extension<Arc<Server>>, _: NoParameters) -> impl IntoResponse {
     let entry = &server.caller.grant.entry;
     let rights = [Right::Read, Right::Write, Right::Admin].into_iter().filter(|&right| entry.has(right));
     let body = json!({

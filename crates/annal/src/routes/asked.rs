@@ -2,11 +2,14 @@
 
 use std::fmt::Display;
 use std::str::FromStr;
+use std::sync::Arc;
 
 use annal_model::{InvalidTime, Timestamp};
 use annal_store::Scope;
+use axum::extract::{FromRequest, Request};
 
 use crate::routes::prometheus::parameters::{Parameters, invalid};
+use crate::server::Server;
 use crate::server::error::{ApiError, Reason};
 
 /// As Unix milliseconds, this was in 2001.
@@ -112,6 +115,18 @@ impl<'a> Asked<'a> {
         known.dedup();
         known.extend(known.is_empty().then_some("no parameters"));
         Err(invalid(unknown, format!("it is unknown here; this request takes {}", known.join(", "))))
+    }
+}
+
+/// Refuses any parameter. To ignore `dry_run`, say, would do what was only meant to be tried.
+pub struct NoParameters;
+
+impl FromRequest<()> for NoParameters {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, (): &()) -> Result<Self, ApiError> {
+        let server = request.extensions().get::<Arc<Server>>().expect("it has passed the gate").clone();
+        Asked::new(&Parameters::receive(&server, request).await?).finish().map(|()| Self)
     }
 }
 

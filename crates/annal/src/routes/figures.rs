@@ -7,6 +7,7 @@ use axum::Extension;
 use axum::response::IntoResponse;
 use serde_json::{Value, json};
 
+use super::asked::NoParameters;
 use crate::server::Server;
 use crate::server::error::{ApiError, blocking};
 use crate::server::figures::{self, Family, Figure};
@@ -15,7 +16,10 @@ pub const ROUTE: &str = "/api/v1/status/figures";
 const HEADERS: [(&str, &str); 2] =
     [("content-type", "application/json"), ("x-content-type-options", "nosniff")];
 
-pub async fn handle(Extension(server): Extension<Arc<Server>>) -> Result<impl IntoResponse, ApiError> {
+pub async fn handle(
+    Extension(server): Extension<Arc<Server>>,
+    _: NoParameters,
+) -> Result<impl IntoResponse, ApiError> {
     let failures = server.traffic.failures().into_iter().map(|(reason, failures)| {
         json!({
             "reason": reason,

@@ -12,7 +12,7 @@ use axum::{Extension, Router};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::asked::Asked;
+use super::asked::{Asked, NoParameters};
 use super::prometheus::parameters::{Parameters, invalid};
 use crate::server::Server;
 use crate::server::error::{ApiError, Reason, blocking};
@@ -62,8 +62,7 @@ fn has_snapshot(server: &Server, name: &str) -> Result<bool, ApiError> {
     Ok(server.store.folder().snapshot_names()?.iter().any(|known| known == name))
 }
 
-async fn list(Extension(server): Shared, request: Request) -> Result<Response, ApiError> {
-    Asked::new(&Parameters::receive(&server, request).await?).finish()?;
+async fn list(Extension(server): Shared, _: NoParameters) -> Result<Response, ApiError> {
     let snapshots = blocking(move || server.store.folder().snapshots()).await??;
     reply(Listing { snapshots: snapshots.into_iter().map(Listed::from).collect() })
 }
@@ -98,10 +97,8 @@ async fn create_as_prometheus(Extension(server): Shared, request: Request) -> Re
 async fn remove(
     Extension(server): Shared,
     Path(name): Path<String>,
-    request: Request,
+    _: NoParameters,
 ) -> Result<StatusCode, ApiError> {
-    // To ignore `dry_run` would delete what was meant to stay.
-    Asked::new(&Parameters::receive(&server, request).await?).finish()?;
     let remove = move || {
         if !has_snapshot(&server, &name)? {
             return Err(ApiError::new(Reason::NotFound, format!("there is no snapshot named {name:?}")));
@@ -112,7 +109,7 @@ async fn remove(
     blocking(remove).await?
 }
 
-async fn start_scrub(Extension(server): Shared) -> Result<StatusCode, ApiError> {
+async fn start_scrub(Extension(server): Shared, _: NoParameters) -> Result<StatusCode, ApiError> {
     if server.config.scrub().bytes_per_second == 0 {
         return Err(ApiError::new(Reason::Conflict, "the scrub is off, since scrub_rate is 0"));
     }
@@ -120,7 +117,7 @@ async fn start_scrub(Extension(server): Shared) -> Result<StatusCode, ApiError> 
     Ok(StatusCode::ACCEPTED)
 }
 
-async fn scrub_status(Extension(server): Shared) -> Result<Response, ApiError> {
+async fn scrub_status(Extension(server): Shared, _: NoParameters) -> Result<Response, ApiError> {
     let enabled = server.config.scrub().bytes_per_second > 0;
     let ScrubStatus { is_running, checked_bytes, total_bytes, last_finished, findings, .. } =
         blocking(move || server.scrubber.status()).await?;

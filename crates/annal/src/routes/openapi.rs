@@ -3,10 +3,12 @@
 use axum::http::header;
 use axum::response::IntoResponse;
 
+use super::asked::NoParameters;
+
 pub const ROUTE: &str = "/api/v1/openapi.yaml";
 const DESCRIPTION: &str = include_str!("../../openapi.yaml");
 
-pub async fn handle() -> impl IntoResponse {
+pub async fn handle(_: NoParameters) -> impl IntoResponse {
     ([(header::CONTENT_TYPE, "application/yaml")], DESCRIPTION)
 }
 

@@ -15,6 +15,7 @@ use axum::{Extension, Router};
 use bytes::{Buf, Bytes};
 use tokio::runtime::Handle;
 
+use super::asked::NoParameters;
 use crate::access::Need;
 use crate::replication::{ROUTE, STATUS};
 use crate::server::Server;
@@ -31,7 +32,7 @@ pub fn routes() -> Router {
     Router::new().route(ROUTE, post(receive)).route(STATUS, get(status))
 }
 
-async fn status(Extension(server): Extension<Arc<Server>>) -> impl IntoResponse {
+async fn status(Extension(server): Extension<Arc<Server>>, _: NoParameters) -> impl IntoResponse {
     (
         [(CONTENT_TYPE, "application/json")],
         serde_json::json!({"replicas": server.replication.statuses()}).to_string(),

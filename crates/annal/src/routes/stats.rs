@@ -5,11 +5,12 @@ use std::sync::Arc;
 use axum::Extension;
 use bytesize::ByteSize;
 
+use super::asked::NoParameters;
 use crate::server::Server;
 use crate::server::error::{ApiError, blocking};
 use crate::server::figures::{self, Figure};
 
-pub async fn handle(Extension(server): Extension<Arc<Server>>) -> Result<String, ApiError> {
+pub async fn handle(Extension(server): Extension<Arc<Server>>, _: NoParameters) -> Result<String, ApiError> {
     let (mut rows, mut reports) = (Vec::new(), String::new());
     for family in blocking(move || figures::gather(&server)).await? {
         for (labels, figure) in family.members {

@@ -57,8 +57,6 @@ def check_parameters(ask, described, examples):
     taken = set()
     for query in examples:
         reply = ask({**query, "unheard_of": "1"})
-        if reply.ok and not described:
-            continue
         assert reply.status_code == 400, f"{query} and an unknown parameter get {reply.status_code}"
         assert_fits(reply.json(), {"$ref": "#/components/schemas/Error"})
         names = re.sub(r"no parameters?( but )?", "", reply.json()["error"].split(" takes ")[1])
