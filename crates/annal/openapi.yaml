@@ -13,6 +13,7 @@ tags:
   - {name: Prometheus, description: The HTTP API of Prometheus 3.5}
   - {name: InfluxDB, description: "Line protocol, and what its clients ask first"}
   - {name: IoTDB, description: REST v2 of Apache IoTDB 1.3}
+  - {name: Nodes, description: "What one annal asks of another, in formats of its own"}
   - {name: Web page}
 security: [{bearer: []}, {basic: []}, {}]
 
@@ -475,6 +476,26 @@ paths:
         "200":
           description: The answer
           content: {application/json: {schema: {$ref: "#/components/schemas/Scrub"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/status/replication:
+    get:
+      tags: [Native]
+      summary: How far each replica has come
+      responses:
+        "200":
+          description: The answer
+          content: {application/json: {schema: {$ref: "#/components/schemas/Replicas"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/replicate:
+    post:
+      tags: [Nodes]
+      summary: Take a site's changes
+      requestBody:
+        required: true
+        content:
+          application/octet-stream: {}
+      responses:
+        "200": {description: A receipt, content: {application/octet-stream: {}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/status/stats:
     get:
@@ -1170,3 +1191,8 @@ components:
       properties:
         code: {type: integer}
         message: {type: string}
+    Replicas:
+      type: object
+      required: [replicas]
+      properties:
+        replicas: {type: array, items: {type: object, required: [name, up, lag_seconds, sent_samples, sent_bytes]}}

@@ -3,14 +3,15 @@
 use annal_testkit::{Minio, peers, wait_for};
 use serde_json::Value;
 
-use crate::{BINARY, WRITE, series, write_noise};
+use crate::{BINARY, WRITE, series, start, write_noise};
 
 const DASHBOARD: &str = include_str!("../../../../packaging/grafana-dashboard.json");
 
 #[test]
 fn every_panel_has_data() {
     let minio = Minio::start();
-    let annal = minio.annal(BINARY, "plant", &["--node", "north"]);
+    let replica = start(&[]);
+    let annal = minio.annal(BINARY, "plant", &["--node", "north", "--replicate-to", replica.url()]);
     let config = format!(
         "scrape_configs: [{{job_name: annal, scrape_interval: 500ms, static_configs: [{{targets: ['{}']}}]}}]",
         annal.address()

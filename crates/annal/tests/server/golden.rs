@@ -6,6 +6,7 @@
 //! |---------------------------|---------|
 //! | `killed/`                 | a data folder after `kill -9`, with the snapshot `early` |
 //! | `backups/`                | its backups, of the early and the late moment |
+//! | `replica/`                | its replica, which hung from the early moment on |
 //! | `writer/`, `bucket/`      | the late moment as a stopped writer's folder, and the keys that it shipped |
 //! | `early.json`, `late.json` | requests, and the replies that follow from what had been written |
 
@@ -19,13 +20,15 @@ use std::{env, fs};
 
 use annal_testkit::{Annal, Minio};
 use serde_json::Value;
-use tempfile::TempDir;
+use tempfile::{NamedTempFile, TempDir, TempPath};
 
 use self::model::Answer;
 use crate::{BINARY, files_under};
 
 const ARCHIVES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/server/golden");
 const PREFIX: &str = "golden";
+/// The others have paths or retentions that are not the same at a replica.
+const REPLICATED: [&str; 4] = ["root.plant.", "root.road.", "root.old.", "root.new."];
 const WRITER: [&str; 3] = ["--s3=s3://annal/golden", "--node=north", "--cache-size=0"];
 
 /// With `GOLDEN_BINARY`, an absolute path, that binary writes instead, and its archive is kept.
@@ -97,6 +100,28 @@ fn a_bucket_opens_whole_with_its_writers_folder_and_without() {
     }
 }
 
+#[test]
+fn a_replica_gets_the_changes_that_waited_for_it() {
+    for golden in unpack_all() {
+        let replica = start_on(Command::new(BINARY), &golden, "replica", &[]);
+        let config = replicating_to(&replica);
+        let site = start_on(Command::new(BINARY), &golden, "killed", &["--config", config.to_str().unwrap()]);
+        site.wait_for_replicas();
+        let mut answers = answers_at(&golden, "late");
+        answers.retain(|answer| REPLICATED.iter().any(|branch| answer.request.contains(branch)));
+        assert_answers(&replica, &answers);
+        assert_eq!(site.metric("annal_replication_skipped_total"), 0.0);
+    }
+}
+
+/// A configuration file. By its name, the replica is the same at any port.
+fn replicating_to(replica: &Annal) -> TempPath {
+    let (config, paths) = (NamedTempFile::new().unwrap(), REPLICATED.map(|branch| format!("{branch}**")));
+    let settings = format!("[[replicas]]\nname = 'centre'\nurl = '{}'\npaths = {paths:?}", replica.url());
+    fs::write(&config, settings).unwrap();
+    config.into_temp_path()
+}
+
 fn unpack_all() -> Vec<TempDir> {
     let unpack = |archive: &PathBuf| {
         let folder = TempDir::new().unwrap();
@@ -110,13 +135,19 @@ fn unpack_all() -> Vec<TempDir> {
     archives.iter().map(unpack).collect()
 }
 
-/// It answers as it should, also once this build has added to it and rewritten its files.
-fn assert_opens(command: Command, golden: &TempDir, folder: &str, flags: &[&str], moment: &str) {
-    let answers = fs::read(golden.path().join(format!("{moment}.json"))).unwrap();
-    let answers: Vec<Answer> = serde_json::from_slice(&answers).unwrap();
+fn start_on(command: Command, golden: &TempDir, folder: &str, flags: &[&str]) -> Annal {
     let data = TempDir::new().unwrap();
     fs::rename(golden.path().join(folder), &data).unwrap();
-    let annal = Annal::start_with(command, data, flags);
+    Annal::start_with(command, data, flags)
+}
+
+fn answers_at(golden: &TempDir, moment: &str) -> Vec<Answer> {
+    serde_json::from_slice(&fs::read(golden.path().join(format!("{moment}.json"))).unwrap()).unwrap()
+}
+
+/// It answers as it should, also once this build has added to it and rewritten its files.
+fn assert_opens(command: Command, golden: &TempDir, folder: &str, flags: &[&str], moment: &str) {
+    let (annal, answers) = (start_on(command, golden, folder, flags), answers_at(golden, moment));
     assert_answers(&annal, &answers);
 
     writing::write_without_effect(&annal);

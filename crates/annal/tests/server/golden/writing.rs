@@ -8,12 +8,13 @@ use std::process::Command;
 use annal_testkit::remote::{V1_HEADERS, snappy};
 use annal_testkit::{Annal, Client, Minio, wait_for};
 use annal_wire::prompb::{Exemplar, MetricMetadata, TimeSeries, WriteRequest};
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use super::model::Model;
 use super::values::{self, SECOND, from, good};
-use super::{PREFIX, WRITER, assert_answers, run};
+use super::{PREFIX, WRITER, assert_answers, replicating_to, run};
 use crate::{WRITE, files_under};
 
 /// 2026-03-01T08:00:00Z.
@@ -24,7 +25,9 @@ const COUNTRY: &str = "root.sg2.country.B.A";
 
 pub fn write_all(binary: &str) -> TempDir {
     let folder = TempDir::new().unwrap();
-    let mut annal = Annal::start(binary, &[]);
+    let mut replica = Annal::start(binary, &[]);
+    let config = replicating_to(&replica);
+    let mut annal = Annal::start(binary, &["--config", config.to_str().unwrap()]);
     let mut model = Model::new(Client::new(annal.url()));
     let keep = |annal: &Annal, model: &Model, moment: &str| {
         assert_answers(annal, &model.answers());
@@ -42,6 +45,9 @@ pub fn write_all(binary: &str) -> TempDir {
     model.write("root.plant.unflushed", json!({}), from(START, [good(0.5)]));
     model.send("POST", "/api/v1/admin/snapshots", &[("name", "early")], "");
     keep(&annal, &model, "early");
+    annal.wait_for_replicas();
+    // Frozen, it keeps its port, where no other test's server can then be taken for it.
+    kill_process(Pid::from_raw(replica.id() as i32).unwrap(), Signal::STOP).unwrap();
 
     write_round(&mut model, 1);
     change(&mut model, 1);
@@ -52,6 +58,8 @@ pub fn write_all(binary: &str) -> TempDir {
     change(&mut model, 2);
     keep(&annal, &model, "late");
     annal.kill();
+    replica.kill();
+    copy(replica.data(), &folder.path().join("replica"));
     copy(annal.data(), &folder.path().join("killed"));
     ship(binary, annal.data(), &model, folder.path());
 
