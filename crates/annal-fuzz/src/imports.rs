@@ -27,10 +27,10 @@ pub const TARGETS: &[Target] = &[
 ];
 
 const SCRIPTS: [&str; 4] = [
-    include_str!("../../annal-import/tests/import/scripts/layouts.txt"),
-    include_str!("../../annal-import/tests/import/scripts/producers.txt"),
-    include_str!("../../annal-import/tests/import/scripts/times.txt"),
-    include_str!("../../annal-import/tests/import/scripts/values.txt"),
+    include_str!("../import-scripts/layouts.txt"),
+    include_str!("../import-scripts/producers.txt"),
+    include_str!("../import-scripts/times.txt"),
+    include_str!("../import-scripts/values.txt"),
 ];
 
 const ROWS: &str = r#"<row r="1"><c r="A1" t="str"><v>Time</v></c><c r="C1" t="str"><v>Flow [l/s]</v></c></row>

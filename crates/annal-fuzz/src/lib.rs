@@ -8,7 +8,6 @@
 
 mod codec;
 mod files;
-#[path = "../../annal-codec/tests/codec/generate.rs"]
 mod generate;
 mod imports;
 mod iotdb;

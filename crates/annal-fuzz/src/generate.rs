@@ -1,0 +1,1 @@
+../../annal-codec/tests/codec/generate.rs
