@@ -64,7 +64,7 @@ pub fn write_all(binary: &str) -> TempDir {
     ship(binary, annal.data(), &model, folder.path());
 
     let starts = Vec::from_iter(files_under(&folder.path().join("killed")).into_iter().flat_map(fs::read));
-    for kind in ["MAN", "LOG", "CAT", "SEG", "PAK", "LED", "SCR"] {
+    for kind in ["MAN", "LOG", "CAT", "SEG", "PAK", "LED", "END", "SCR"] {
         assert!(starts.iter().any(|file| file.starts_with(format!("annal{kind}").as_bytes())), "no {kind}");
     }
     folder
