@@ -34,6 +34,8 @@ const KEPT_SCRATCH_ROWS: usize = 1 << 16;
 
 pub(crate) struct Committer {
     pub log: Mutex<LogWriter>,
+    /// The log file, and the offset in it, up to which every record is synced.
+    pub durable_end: Mutex<(u64, u64)>,
     queue: Mutex<Queue>,
     scratch: Mutex<Scratch>,
 }
@@ -101,7 +103,12 @@ impl Scratch {
 
 impl Committer {
     pub fn new(log: LogWriter) -> Self {
-        Self { log: Mutex::new(log), queue: Mutex::default(), scratch: Mutex::default() }
+        Self {
+            durable_end: Mutex::new(log.end()),
+            log: Mutex::new(log),
+            queue: Mutex::default(),
+            scratch: Mutex::default(),
+        }
     }
 
     fn pass_the_lead(&self) {
@@ -183,6 +190,7 @@ impl Shared {
             records.push(Record { kind: *kind, sequence: log.last_sequence, payload });
         }
         let logged = self.log_group(&mut log, &records);
+        *self.committer.durable_end.lock() = log.end();
         let view = self.view();
         let mut head = view.active_head().write();
         drop(log);

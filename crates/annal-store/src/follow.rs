@@ -32,20 +32,32 @@ pub(crate) struct Feed {
 }
 
 impl Feed {
+    /// Each follower has a reference.
+    pub fn is_followed(feed: &Arc<Mutex<Self>>) -> bool {
+        Arc::strong_count(feed) > 1
+    }
+
     pub fn note(feed: &Arc<Mutex<Self>>, batch: &Batch, max_rows: usize) {
-        // Each follower has a reference.
-        if Arc::strong_count(feed) == 1 {
-            return;
+        if Self::is_followed(feed) {
+            let rows: Rows =
+                batch.tracks.iter().copied().zip(batch.samples.times().iter().copied()).collect();
+            feed.lock().add(rows, max_rows);
         }
-        let rows: Rows = batch.tracks.iter().copied().zip(batch.samples.times().iter().copied()).collect();
-        let mut feed = feed.lock();
-        while feed.rows > max_rows
-            && let Some(oldest) = feed.commits.pop_front()
+    }
+
+    pub fn add(&mut self, rows: Rows, max_rows: usize) {
+        while self.rows > max_rows
+            && let Some(oldest) = self.commits.pop_front()
         {
-            (feed.rows, feed.forgotten) = (feed.rows - Self::weight(&oldest), feed.forgotten + 1);
+            (self.rows, self.forgotten) = (self.rows - Self::weight(&oldest), self.forgotten + 1);
         }
-        feed.rows += Self::weight(&rows);
-        feed.commits.push_back(rows);
+        self.rows += Self::weight(&rows);
+        self.commits.push_back(rows);
+    }
+
+    /// Makes every follower start over, since some commit cannot be noted.
+    pub fn skip(&mut self) {
+        *self = Self { forgotten: self.end() + 1, ..Self::default() };
     }
 
     /// A commit takes about as much memory as four rows besides its own.

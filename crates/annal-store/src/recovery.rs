@@ -6,24 +6,16 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use parking_lot::{Mutex, RwLock};
-
 use self::replay::replay;
-use crate::catalog::{Catalog, Identity, TableMeta};
-use crate::commit::Committer;
+use crate::catalog::{Identity, TableMeta};
 use crate::error::{Error, IoContext, REMEDY, Result};
 use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, PACKS, PREAMBLE_BYTES, SEGMENTS};
-use crate::head::Head;
 use crate::ids::{FileId, SERIES_ID_BITS, Sequence, SeriesId};
 use crate::log::{self, Ends, LOG_ENDS, LogWriter};
 use crate::manifest::{self, Manifest};
-use crate::names::NameHasher;
-use crate::object::ObjectSeries;
 use crate::options::Options;
-use crate::pack::{Packs, Pool, volume};
-use crate::retention::Keeper;
-use crate::segment::{Deletes, Segments};
-use crate::shared::{Manifests, Shared, View};
+use crate::pack::volume;
+use crate::shared::Shared;
 
 pub(crate) const DEFAULT_STORAGE_GROUPS: u32 = 5;
 const MAX_OBJECT_THRESHOLD_BYTES: usize = 16 << 20;
@@ -68,37 +60,7 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
     let (ends, are_ends_intact) = Ends::read(&files)?;
     let logs = manifest.first_log..ends.newest(last_found) + 1;
 
-    let mut tombstones = Vec::new();
-    for deletes in Deletes::among(&manifest.segments) {
-        tombstones.extend_from_slice(&deletes.header()?.deletes);
-    }
-    let catalog = Catalog::new(manifest.identity, manifest.tables.clone(), options.filter_bytes());
-    let head = Head::new(manifest.flushed_sequence, catalog.next_id());
-    let view = View {
-        segments: Segments::new(manifest.segments.clone()),
-        packs: Packs::new(manifest.packs.clone()),
-        tombstones,
-        heads: vec![Arc::new(RwLock::new(head))],
-    };
-    let shared = Shared {
-        feed: Arc::default(),
-        hasher: NameHasher::new(options.seed),
-        names: Default::default(),
-        catalog,
-        committer: Committer::new(LogWriter::new(files.clone(), options.tuning.log_file_bytes, logs.end)),
-        pool: Pool::new(files.clone(), manifest.identity.seed, options.clone()),
-        object_series: ObjectSeries::new(&manifest.object_series),
-        claims: Default::default(),
-        maintenance: Default::default(),
-        retention: Keeper::new(&options, created),
-        meters: Default::default(),
-        journal: Default::default(),
-        closing: false.into(),
-        view: RwLock::new(Arc::new(view)),
-        manifests: Mutex::new(Manifests { current: manifest, in_doubt: Vec::new() }),
-        files,
-        options,
-    };
+    let shared = Shared::new(files, manifest, logs.end, options)?;
     replay(&shared, logs, &ends)?;
     if are_ends_intact {
         shared.committer.log.lock().assume_noted(&ends);

@@ -293,6 +293,11 @@ impl Store {
     /// The rules that give new series their settings, in the order in which they apply.
     pub fn settings_rules(&self) -> Result<Vec<(PathPattern, Settings)>> {
         let mut rules = self.shared.catalog.view().settings_rules()?;
+        for mount in self.shared.mounts.all().iter() {
+            let own = mount.shared.catalog.view().settings_rules()?;
+            rules.retain(|rule| own.iter().all(|later| later.0 != rule.0));
+            rules.extend(own);
+        }
         rules.retain(|(pattern, _)| self.check_covers(pattern).is_ok());
         Ok(rules)
     }

@@ -18,7 +18,7 @@ use crate::ids::{SERIES_ID_BITS, SeriesId};
 use crate::recovery::MAX_COUNT;
 
 /// A key and its value.
-pub(super) type Entry = (Vec<u8>, Vec<u8>);
+pub(crate) type Entry = (Vec<u8>, Vec<u8>);
 
 #[derive(Default)]
 pub(super) struct Change<'a> {

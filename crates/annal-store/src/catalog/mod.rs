@@ -14,6 +14,7 @@ mod labelled;
 mod labels;
 mod lookup;
 mod merge;
+mod news;
 mod node;
 mod notes;
 mod placing;
@@ -121,10 +122,11 @@ impl Catalog {
         (recent.bytes(), recent.series_count())
     }
 
-    /// Applies the changes in a log record that are not known yet.
-    pub fn replay(&self, record: &[u8]) -> Result<(), Malformed> {
+    /// Applies the changes in a log record that are not known yet, and returns whether there were any.
+    pub fn replay(&self, record: &[u8]) -> Result<bool, Malformed> {
         let (view, mut reader) = (self.view(), Reader::new(record));
         let mut recent = view.growing().write();
+        let known = recent.meta.changes.end;
         while !reader.is_empty() {
             let change = Change::decode(&mut reader)?;
             if change.number < recent.meta.changes.end {
@@ -136,7 +138,7 @@ impl Catalog {
             }
             recent.apply(change, self.identity);
         }
-        Ok(())
+        Ok(recent.meta.changes.end > known)
     }
 
     /// Takes out the replayed samples of series whose definition was lost or dropped.

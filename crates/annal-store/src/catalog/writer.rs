@@ -228,6 +228,34 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Takes over another catalog's entries. Of two tables of positions, one that only lags behind is left out.
+    pub fn copy_entries(&mut self, given: Vec<Entry>) -> Result<()> {
+        let (mut reader, mut entries) = (self.view.entry_reader(), Vec::new());
+        for (key, value) in given {
+            let is_known = |own: &[u8]| {
+                Ok(if key[0] == keys::POSITIONS { own.starts_with(&value) } else { own == value })
+            };
+            if reader.get(&key, is_known)? != Some(true) {
+                entries.push((key, value));
+            }
+        }
+        if !entries.is_empty() {
+            self.memory.positions.forget();
+        }
+        self.publish(Change { entries, ..Change::default() });
+        Ok(())
+    }
+
+    /// `all` are in order of id.
+    pub fn replace_settings(&self, all: Vec<(SeriesId, Settings)>) -> Result<()> {
+        let (mut reader, mut entries) = (self.view.entry_reader(), Vec::new());
+        for (id, settings) in all {
+            entries.extend((reader.settings(id)? != settings).then(|| settings_entry((id, settings))));
+        }
+        self.publish(Change { entries, ..Change::default() });
+        Ok(())
+    }
+
     pub fn set_property(&self, name: &str, value: Option<&str>) {
         self.publish(Change { entries: vec![keys::property(name, value)], ..Change::default() });
     }

@@ -61,6 +61,10 @@ pub trait Disk: Debug + Send + Sync {
     fn list(&self, folder: &Path) -> Result<Vec<PathBuf>>;
     /// Makes a folder's entries durable.
     fn sync_folder(&self, folder: &Path) -> Result<()>;
+    /// Whether any of its files may be [far](File::is_far).
+    fn has_far_files(&self) -> bool {
+        false
+    }
     /// Measures the volume that `folder` is on.
     fn space(&self, folder: &Path) -> Result<Space>;
     /// Keeps space on that volume from everyone until the result is dropped, or the process ends.
@@ -86,6 +90,10 @@ pub trait File: Send + Sync {
     fn size(&self) -> Result<u64>;
     /// Fills `buffer` from `offset`.
     fn read_at(&self, offset: u64, buffer: &mut [u8]) -> Result<()>;
+    /// Whether a read may cost a round trip over a network, so that few large ones beat many small ones.
+    fn is_far(&self) -> bool {
+        false
+    }
     /// Starts fetching, if it can, bytes that are about to be read.
     fn prefetch(&self, _offset: u64, _len: u64) {}
     /// Adds to its end. A failure may leave a part written.

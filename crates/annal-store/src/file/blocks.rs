@@ -260,6 +260,17 @@ impl StoredFile {
         Ok(&buffer.bytes[(extent.offset - buffer.offset) as usize..][..extent.len as usize])
     }
 
+    /// If the file is far, fetches a part of the stream that is about to be read.
+    pub fn prefetch(&self, extent: Extent) -> Result<()> {
+        let (open, blocks) = (self.open()?, extent.blocks());
+        if open.file.is_far() {
+            let [start, end] =
+                [blocks.start, blocks.end].map(|block| open.number(block).saturating_mul(BLOCK_BYTES as u64));
+            open.file.prefetch(start, end.saturating_sub(start));
+        }
+        Ok(())
+    }
+
     fn fill(&self, extent: Extent, access: Access, buffer: &mut ReadBuffer) -> Result<()> {
         let blocks = extent.blocks();
         (buffer.file, buffer.offset) = (self.id, blocks.start * PAYLOAD_BYTES as u64);

@@ -13,7 +13,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(crate) use ends::{Ends, LOG_ENDS, last_found};
-pub(crate) use record::{Record, RecordKind, scan};
+pub(crate) use record::{Record, RecordKind, records_from, scan};
 
 use crate::disk::File;
 use crate::error::{IoContext, Result};
@@ -66,6 +66,11 @@ impl LogWriter {
     /// Takes these ends for those on the disk.
     pub fn assume_noted(&mut self, ends: &Ends) {
         *self.noted.lock() = ends.reach().min(self.ends.reach());
+    }
+
+    /// The file and the offset that the next record will not lie before.
+    pub fn end(&self) -> (u64, u64) {
+        self.current.as_ref().map_or((self.next_number, 0), |current| (current.number, current.size))
     }
 
     /// Starts a new file, and returns its number.

@@ -67,9 +67,10 @@ impl<'a> Record<'a> {
         (has_packs || kind == RecordKind::Batch as u8).then_some((has_packs, rest))
     }
 
-    fn decode(file: &'a [u8], file_number: u64, offset: usize) -> Option<Self> {
+    /// `bytes` are those of the file from `offset` on.
+    fn decode(bytes: &'a [u8], file_number: u64, offset: usize) -> Option<Self> {
         let (header, rest) =
-            file[offset..].split_first_chunk::<HEADER_BYTES>().filter(|split| split.0[0] == MARKER)?;
+            bytes.split_first_chunk::<HEADER_BYTES>().filter(|split| split.0[0] == MARKER)?;
         if header[CHECKED_BYTES..] != header_checksum(&header[..CHECKED_BYTES], file_number, offset as u64) {
             return None;
         }
@@ -81,6 +82,18 @@ impl<'a> Record<'a> {
             payload,
         })
     }
+}
+
+/// The intact records in the bytes of a file from `offset` on.
+pub(crate) fn records_from(bytes: &[u8], file_number: u64, offset: u64) -> impl Iterator<Item = Record<'_>> {
+    let mut next = 0;
+    std::iter::from_fn(move || {
+        let (at, record) = (next..bytes.len()).filter(|&at| bytes[at] == MARKER).find_map(|at| {
+            Some((at, Record::decode(&bytes[at..], file_number, (offset as usize).wrapping_add(at))?))
+        })?;
+        next = at + HEADER_BYTES + record.payload.len();
+        Some(record)
+    })
 }
 
 /// What a log file holds.
@@ -100,7 +113,7 @@ pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
     scanned.damage.extend(in_damage.then_some(0));
     let (mut offset, mut padding_start) = (PREAMBLE_BYTES, PREAMBLE_BYTES);
     while let Some(&byte) = file.get(offset) {
-        if let Some(record) = Record::decode(file, file_number, offset) {
+        if let Some(record) = Record::decode(&file[offset..], file_number, offset) {
             scanned.records.push((offset, record));
             if file[offset + 1] & STARTS_GROUP != 0 {
                 scanned.last_group = offset;

@@ -11,7 +11,7 @@ use super::long_text;
 use crate::error::{Error, Result};
 use crate::file::{Access, Extent, ReadBuffer};
 use crate::pack::{Pack, Reference};
-use crate::read::{Sources, Timeline};
+use crate::read::{Sources, Timeline, marked};
 
 /// The bytes of one object, with a hold on their file.
 pub struct Body(Source);
@@ -85,6 +85,9 @@ impl Sources {
     }
 
     pub fn open(&self, body: &ObjectBody, access: Access, buffer: &mut ReadBuffer) -> Result<Body> {
+        if let Some((sources, body)) = self.mount_of(body) {
+            return sources.open(&body, access, buffer);
+        }
         Ok(Body(match *body {
             ObjectBody::Inline(ref bytes) => Source::Loaded(bytes.clone()),
             ObjectBody::Sliced { segment, offset, size_bytes } => {
@@ -114,14 +117,14 @@ impl Sources {
         })
     }
 
-    /// Puts the text itself in place of each reference to long text, from `first_row` on.
+    /// Puts the text itself in place of each reference to long text, from `first_row` on, and marks a mount's objects.
     #[cold]
     pub fn load_texts(&self, samples: &mut Samples, first_row: usize) -> Result<()> {
         let rows: Vec<_> = (first_row..samples.len()).map(|row| samples.get(row)).collect();
         samples.truncate(first_row);
         for row in rows {
             let text = long_text(&row.value).map(|body| self.read_text(body)).transpose()?;
-            samples.push(row.time, text.unwrap_or(row.value), row.quality);
+            samples.push(row.time, text.unwrap_or_else(|| marked(row.value, self.mark)), row.quality);
         }
         Ok(())
     }

@@ -6,12 +6,14 @@ use std::ops::ControlFlow::{Break, Continue};
 use std::sync::Arc;
 
 use annal_model::{Labels, TimeRange, Timestamp};
+use parking_lot::RwLock;
 
 use super::{Reader, Selection};
 use crate::catalog::Holders;
 use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::ids::{IdSet, SeriesId, Track};
+use crate::mount::IdMap;
 use crate::segment::{Header, Segment, SliceReader};
 
 /// Up to this many series, reading their labels is quicker than walking the index.
@@ -35,6 +37,8 @@ pub struct Listing<'a> {
     /// What was found out about other series, one by one.
     counted: IdSet,
     rejected: IdSet,
+    /// Those of its mounts, which it asks in place of directories.
+    parts: Vec<(Listing<'a>, &'a RwLock<IdMap>)>,
 }
 
 /// What a [`Listing`] holds, in numbers.
@@ -55,14 +59,17 @@ impl Selection {
         let segments: Vec<_> = segments.collect::<Result<_>>()?;
         let mut deleted_from = IdSet::new();
         self.sources.tombstones.iter().for_each(|tombstone| deleted_from |= &tombstone.tracks);
-        let inside = self.presences.iter().filter(|presence| self.range.covers(presence.span));
+        let inside = self.presences.iter().filter(|it| self.parts.is_empty() && self.range.covers(it.span));
         let sure = inside.map(|presence| self.alive_at(presence.tracks.clone(), presence.span.first));
+        let parts = self.parts.iter().zip(&self.sources.mounts);
+        let parts = parts.map(|(part, mount)| Ok((part.listing()?, &*mount.ids)));
         Ok(Listing {
             selection: self,
             reader: self.reader(),
             segments,
             directory: SliceReader::new(Access::Cached),
             sure: sure.collect::<Result<_>>()?,
+            parts: parts.collect::<Result<_>>()?,
             has_steady_tracks: false,
             deleted_from,
             counted: IdSet::new(),
@@ -199,12 +206,21 @@ impl Listing<'_> {
                 in_head |= &counting & &*presence.tracks;
             }
         }
+        for (part, ids) in &self.parts {
+            for presence in part.selection.presences.iter().filter(|it| it.is_head) {
+                in_head |= &counting & ids.read().all_to_union(&presence.tracks);
+            }
+        }
         Ok(Totals { series: counting.len(), series_in_head: in_head.len(), span })
     }
 
     /// Settles most of many series at once.
     fn add_steady_tracks(&mut self) -> Result<()> {
         if !std::mem::replace(&mut self.has_steady_tracks, true) {
+            for (part, ids) in &mut self.parts {
+                let sure = part.sure_among(part.selection.series())?;
+                self.sure.push(Arc::new(ids.read().all_to_union(&sure)));
+            }
             let range = self.selection.range;
             for (segment, header) in self.segments.iter().filter(|it| !range.covers(it.0.meta.span)) {
                 if let Some(steady) = segment.steady_tracks(header, range)? {
@@ -280,6 +296,12 @@ impl Listing<'_> {
 
     fn is_shown_by_directories(&mut self, series: SeriesId) -> Result<bool> {
         let (selection, track) = (self.selection, Track::samples(series));
+        for (part, ids) in &mut self.parts {
+            let own = ids.read().to_writer(track);
+            if own.map_or(Ok(false), |own| part.contains(own.series()))? {
+                return Ok(true);
+            }
+        }
         let unexpired =
             selection.sources.expiry.as_ref().map(|expiry| expiry.unexpired(series, selection.range));
         let (range, mut shown) = (unexpired.unwrap_or(Ok(selection.range))?, false);

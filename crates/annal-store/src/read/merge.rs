@@ -7,9 +7,10 @@ use annal_codec::Decoder;
 use annal_model::{Samples, TimeRange, Timestamp};
 use parking_lot::RwLock;
 
+use super::mounted::{MountSources, Mounts};
 use super::run::{Inner, Run};
 use crate::error::{Error, Result};
-use crate::file::Access;
+use crate::file::{Access, Extent};
 use crate::head::{ClosedChunk, Head};
 use crate::ids::{Sequence, Track};
 use crate::pack::Packs;
@@ -20,6 +21,11 @@ use crate::tombstone::Tombstone;
 /// Segments share this many readers, so that memory does not grow with their number.
 const MAX_SLICE_READERS: usize = 32;
 
+/// Among far files, a forward scan looks ahead by at least this many slices.
+const MIN_FAR_SLICES: usize = 64;
+/// Less comes with the first read anyway. More takes longer than a request, and summaries may make it needless.
+const PREFETCHED_BYTES: std::ops::Range<u64> = 8 << 10..1 << 20;
+
 /// Everything that a read draws on. Segments and heads are oldest first, so a later one wins.
 #[derive(Clone, Default)]
 pub(crate) struct Sources {
@@ -29,6 +35,10 @@ pub(crate) struct Sources {
     pub tombstones: Vec<Arc<Tombstone>>,
     /// Without it, nothing has expired.
     pub expiry: Option<Arc<Expiry>>,
+    /// In order of name. A store that has any has nothing of its own.
+    pub mounts: Vec<MountSources>,
+    /// If these are a mount's: what names it in an object's body.
+    pub mark: u64,
 }
 
 struct Piece {
@@ -74,7 +84,10 @@ pub(crate) struct Merger<'a> {
     loader: Loader<'a>,
     /// Whether a slice that nothing overlaps is given out undecoded even if some rows must be left out.
     pub(super) gives_whole_slices: bool,
+    /// Where samples that it knows nothing of may follow those of a scan.
+    pub(super) others_start: Option<Timestamp>,
     floors: Option<Floors<'a>>,
+    mounts: Option<Box<Mounts<'a>>>,
     track: Track,
     pieces: Vec<Piece>,
     tombstones: Vec<&'a Tombstone>,
@@ -102,6 +115,23 @@ impl<'a> Loader<'a> {
     }
 }
 
+/// Whether fetching its slices in bulk may save requests. The bytes of objects among them are seldom all wanted.
+fn is_far(segment: &Segment) -> bool {
+    !segment.holdings.has_bodies && segment.file.files.disk.has_far_files()
+}
+
+/// One track's slices follow one another, so one request fetches them all.
+fn prefetch(segment: &Segment, pieces: &[Piece]) -> Result<()> {
+    let mut own = pieces.iter().filter_map(|piece| match &piece.content {
+        Content::Slice { entry, .. } if !entry.shares_values => Some(entry),
+        _ => None,
+    });
+    let Some((first, last)) = own.next().zip(own.next_back()) else { return Ok(()) };
+    let offset = if first.clock.shared { first.values.offset } else { first.clock.column.offset };
+    let len = last.values.end().saturating_sub(offset);
+    if PREFETCHED_BYTES.contains(&len) { segment.file.prefetch(Extent { offset, len }) } else { Ok(()) }
+}
+
 impl<'a> Merger<'a> {
     pub fn new(sources: &'a Sources, access: Access) -> Self {
         let readers = sources.segments.len().min(MAX_SLICE_READERS);
@@ -109,7 +139,9 @@ impl<'a> Merger<'a> {
         Self {
             loader: Loader { sources, slice_readers, decoder: Decoder::default() },
             gives_whole_slices: false,
+            others_start: None,
             floors: sources.expiry.as_deref().map(Floors::new),
+            mounts: Mounts::new(sources, access),
             track: Track(0),
             pieces: Vec::new(),
             tombstones: Vec::new(),
@@ -133,6 +165,7 @@ impl<'a> Merger<'a> {
         for index in sources.segments.overlapping(range, Direction::Forward) {
             let (reader, segment, header, _) = self.loader.reader(index)?;
             if header.tracks.contains(track.0) {
+                let first = pieces.len();
                 reader.find(segment, header, track, range, |&entry| {
                     let (span, clean_through) = (entry.clock.span, segment.meta.clean_through);
                     pieces.push(Piece {
@@ -143,6 +176,9 @@ impl<'a> Merger<'a> {
                     });
                     true
                 })?;
+                if pieces.len() > first + 1 && is_far(segment) {
+                    prefetch(segment, &pieces[first..])?;
+                }
             }
         }
         let mut add = |span, clean_through, content| {
@@ -190,10 +226,7 @@ impl<'a> Merger<'a> {
         kept: TimeRange,
         visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let unexpired = self.unexpired(track, range)?;
-        let (range, kept) = (unexpired, if unexpired == range { kept } else { unexpired });
-        self.collect(track, range)?;
-        self.give_out(kept, visit)
+        self.scan_any(track, range, Some(kept), visit)
     }
 
     /// Like [`Self::scan`], with all of the samples in one run.
@@ -201,12 +234,37 @@ impl<'a> Merger<'a> {
         &mut self,
         track: Track,
         range: TimeRange,
+        visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.scan_any(track, range, None, visit)
+    }
+
+    #[inline]
+    fn scan_any<E: From<Error>>(
+        &mut self,
+        track: Track,
+        range: TimeRange,
+        kept: Option<TimeRange>,
+        visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
+    ) -> Result<(), E> {
+        match &mut self.mounts {
+            Some(mounts) => mounts.scan(track, range, kept, self.gives_whole_slices, visit),
+            None => self.scan_own(track, range, kept, visit),
+        }
+    }
+
+    /// Leaves the mounts out. Without `kept`, all of the samples come in one run.
+    pub(super) fn scan_own<E: From<Error>>(
+        &mut self,
+        track: Track,
+        asked: TimeRange,
+        kept: Option<TimeRange>,
         mut visit: impl FnMut(Run<'_, 'a>) -> Result<(), E>,
     ) -> Result<(), E> {
-        let range = self.unexpired(track, range)?;
+        let range = self.unexpired(track, asked)?;
         self.collect(track, range)?;
-        if self.pieces.len() <= 1 {
-            return self.give_out(range, visit);
+        if kept.is_some() || self.pieces.len() <= 1 {
+            return self.give_out(kept.filter(|_| range == asked).unwrap_or(range), visit);
         }
         (0..self.pieces.len()).try_for_each(|index| self.open(index, range))?;
         self.give_out_before(None, &mut visit)
@@ -221,6 +279,9 @@ impl<'a> Merger<'a> {
         direction: Direction,
         slices: usize,
     ) -> Result<Option<TimeRange>> {
+        if let Some(mounts) = &mut self.mounts {
+            return mounts.next_stretch(track, range, direction, slices);
+        }
         let (sources, mut stretch) = (self.loader.sources, None::<TimeRange>);
         // Going backward, the floor is not worth finding until it may have been reached.
         let is_clear =
@@ -257,6 +318,7 @@ impl<'a> Merger<'a> {
             }
             let (reader, segment, header, _) = self.loader.reader(index)?;
             let (mut count, mut span) = (0, None);
+            let slices = if is_far(segment) { slices.max(MIN_FAR_SLICES) } else { slices };
             if !header.tracks.contains(track.0) {
                 continue;
             } else if direction == Direction::Backward {
@@ -290,6 +352,7 @@ impl<'a> Merger<'a> {
                     || (kept.covers(piece.span) && !self.tombstones.iter().any(is_in_piece)))
             {
                 let (loader, tombstones) = (&mut self.loader, &self.tombstones[..]);
+                let next_start = next_start.or(self.others_start);
                 visit(Run(Inner::Slice { loader, segment: *segment, entry, next_start, kept, tombstones }))?;
                 continue;
             }

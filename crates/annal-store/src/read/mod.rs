@@ -2,6 +2,7 @@
 
 mod listing;
 mod merge;
+mod mounted;
 mod objects;
 mod presence;
 mod run;
@@ -13,6 +14,7 @@ use annal_model::{Labels, Sample, Samples, Selector, TimeRange, Timestamp};
 
 pub use self::listing::{Listing, Totals};
 pub(crate) use self::merge::{Merger, Sources};
+pub(crate) use self::mounted::marked;
 pub use self::objects::Objects;
 use self::presence::Presence;
 pub use self::run::Run;
@@ -20,7 +22,7 @@ pub use self::timeline::{Timeline, TimelineReader};
 use crate::catalog::{CatalogView, LabelReader};
 use crate::error::{Error, Result};
 use crate::file::{Access, CATALOG, Files};
-use crate::ids::{IdSet, SeriesId, Track};
+use crate::ids::{IdSet, Sequence, SeriesId, Track};
 use crate::segment::{Direction, SegmentMeta, Segments};
 use crate::shared::Shared;
 
@@ -36,6 +38,8 @@ pub struct Selection {
     ids: OnceLock<Vec<SeriesId>>,
     range: TimeRange,
     sources: Sources,
+    /// What each of the mounts among the sources found, under its own ids.
+    parts: Vec<Selection>,
     /// The series that hold, and where their earlier samples are.
     held: Option<(IdSet, Timeline)>,
     catalog: Arc<CatalogView>,
@@ -52,8 +56,31 @@ impl Shared {
     ) -> Result<Selection> {
         let matching = catalog.select(selectors)?;
         let holding = if with_holding { catalog.holding(&matching)? } else { IdSet::new() };
+        let mut selection = self.select_own(catalog, matching, range)?;
+        for mount in self.mounts.all().iter() {
+            let matching = mount.ids.read().all_to_writer(&selection.matching);
+            let part = mount.shared.select_own(mount.shared.catalog.view(), matching, range)?;
+            let span =
+                part.presences.iter().fold(TimeRange::EMPTY, |span, presence| span.hull(presence.span));
+            if !span.is_empty() {
+                let tracks = Arc::new(mount.ids.read().all_to_union(part.series()));
+                selection.presences.push(Presence {
+                    tracks,
+                    span,
+                    clean_through: Sequence(0),
+                    is_head: false,
+                });
+                selection.sources.mounts.push(mount.offer(part.sources.clone()));
+                selection.parts.push(part);
+            }
+        }
+        selection.held = (!holding.is_empty()).then(|| (holding, self.timeline(|_| {})));
+        Ok(selection)
+    }
+
+    fn select_own(&self, catalog: Arc<CatalogView>, matching: IdSet, range: TimeRange) -> Result<Selection> {
         let mut in_heads = Vec::new();
-        let timeline = self.timeline(|head| {
+        let timeline = self.own_timeline(|head| {
             let (tracks, span) = (head.tracks.clone(), head.census.span);
             in_heads.push(Presence { tracks, span, clean_through: head.last_sequence, is_head: true });
         });
@@ -90,7 +117,8 @@ impl Shared {
             ids: OnceLock::new(),
             range,
             sources,
-            held: (!holding.is_empty()).then_some((holding, timeline)),
+            parts: Vec::new(),
+            held: None,
             catalog,
             files: self.files.clone(),
         })

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use annal_codec::{Malformed, ObjectColumns};
 use annal_model::{AttributeRef, Object, Quality, Sample, Samples, TimeRange, Timestamp, Value};
 
-use super::TimelineReader;
+use super::{TimelineReader, marked};
 use crate::error::{Error, Result};
 use crate::ids::SeriesId;
 use crate::object::as_object;
@@ -18,6 +18,7 @@ pub struct Objects<'a> {
     /// The row of each in the source.
     rows: Vec<usize>,
     source: Source<'a>,
+    mark: u64,
 }
 
 /// Hides how long the columns' bytes live, which callers then need not name.
@@ -47,7 +48,16 @@ impl<'a> Objects<'a> {
         if let Source::Samples(samples) = source {
             rows.retain(|&row| samples.compound(row).and_then(as_object).is_some());
         }
-        (!rows.is_empty()).then(|| Self { times: rows.iter().map(|&row| times[row]).collect(), rows, source })
+        (!rows.is_empty()).then(|| Self {
+            times: rows.iter().map(|&row| times[row]).collect(),
+            rows,
+            source,
+            mark: 0,
+        })
+    }
+
+    pub(super) fn of_mount(self, mark: u64) -> Self {
+        Self { mark, ..self }
     }
 
     /// How many there are.
@@ -92,6 +102,10 @@ impl<'a> Objects<'a> {
 
     /// One of them as a sample.
     pub fn sample(&self, row: usize) -> Result<Sample> {
+        self.stored_sample(row).map(|sample| Sample { value: marked(sample.value, self.mark), ..sample })
+    }
+
+    fn stored_sample(&self, row: usize) -> Result<Sample> {
         match self.source {
             Source::Columns { columns, quality, segment, offset } => {
                 let object =

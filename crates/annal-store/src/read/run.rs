@@ -6,7 +6,7 @@ use annal_model::{Samples, TimeRange, Timestamp};
 use super::merge::{Loader, Sources};
 use super::objects::{Objects, Source};
 use crate::error::Result;
-use crate::object::{LONG_TEXT, long_text};
+use crate::object::{LONG_TEXT, as_object, long_text};
 use crate::segment::{Entry, Summary};
 use crate::tombstone::Tombstone;
 
@@ -26,7 +26,14 @@ pub(super) enum Inner<'run, 'a> {
     Decoded(&'run Samples, std::ops::Range<usize>, &'a Sources),
 }
 
-impl Run<'_, '_> {
+impl<'a> Run<'_, 'a> {
+    fn sources(&self) -> &'a Sources {
+        match &self.0 {
+            Inner::Slice { loader, .. } => loader.sources,
+            Inner::Decoded(.., sources) => sources,
+        }
+    }
+
     /// The times of its first and last sample.
     pub fn span(&self) -> TimeRange {
         match &self.0 {
@@ -60,13 +67,13 @@ impl Run<'_, '_> {
     /// Appends its samples.
     #[inline]
     pub fn append_to(self, out: &mut Samples) -> Result<()> {
-        let sources = match &self.0 {
-            Inner::Slice { loader, .. } => loader.sources,
-            Inner::Decoded(.., sources) => sources,
-        };
+        let sources = self.sources();
         let (rows, compounds) = (out.len(), out.compounds().len());
         self.append_stored(out)?;
-        if out.compounds()[compounds..].iter().any(|value| long_text(value).is_some()) {
+        if out.compounds()[compounds..]
+            .iter()
+            .any(|value| long_text(value).is_some() || (sources.mark != 0 && as_object(value).is_some()))
+        {
             sources.load_texts(out, rows)?;
         }
         Ok(())
@@ -74,6 +81,8 @@ impl Run<'_, '_> {
 
     /// Lends its objects, if it has any.
     pub fn with_objects<T>(self, visit: impl FnOnce(Option<Objects<'_>>) -> T) -> Result<T> {
+        let mark = self.sources().mark;
+        let visit = |objects: Option<Objects<'_>>| visit(objects.map(|objects| objects.of_mount(mark)));
         let (loader, segment, entry, kept, tombstones) = match self.0 {
             Inner::Decoded(samples, rows, _) => {
                 return Ok(visit(Objects::among(Source::Samples(samples), samples.times(), rows.collect())));

@@ -11,6 +11,7 @@ use crate::error::{Error, Result};
 use crate::file::Access;
 use crate::head::Head;
 use crate::ids::{SeriesId, Track};
+use crate::mount::Mounted;
 use crate::retention::{Expiry, Policy, Reading};
 use crate::segment::Direction;
 use crate::shared::Shared;
@@ -45,6 +46,13 @@ impl<E: From<Error>> From<Error> for Stop<E> {
 impl Shared {
     /// `visit` sees each head at the very moment at which its deletes are taken.
     pub fn timeline(&self, visit: impl FnMut(&Head)) -> Timeline {
+        let mut timeline = self.own_timeline(visit);
+        let offer = |mount: &Mounted| mount.offer(mount.shared.own_timeline(|_| {}).sources);
+        timeline.sources.mounts = self.mounts.all().iter().map(offer).collect();
+        timeline
+    }
+
+    pub(super) fn own_timeline(&self, visit: impl FnMut(&Head)) -> Timeline {
         let mut sources = self.sources(visit);
         let policy = self.retention.policy();
         if !policy.lengths.is_empty() {
@@ -71,7 +79,7 @@ impl Shared {
             packs: view.packs.clone(),
             heads: view.heads.clone(),
             tombstones,
-            expiry: None,
+            ..Sources::default()
         }
     }
 }

@@ -58,7 +58,7 @@ fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scr
     let (mut unnamed, mut recovered, mut torn) = (0, 0, Vec::new());
     for &(offset, record) in &scanned.records {
         let applied = if record.kind == RecordKind::Catalog {
-            shared.catalog.replay(record.payload)
+            shared.catalog.replay(record.payload).map(drop)
         } else if record.kind == RecordKind::Delete && record.sequence == head.last_sequence {
             Ok(())
         } else if record.sequence.0 >= MAX_COUNT {

@@ -8,6 +8,7 @@ mod admission;
 mod clock;
 mod expiry;
 mod groups;
+mod mounted;
 mod preview;
 mod rules;
 mod stored;
@@ -228,7 +229,7 @@ impl Shared {
 impl Store {
     /// What it was opened with, or last [given](Self::set_retention).
     pub fn retention(&self) -> Retention {
-        self.shared.retention.policy().given.clone()
+        self.shared.shown_policy().given.clone()
     }
 
     /// What [`Self::retention`] last was before this start.
@@ -245,7 +246,7 @@ impl Store {
 
     /// The rules that [`Self::set_retention_rule`] has stored.
     pub fn retention_rules(&self) -> Vec<Rule> {
-        self.shared.retention.policy().stored().to_vec()
+        self.shared.shown_policy().stored().to_vec()
     }
 
     /// Durably sets a rule, or without `keep` takes it away.
@@ -273,7 +274,7 @@ impl Store {
 
     /// How long a series at `path` is kept, or would be.
     pub fn retention_at(&self, path: &TreePath) -> Keep {
-        self.shared.retention.policy().keep_at(path, || self.labels_at(path).ok())
+        self.shared.shown_policy().keep_at(path, || self.labels_at(path).ok())
     }
 
     /// Makes retention go by the system's clock, whatever it says.
