@@ -24,6 +24,10 @@ const MAX_CHUNKS_AHEAD: u64 = 128;
 /// The hash of a file's key and epoch, and a chunk's number in it.
 type Chunk = (u128, u64);
 
+fn file_id(key: &str, epoch: u64) -> u128 {
+    xxhash_rust::xxh3::xxh3_128_with_seed(key.as_bytes(), epoch)
+}
+
 /// Where the bytes of files are fetched from.
 pub trait Origin: Send + Sync {
     /// Part of a file, which is shorter where that ends.
@@ -93,7 +97,7 @@ impl Cache {
 
     /// What it takes now.
     pub fn bytes(&self) -> u64 {
-        self.index.lock().slots.len() as u64 * CHUNK_BYTES
+        self.index.lock().places.len() as u64 * CHUNK_BYTES
     }
 
     /// The most that it takes.
@@ -111,6 +115,28 @@ impl Cache {
         self.file.set_len(0)
     }
 
+    /// Takes what it has kept of some files off the disk.
+    pub fn forget(&self, keys: impl Iterator<Item = String>, epoch: u64) {
+        use rustix::fs::{FallocateFlags, fallocate};
+        let ids: foldhash::HashSet<_> = keys.map(|key| file_id(&key, epoch)).collect();
+        let gone = {
+            let Index { places, slots, .. } = &mut *self.index.lock();
+            let gone = Vec::from_iter(places.extract_if(|chunk, _| ids.contains(&chunk.0)).map(|it| it.1));
+            gone.iter().for_each(|&slot| slots[slot] = Slot { is_filling: true, ..Slot::default() });
+            gone
+        };
+        for slot in gone {
+            let (start, emptying) =
+                (slot as u64 * CHUNK_BYTES, self.stripes[slot % self.stripes.len()].write());
+            let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+            if fallocate(&self.file, hole, start, CHUNK_BYTES).is_err() {
+                self.file.write_all_at(&vec![0; CHUNK_BYTES as usize], start).ok();
+            }
+            drop(emptying);
+            self.index.lock().slots[slot] = Slot::default();
+        }
+    }
+
     /// What is fetched ahead must not push itself out before it is read.
     fn most_chunks_ahead(&self) -> u64 {
         MAX_CHUNKS_AHEAD.min(self.capacity as u64 / 8)
@@ -118,7 +144,7 @@ impl Cache {
 
     /// Sends no request, so a missing file shows at the first read. One key and epoch must always have the same bytes.
     pub fn open(self: &Arc<Self>, origin: Arc<dyn Origin>, key: String, epoch: u64) -> Box<dyn File> {
-        let id = xxhash_rust::xxh3::xxh3_128_with_seed(key.as_bytes(), epoch);
+        let id = file_id(&key, epoch);
         Box::new(Cached {
             cache: self.clone(),
             origin,
@@ -248,6 +274,10 @@ impl File for Cached {
             (offset, buffer) = (offset + len as u64, &mut buffer[len..]);
         }
         Ok(())
+    }
+
+    fn is_far(&self) -> bool {
+        true
     }
 
     /// One request for all of it is quicker than one for each read.

@@ -10,6 +10,7 @@
 use std::fmt::{self, Display};
 use std::io::{Error, ErrorKind, Result};
 use std::str::FromStr;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ use crate::Bucket;
 const NODES: &str = "nodes";
 const MAX_NAME_BYTES: usize = 63;
 pub(crate) const VERSION: u32 = 1;
+/// A writer takes no write until it has been live in the bucket for so long, so readers need not ask for every read.
+pub(crate) const NOTICE: Duration = Duration::from_millis(500);
 
 /// Names a writer. Where two have a sample of one series and time, that of the greater name counts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]

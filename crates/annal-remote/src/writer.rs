@@ -2,7 +2,8 @@
 
 mod disk;
 mod holder;
-mod positions;
+pub(crate) mod leases;
+pub(crate) mod positions;
 mod record;
 mod shipper;
 mod start;
@@ -19,8 +20,10 @@ use parking_lot::{Condvar, Mutex};
 
 pub use self::disk::with_evicted_files;
 use self::holder::Holder;
+use self::leases::Leases;
 use self::positions::Positions;
 pub use self::record::refuse_if_shipped;
+pub(crate) use self::shipper::MANIFEST;
 use self::shipper::Shipper;
 use crate::{Bucket, Cache, Credentials, NodeName};
 
@@ -74,6 +77,7 @@ pub struct Writer {
     cache: Arc<Cache>,
     store: Store,
     holder: Holder,
+    leases: Leases,
     positions: Arc<Positions>,
     /// Held through a shipment.
     shipper: Mutex<Shipper>,
@@ -103,6 +107,11 @@ impl Writer {
     /// Where it ships to.
     pub fn bucket(&self) -> &Arc<Bucket> {
         &self.bucket
+    }
+
+    /// What it gives its readers.
+    pub fn leases(&self) -> &Leases {
+        &self.leases
     }
 
     /// Its figures.
@@ -155,6 +164,7 @@ impl Writer {
     /// Each task has a thread, so that a long upload never keeps the writer from answering a rival.
     fn start_threads(self: &Arc<Self>) -> Result<()> {
         self.repeat("keep in touch with the bucket", |writer| {
+            writer.leases.expire();
             writer.holder.confirm(writer)?;
             writer.positions.catch_up(&writer.store)
         })?;

@@ -122,9 +122,14 @@ impl Disk for TieredDisk {
     /// A tool that replaces the manifest may take the store back in time, which starts a new epoch.
     fn rename(&self, from: &Path, to: &Path) -> Result<()> {
         if let (Far::Tool { record, .. }, true) = (&self.far, to == self.home.data.join(MANIFEST)) {
-            Record { epoch: fastrand::u64(..), ..record.clone() }.write(&self.home.data)?;
+            let unused_since = Default::default();
+            Record { epoch: fastrand::u64(..), unused_since, ..record.clone() }.write(&self.home.data)?;
         }
         OsDisk.rename(from, to)
+    }
+
+    fn has_far_files(&self) -> bool {
+        true
     }
 
     fn lock(&self, folder: &Path) -> Result<Option<Box<dyn Send + Sync>>> {

@@ -2,6 +2,7 @@
 //!
 //! Invariant: a process changes the manifest, or deletes a key, only after it has seen that it holds the name.
 
+use std::collections::BTreeMap;
 use std::io::{Error, ErrorKind, Result};
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -53,6 +54,20 @@ impl Holder {
 
     pub fn save(&self) -> Result<()> {
         self.state.lock().record.write(&self.data)
+    }
+
+    /// See [`Record::unused_since`].
+    pub fn unused_since(&self) -> BTreeMap<String, i64> {
+        self.state.lock().record.unused_since.clone()
+    }
+
+    /// Keeps them for the next start. A failure costs no more than a longer grace.
+    pub fn note_unused(&self, keys: BTreeMap<String, i64>) {
+        let record = &mut self.state.lock().record;
+        if record.unused_since != keys {
+            record.unused_since = keys;
+            record.write(&self.data).unwrap_or_else(|error| tracing::warn!("{error}"));
+        }
     }
 
     pub fn is_fenced(&self) -> bool {

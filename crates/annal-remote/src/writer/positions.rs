@@ -39,8 +39,8 @@ fn read(bucket: &Bucket) -> Result<Option<(Table, String)>> {
     bucket.get(KEY)?.map(|(json, tag)| Ok((node::decode(&json)?, tag))).transpose()
 }
 
-/// Those of the bucket's writers, if it has had any.
-pub(super) fn storage_groups(bucket: &Bucket) -> Result<Option<u32>> {
+/// The storage groups of the bucket's writers, if it has had any.
+pub fn storage_groups(bucket: &Bucket) -> Result<Option<u32>> {
     Ok(read(bucket)?.map(|(table, _)| table.storage_groups))
 }
 

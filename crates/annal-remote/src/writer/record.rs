@@ -1,5 +1,6 @@
 //! The file `bucket` in a writer's data folder: a [`Record`], as JSON. It ties the folder to its name in the bucket.
 
+use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{Error, ErrorKind, Result, Write};
 use std::path::Path;
@@ -23,6 +24,8 @@ pub(super) struct Record {
     pub runs: Vec<u64>,
     /// The next file id at the first start that has not reached the bucket. A key from there on is another's.
     pub unconfirmed_from: Option<u64>,
+    /// The keys that are waiting out their grace, each with its start in Unix nanoseconds.
+    pub unused_since: BTreeMap<String, i64>,
 }
 
 impl Record {

@@ -8,6 +8,7 @@
 use std::io::{Error, Result};
 use std::time::{Duration, Instant};
 
+use annal_model::Timestamp;
 use annal_store::disk::{Disk, OsDisk, evicted_bytes};
 use annal_store::{Folder, HeldFile, Shipment, on_threads};
 use bytes::Bytes;
@@ -17,7 +18,7 @@ use parking_lot::Mutex;
 use super::Writer;
 use crate::{Bucket, NodeName};
 
-pub(super) const MANIFEST: &str = "manifest";
+pub(crate) const MANIFEST: &str = "manifest";
 const REQUESTS_AT_ONCE: usize = 3;
 /// So many bytes of finished files are shipped without waiting for the interval. It is a share of the cache.
 const PRESSING_BYTES: (u64, u64) = (16 << 20, 1 << 30);
@@ -64,14 +65,18 @@ struct Key {
     bytes: u64,
     /// Whether this process put it.
     is_own: bool,
-    unused_since: Option<Instant>,
+    unused_since: Option<Timestamp>,
 }
 
 fn list(writer: &Writer) -> Result<HashMap<String, Key>> {
-    let home = writer.name().key("");
+    let (home, unused) = (writer.name().key(""), writer.holder.unused_since());
     let files = writer.bucket.list(&home)?.into_iter().filter_map(|listed| {
         let name = listed.key.strip_prefix(&home)?;
-        let key = Key { bytes: listed.bytes, is_own: false, unused_since: None };
+        let key = Key {
+            bytes: listed.bytes,
+            is_own: false,
+            unused_since: unused.get(name).copied().map(Timestamp),
+        };
         annal_store::shipped_name(name.as_ref()).filter(|it| it == name).map(|name| (name, key))
     });
     Ok(files.collect())
@@ -161,20 +166,24 @@ impl Shipper {
         Ok(finished_bytes > pressing_bytes.clamp(PRESSING_BYTES.0, PRESSING_BYTES.1))
     }
 
-    /// Deletes the keys that have been unused for `grace`. A restart only makes that longer.
+    /// Deletes the keys that have been unused for `grace`.
     pub fn sweep(&mut self, writer: &Writer, grace: Duration) -> Result<()> {
         let (Some(keys), Some(shipped)) = (&mut self.keys, &self.shipped) else { return Ok(()) };
         if self.swept.is_some_and(|time| time.elapsed() < grace / 16) {
             return Ok(());
         }
-        let (folder, mut due) = (writer.store.folder(), Vec::new());
+        let (folder, mut due, now) = (writer.store.folder(), Vec::new(), Timestamp::now());
         for (name, key) in keys.iter_mut() {
             if shipped.names.contains(name) || folder.needs_shipped(name).map_err(Error::other)? {
                 key.unused_since = None;
-            } else if key.unused_since.get_or_insert_with(Instant::now).elapsed() >= grace {
+            } else if now.0.saturating_sub(key.unused_since.get_or_insert(now).0).max(0) as u128
+                >= grace.as_nanos()
+            {
                 due.push(name.clone());
             }
         }
+        let unused = keys.iter().filter_map(|(name, key)| Some((name.clone(), key.unused_since?.0)));
+        writer.holder.note_unused(unused.collect());
         if !due.is_empty() {
             writer.holder.confirm(writer)?;
         }

@@ -10,11 +10,12 @@ use annal_store::{Folder, Options, Store};
 
 use super::disk::{Far, TieredDisk};
 use super::holder::{Holder, put_node, read_node};
+use super::leases::Leases;
 use super::positions::{self, Positions};
 use super::record::Record;
 use super::shipper::MANIFEST;
 use super::{TICK, Writer, WriterOptions, refusal};
-use crate::node::VERSION;
+use crate::node::{NOTICE, VERSION};
 use crate::{Bucket, Cache, Credentials, Node};
 
 /// A holder of the name that does not answer a rival within this time is taken to be lost.
@@ -54,6 +55,7 @@ impl Writer {
             epoch: fastrand::u64(..),
             runs: Vec::new(),
             unconfirmed_from: None,
+            unused_since: Default::default(),
         });
         record.has_instance_credentials = options.credentials == Credentials::Instance;
         if !has_store {
@@ -74,6 +76,7 @@ impl Writer {
         let writer = Arc::new(Self {
             holder: Holder::new(data.to_owned(), record, store.next_file_id()),
             positions: Positions::share(bucket.clone(), &store),
+            leases: Leases::new(store.clone()),
             store: store.clone(),
             options,
             bucket,
@@ -91,7 +94,9 @@ impl Writer {
             }
             writer.holder.save().unwrap_or_else(|error| tracing::warn!("{error}"));
         }
-        writer.start_threads().map(|()| (store, writer))
+        writer.start_threads()?;
+        std::thread::sleep(NOTICE);
+        Ok((store, writer))
     }
 }
 

@@ -1,0 +1,128 @@
+//! Follows one writer: through its log while it answers, and else through the bucket.
+
+use std::io::{Error, ErrorKind, Result};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use annal_store::Mount;
+
+use super::ReaderOptions;
+use super::link::{Files, Link};
+use super::rounds::Witness;
+use crate::writer::MANIFEST;
+use crate::{Node, NodeName};
+
+pub(super) struct Follower {
+    name: NodeName,
+    options: Arc<ReaderOptions>,
+    node_tag: Option<String>,
+    mounted: Option<Mounted>,
+    /// Reads go on with this until `mounted` takes its place.
+    outdated: Option<Mount>,
+    is_answering: bool,
+    /// Set when its record has changed.
+    is_in_doubt: Arc<AtomicBool>,
+}
+
+struct Mounted {
+    node: Node,
+    link: Arc<Link>,
+    mount: Mount,
+    /// The ETag of the shipped manifest, while that is what the mount shows.
+    shipped_tag: Option<String>,
+}
+
+impl Follower {
+    pub fn new(name: NodeName, options: Arc<ReaderOptions>, is_in_doubt: Arc<AtomicBool>) -> Self {
+        Self {
+            name,
+            options,
+            node_tag: None,
+            mounted: None,
+            outdated: None,
+            is_answering: false,
+            is_in_doubt,
+        }
+    }
+
+    /// Fails unless the mount shows all that the writer had acknowledged before the call.
+    pub fn round(&mut self) -> Result<Witness> {
+        let outcome = self.follow();
+        self.is_answering = matches!(outcome, Ok(Witness::Writer));
+        self.outdated.take_if(|outdated| !outdated.is_shown());
+        outcome
+    }
+
+    fn follow(&mut self) -> Result<Witness> {
+        let mut failure = None;
+        let is_sure = !self.is_in_doubt.swap(false, Relaxed) && self.is_answering;
+        if let Some(mounted) = self.mounted.as_mut().filter(|it| is_sure && it.node.rival.is_none()) {
+            let Err(error) = mounted.follow_log() else { return Ok(Witness::Writer) };
+            failure = Some(error);
+        }
+        let looked_up = self.look_up();
+        let Some(mounted) = &mut self.mounted else {
+            return match looked_up {
+                // What is left of a writer that has been removed.
+                Err(error) if error.kind() == ErrorKind::NotFound => Ok(Witness::Bucket),
+                other => other.map(|_| Witness::Bucket),
+            };
+        };
+        // Without the bucket, a writer that had stopped may be back unannounced.
+        let may_be_live = mounted.node.is_live || looked_up.is_err();
+        if may_be_live && (failure.is_none() || matches!(looked_up, Ok(true))) {
+            let Err(error) = mounted.follow_log() else { return Ok(Witness::Writer) };
+            failure = Some(error);
+        }
+        let shipped = looked_up.and_then(|_| mounted.follow_shipped(&self.name, &self.options));
+        failure.filter(|_| may_be_live).map_or(shipped, Err).map(|()| Witness::Bucket)
+    }
+
+    /// Reads the writer's record, and returns whether it has changed.
+    fn look_up(&mut self) -> Result<bool> {
+        let ReaderOptions { bucket, store, memory_bytes_each, .. } = &*self.options;
+        let found = bucket.get_if_changed(&self.name.key(Node::FILE), self.node_tag.as_deref())?;
+        let Some((json, tag)) = found else { return Ok(false) };
+        let node = Node::decode(&json)?;
+        self.node_tag = tag;
+        // Unless it had shipped everything, its next process may be on a copy of its folder that lacks what was
+        // seen here, and give the same ids to other series and files.
+        let goes_on = |known: &Node| known.epoch == node.epoch && (known.run == node.run || !known.is_live);
+        if let Some(mounted) = self.mounted.as_mut().filter(|it| goes_on(&it.node)) {
+            mounted.link.move_to(&node.url);
+            mounted.node = node;
+            return Ok(true);
+        }
+        let link = Link::new(self.name.clone(), &node, self.options.clone());
+        let mount = store.mount(&self.name.to_string(), Arc::new(Files(link.clone())), *memory_bytes_each);
+        let earlier = self.mounted.replace(Mounted { node, link, mount, shipped_tag: None });
+        self.outdated = earlier.map(|it| it.mount).filter(Mount::is_shown).or(self.outdated.take());
+        Ok(true)
+    }
+}
+
+impl Mounted {
+    fn follow_log(&mut self) -> Result<()> {
+        while let Some(tail) = self.link.tail(&self.mount.place())? {
+            self.shipped_tag = None;
+            if !self.mount.follow(&tail).map_err(Error::other)? {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_shipped(&mut self, name: &NodeName, options: &ReaderOptions) -> Result<()> {
+        self.mount.release_files();
+        match options.bucket.get_if_changed(&name.key(MANIFEST), self.shipped_tag.as_deref()) {
+            Ok(Some((manifest, tag))) => {
+                self.mount.follow_shipped(&manifest).map_err(Error::other)?;
+                self.shipped_tag = tag;
+                Ok(())
+            }
+            // It has shipped nothing yet.
+            Err(error) if error.kind() == ErrorKind::NotFound && self.node.is_live => Ok(()),
+            unchanged => unchanged.map(drop),
+        }
+    }
+}
