@@ -2,7 +2,7 @@
 
 import type { VNode } from "preact";
 import { useEffect, useLayoutEffect, useState } from "preact/hooks";
-import { get, setToken, token, UNAUTHORIZED } from "./api/http";
+import { get, setToken, token, UNAUTHORIZED, WARNED } from "./api/http";
 import { children } from "./api/series";
 import { Sidebar } from "./browse/sidebar";
 import { Welcome } from "./browse/welcome";
@@ -37,6 +37,20 @@ function ThemeButton(): VNode {
     setTheme(localStorage.getItem(THEME_KEY));
   };
   return <IconButton icon="theme" class="plain" label="Switch between light and dark" onClick={toggle} />;
+}
+
+function Warning(): VNode | null {
+  const [text, setText] = useState<string | null>(null);
+  useLayoutEffect(() => {
+    const show = (event: Event) => setText((event as CustomEvent<string | null>).detail);
+    addEventListener(WARNED, show);
+    return () => removeEventListener(WARNED, show);
+  }, []);
+  return text ? (
+    <p class="notice" role="alert">
+      Warning: {text}.
+    </p>
+  ) : null;
 }
 
 function Explorer({ needsToken, ...props }: ViewProps & { needsToken: boolean }): VNode {
@@ -112,6 +126,7 @@ export function App(): VNode {
           Europe/Berlin.
         </p>
       )}
+      <Warning />
       <div class="body">
         {isLockedOut ? (
           <Login

@@ -31,6 +31,11 @@ pub trait Host {
     /// Whether this password opens a session. If so, later calls are made with its rights.
     fn admits(&self, password: &[u8]) -> bool;
 
+    /// Why what is read may be incomplete.
+    fn warnings(&self) -> &[String] {
+        &[]
+    }
+
     /// Takes memory for a query, until the lease is dropped.
     fn lease(&self, bytes: usize) -> Result<Lease>;
 }

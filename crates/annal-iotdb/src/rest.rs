@@ -224,13 +224,11 @@ pub fn query(host: &dyn Host, body: &[u8]) -> Result<Answer> {
         memory.push(host.lease(bytes - bytes_before)?);
     }
     lists.truncate(if count == 0 { 1 } else { usize::MAX });
-    Ok(Answer {
-        head: head(&rows.headings, rows.shape),
-        lists,
-        shape: rows.shape,
-        memory_bytes: bytes,
-        _memory: memory,
-    })
+    let mut head = head(&rows.headings, rows.shape);
+    if !host.warnings().is_empty() {
+        head.extend(format!(r#","warnings":{}"#, serde_json::json!(host.warnings())).bytes());
+    }
+    Ok(Answer { head, lists, shape: rows.shape, memory_bytes: bytes, _memory: memory })
 }
 
 fn too_large(limit_bytes: usize) -> Error {

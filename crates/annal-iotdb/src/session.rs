@@ -79,16 +79,18 @@ impl Request {
 
     /// Answers it with an error.
     pub fn refuse(&self, error: Error) -> Reply {
-        self.reply(Err(error), Written::default())
+        self.reply(Err(error), Written::default(), &[])
     }
 
-    /// `result` has the fields beside the status.
-    fn reply(&self, result: Result<Fields>, written: Written) -> Reply {
+    /// `result` has the fields beside the status. Warnings become the message of a success.
+    fn reply(&self, result: Result<Fields>, written: Written, warnings: &[String]) -> Reply {
         use Method::*;
         let (fields, error) = result.map_or_else(|error| (Vec::new(), Some(error)), |fields| (fields, None));
         let message = error.as_ref().map(|error| Value::from(&*error.message));
         let code = I32(error.as_ref().map_or(SUCCESS, |error| error.code.number()));
-        let mut status = Vec::from_iter([(1, code)].into_iter().chain(message.clone().map(|it| (2, it))));
+        let said =
+            message.clone().or_else(|| (!warnings.is_empty()).then(|| warnings.join("; ").as_str().into()));
+        let mut status = Vec::from_iter([(1, code)].into_iter().chain(said.map(|it| (2, it))));
         // The Java client repeats a call by this field, whatever the code.
         let is_passing =
             error.as_ref().is_some_and(|it| matches!(it.code, Code::Overloaded | Code::Unavailable));
@@ -154,7 +156,7 @@ impl Session {
         let mut written = Written::default();
         let result =
             self.run(request, host, &mut written).and_then(|fields| written.check().map(|()| fields));
-        request.reply(result, written)
+        request.reply(result, written, host.warnings())
     }
 
     fn run(&mut self, request: &Request, host: &dyn Host, written: &mut Written) -> Result<Fields> {

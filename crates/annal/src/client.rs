@@ -1,14 +1,17 @@
 //! How client commands reach a server.
 
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
+use parking_lot::Mutex;
 use ureq::http::request::Builder;
 use ureq::http::{Request, Response, StatusCode};
 use ureq::tls::TlsConfig;
 use ureq::{Agent, AsSendBody, Body};
 
+use crate::reading::WARNING_HEADER;
 use crate::tls;
 use crate::token::Token;
 
@@ -36,6 +39,25 @@ fn with_scheme(url: &str) -> Result<String, String> {
     }
 }
 
+pub fn agent(tls: TlsConfig) -> Agent {
+    let config = Agent::config_builder().http_status_as_error(false).proxy(None).tls_config(tls);
+    // ureq follows a redirect with a GET, so a proxy's login page would pass for the reply to a write.
+    let config = config.max_redirects(0).timeout_connect(Some(CONNECT_TIMEOUT));
+    config
+        .max_idle_connections(KEPT_CONNECTIONS)
+        .max_idle_connections_per_host(KEPT_CONNECTIONS)
+        .build()
+        .into()
+}
+
+/// Prints it, unless it has before.
+pub fn warn(warning: &str) {
+    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if PRINTED.lock().insert(warning.to_owned()) {
+        eprintln!("annal: warning: {warning}");
+    }
+}
+
 impl Connection {
     /// The value of the `Authorization` header, if there is a token.
     pub fn authorization(&self) -> Result<Option<String>> {
@@ -47,13 +69,8 @@ impl Connection {
     }
 
     pub fn open(&self) -> Result<Session> {
-        let config = Agent::config_builder().http_status_as_error(false).proxy(None).tls_config(self.tls()?);
-        // ureq follows a redirect with a GET, so a proxy's login page would pass for the reply to a write.
-        let config = config.max_redirects(0).timeout_connect(Some(CONNECT_TIMEOUT));
-        let config =
-            config.max_idle_connections(KEPT_CONNECTIONS).max_idle_connections_per_host(KEPT_CONNECTIONS);
         let url = self.url.trim_end_matches('/').into();
-        Ok(Session { agent: config.build().into(), url, authorization: self.authorization()? })
+        Ok(Session { agent: agent(self.tls()?), url, authorization: self.authorization()? })
     }
 
     /// The body of a successful GET.
@@ -102,6 +119,7 @@ impl Session {
     pub fn run(&self, request: Builder, body: impl AsSendBody) -> Result<Response<Body>> {
         let reply = request.body(body).map_err(ureq::Error::from).and_then(|request| self.agent.run(request));
         let reply = reply.map_err(tls::advised).with_context(|| format!("cannot reach {}", self.url))?;
+        reply.headers().get_all(WARNING_HEADER).iter().flat_map(|it| it.to_str()).for_each(warn);
         let status = reply.status();
         if status.is_success() || status == StatusCode::NOT_MODIFIED {
             return Ok(reply);

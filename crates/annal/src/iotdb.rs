@@ -56,13 +56,17 @@ impl Host for Lender<'_> {
         };
         let (Server { store, caller, .. }, audit) = (self.server, &self.server.audit);
         caller.grant.check_in_force()?;
-        let allowed = caller.grant.check(need);
+        let allowed = caller.grant.check(need).and_then(|()| self.server.refuse_change(need));
         match &allowed {
             _ if !need.is_audited() => {}
             Ok(()) => self.change.set(Some(audit.begin(caller, ACTION, &what.to_string()))),
             Err(why) => audit.refused(caller, ACTION, &what.to_string(), &why.message),
         }
         allowed?;
+        if effect == Effect::Upkeep {
+            // That is FLUSH, which on a writer reaches the bucket.
+            self.server.ship()?;
+        }
         let options = self.server.config.query_options();
         Ok(Call {
             store,
@@ -77,6 +81,10 @@ impl Host for Lender<'_> {
         let grant = self.server.tokens.find([password]);
         self.admitted.set(grant.clone());
         grant.is_some()
+    }
+
+    fn warnings(&self) -> &[String] {
+        &self.server.warnings
     }
 
     fn lease(&self, bytes: usize) -> annal_sql::Result<Lease> {

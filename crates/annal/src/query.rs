@@ -57,9 +57,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
     }
     let body = connection.post_form(if args.start.is_some() { QUERY_RANGE } else { QUERY }, &form)?;
     let reply: Value = serde_json::from_str(&body).context("the reply is not JSON")?;
-    for (kind, notes) in [("warning", &reply["warnings"]), ("info", &reply["infos"])] {
-        items(notes).iter().for_each(|note| eprintln!("annal: {kind}: {}", text(note)));
-    }
+    items(&reply["warnings"]).iter().for_each(|note| crate::client::warn(&text(note)));
+    items(&reply["infos"]).iter().for_each(|note| eprintln!("annal: info: {}", text(note)));
     let single = [json!({"value": reply["data"]["result"]})];
     let series = match reply["data"]["resultType"].as_str() {
         Some("scalar" | "string") => &single,

@@ -1,17 +1,18 @@
-//! Opens the server's store: on its own, or as a writer that ships to S3.
+//! Opens the server's store: on its own, as a writer that ships to S3, or as a reader.
 
 use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
-use annal_remote::{Credentials, Writer, WriterOptions};
+use annal_remote::{Bucket, Credentials, Writer, WriterOptions};
 use annal_store::{Erased, Options, Store};
 use anyhow::{Context, Result, ensure};
 use axum::http::Uri;
 use rustix::process::{Signal, getpid, kill_process};
 
 use crate::config::Config;
+use crate::reading::{self, Reading};
 use crate::server::Server;
 use crate::server::error::{ApiError, Reason};
 use crate::server::figures::Figure::{Bytes, Count};
@@ -23,7 +24,11 @@ impl Config {
     }
 
     pub fn check_shipping(&self) -> Result<()> {
-        ensure!(self.s3.is_none() || self.node.is_some(), "with --s3, give this writer a name: --node NAME");
+        self.check_reading()?;
+        ensure!(
+            self.s3.is_none() || self.node.is_some() || self.reader,
+            "with --s3, give this writer a name, --node NAME, or make it a --reader"
+        );
         ensure!(self.node.is_none() || self.s3.is_some(), "--node names a writer in a bucket; give --s3 too");
         if let Some(url) = &self.advertise_url {
             let is_bare = |it: Uri| matches!(it.scheme_str(), Some("http" | "https")) && it.query().is_none();
@@ -50,10 +55,13 @@ pub fn open(
     options: Options,
     scheme: &str,
     address: SocketAddr,
-) -> Result<(Store, Option<Arc<Writer>>)> {
+) -> Result<(Store, Option<Arc<Writer>>, Option<Reading>)> {
+    if let Some(url) = config.s3.as_deref().filter(|_| config.reader) {
+        return reading::open(config, url, options).map(|(store, reading)| (store, None, Some(reading)));
+    }
     let (Some(url), Some(name)) = (config.s3.clone(), config.node.clone()) else {
         annal_remote::refuse_if_shipped(&config.data)?;
-        return Ok((Store::open(&config.data, options)?, None));
+        return Ok((Store::open(&config.data, options)?, None, None));
     };
     let advertised_url = config.advertise_url.as_deref().map(|url| url.trim_end_matches('/').to_owned());
     let writer_options = WriterOptions {
@@ -68,7 +76,7 @@ pub fn open(
         on_fenced: Box::new(|| _ = kill_process(getpid(), Signal::TERM)),
     };
     let (store, writer) = Writer::open(&config.data, options, writer_options)?;
-    Ok((store, Some(writer)))
+    Ok((store, Some(writer), None))
 }
 
 impl Server {
@@ -100,17 +108,25 @@ impl Server {
 }
 
 pub fn figures(server: &Server) -> Vec<Family> {
-    let Some(writer) = &server.writer else { return Vec::new() };
+    let Some(writer) = &server.writer else { return reading::figures(server) };
     let (status, bucket) = (writer.status(), writer.bucket());
     let shipped = status.shipped_until.map_or(0, |time| time.millis().max(0) as u64 / 1000);
-    vec![
+    let own = [
         single("annal_s3_shipped_timestamp_seconds", "Unix time up to which all is shipped", Count(shipped)),
         single("annal_s3_unshipped_bytes", "Files not shipped yet", Bytes(status.unshipped_bytes)),
         single("annal_s3_local_bytes", "Files on the disk", Bytes(status.local_bytes)),
         single("annal_s3_evicted_bytes", "Files only in the bucket", Bytes(status.evicted_bytes)),
-        single("annal_s3_cache_bytes", "Parts fetched from the bucket", Bytes(status.fetched_bytes)),
         single("annal_s3_failures_total", "Failed attempts at the bucket", Count(status.failures)),
         single("annal_s3_sent_bytes_total", "Sent to the bucket", Bytes(bucket.sent_bytes.load(Relaxed))),
+        single("annal_readers", "Readers that have asked lately", Count(writer.leases().count() as u64)),
+    ];
+    own.into_iter().chain(fetching_figures(bucket, status.fetched_bytes)).collect()
+}
+
+/// Those that writers and readers share.
+pub fn fetching_figures(bucket: &Bucket, cached_bytes: u64) -> [Family; 3] {
+    [
+        single("annal_s3_cache_bytes", "Parts fetched from the bucket", Bytes(cached_bytes)),
         single("annal_s3_requests_total", "Requests to the bucket", Count(bucket.requests.load(Relaxed))),
         single(
             "annal_s3_read_requests_total",

@@ -4,6 +4,8 @@ export type Parameters = Record<string, string | number | boolean | string[] | u
 
 /** Raised on `window` when the server wants another token. */
 export const UNAUTHORIZED = "unauthorized";
+/** Raised on `window` after each read, with what a reader says that the answer may lack, or null. */
+export const WARNED = "warned";
 const TOKEN_KEY = "annal.token";
 /** The `Date` header has whole seconds, and takes time to arrive. */
 const CLOCK_TOLERANCE_MILLIS = 3000;
@@ -46,6 +48,9 @@ export async function request(route: string, init: RequestInit = {}): Promise<Re
   const error = Date.now() - Date.parse(response.headers.get("Date") ?? "");
   if (Date.now() - sent < 1000 && Math.abs(error - clockErrorMillis) > CLOCK_TOLERANCE_MILLIS) {
     clockErrorMillis = error - 1000;
+  }
+  if (!/^api\/v1\/(whoami|status\/(figures|scrub))/.test(route)) {
+    dispatchEvent(new CustomEvent(WARNED, { detail: response.headers.get("X-Annal-Warning") }));
   }
   if (response.ok) return response;
   if (response.status === 401) dispatchEvent(new Event(UNAUTHORIZED));

@@ -220,6 +220,7 @@ impl Connection {
             Work::Read => server.readers.clone(),
             Work::Light | Work::Write => Handle::current(),
         };
+        let server = server.caught_up().await;
         let admission = async {
             let turn =
                 server.reading.wait_for((request.work() == Work::Read).into(), server.config.stall()).await?;

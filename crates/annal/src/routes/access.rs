@@ -16,10 +16,11 @@ use crate::access::reload::reload;
 use crate::server::Server;
 use crate::server::error::{ApiError, Reason, blocking};
 
+pub const RELOAD: &str = "/-/reload";
 pub const WHOAMI: &str = "/api/v1/whoami";
 
 pub fn routes() -> Router {
-    Router::new().route(WHOAMI, get(whoami)).route("/-/reload", post(read_again).put(read_again))
+    Router::new().route(WHOAMI, get(whoami)).route(RELOAD, post(read_again).put(read_again))
 }
 
 async fn whoami(Extension(server): Extension<Arc<Server>>, _: NoParameters) -> impl IntoResponse {

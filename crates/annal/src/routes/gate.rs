@@ -10,8 +10,10 @@ use axum::http::{HeaderValue, header};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 
+use super::access::RELOAD;
 use super::{UNKNOWN, influx, iotdb, needs, refuse};
 use crate::access::{Caller, Need};
+use crate::reading::WARNING_HEADER;
 use crate::server::error::{ApiError, blocking};
 use crate::server::{Server, access, body};
 
@@ -27,10 +29,18 @@ pub async fn pass(State(own): State<Arc<Server>>, mut request: Request, next: Ne
     let need = needs::of(request.method().as_str(), route);
     let has_credentials = request.headers().contains_key(header::AUTHORIZATION);
     let is_from_script = request.headers().contains_key("x-requested-with");
+    let mut warnings = Vec::new();
     let mut response = match identify(&own, &request, route, need) {
         Err(error) => refuse(request, error),
-        Ok(server) => {
-            let allowed = server.caller.grant.check(need);
+        Ok(mut server) => {
+            let mut allowed = server.caller.grant.check(need);
+            if !request.method().is_safe() && route != RELOAD {
+                allowed = allowed.and_then(|()| server.refuse_change(need));
+            }
+            if allowed.is_ok() && need == Need::Read {
+                server = server.caught_up().await;
+                warnings.extend(server.warnings.iter().filter_map(|it| HeaderValue::from_str(it).ok()));
+            }
             request.extensions_mut().insert(server.clone());
             match allowed {
                 _ if need.is_audited() && !request.method().is_safe() => {
@@ -43,6 +53,7 @@ pub async fn pass(State(own): State<Arc<Server>>, mut request: Request, next: Ne
             }
         }
     };
+    warnings.into_iter().for_each(|warning| _ = response.headers_mut().append(WARNING_HEADER, warning));
     influx::adapt(route, &mut response);
     iotdb::adapt(route, has_credentials, &mut response);
     if is_from_script && let Some(challenge) = response.headers_mut().get_mut(header::WWW_AUTHENTICATE) {

@@ -37,6 +37,8 @@ struct Subscription {
     server: Arc<Server>,
     follower: Follower,
     has_more: bool,
+    /// Those that the client was last told of.
+    warnings: Vec<String>,
     _place: Share,
 }
 
@@ -50,15 +52,17 @@ pub async fn handle(
     asked.finish()?;
     let _place = server.following.take(1)?;
     let follower = read(&server, move |server| Ok(server.store.follow(scope, with_last_values)?)).await?;
-    let events =
-        stream::unfold(Some(Subscription { server, follower, has_more: true, _place }), async |state| {
+    let events = stream::unfold(
+        Some(Subscription { server, follower, has_more: true, warnings: Vec::new(), _place }),
+        async |state| {
             let subscription = state?;
             let server = subscription.server.clone();
             let next = subscription.next().await.transpose()?;
             Some(
                 next.map_or_else(|error| (failure(&server, &error), None), |(text, next)| (text, Some(next))),
             )
-        });
+        },
+    );
     let body = stream::iter([COMMENT.to_vec()]).chain(events).map(Ok::<_, Infallible>);
     Ok((HEADERS, Body::from_stream(body)).into_response())
 }
@@ -74,6 +78,13 @@ impl Subscription {
             }
             if !std::mem::take(&mut self.has_more) {
                 tokio::time::sleep(PAUSE).await;
+            }
+            let warnings = &server.clone().caught_up().await.warnings;
+            if *warnings != self.warnings {
+                self.warnings.clone_from(warnings);
+                let event =
+                    format!("event: warnings\ndata: {}\n\n", serde_json::json!({"warnings": warnings}));
+                return Ok(Some((event.into(), self)));
             }
             if self.follower.is_behind() {
                 let update = move |server: &Server| {

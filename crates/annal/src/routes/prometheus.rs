@@ -95,7 +95,8 @@ fn route(write_data: WriteData, kind: Kind) -> MethodRouter {
             mark.store(true, Relaxed);
             let mut reply = TextReply::new(out, "application/json", encoding)?;
             reply.put(SUCCESS);
-            let Notes { warnings, infos } = write_data(server, &parameters, &mut reply)?;
+            let Notes { mut warnings, infos } = write_data(server, &parameters, &mut reply)?;
+            warnings.append(&mut reply.out.warnings);
             for (key, notes) in [(r#","warnings":"#, warnings), (r#","infos":"#, infos)] {
                 if !notes.is_empty() {
                     reply.put(key);

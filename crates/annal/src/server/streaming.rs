@@ -44,6 +44,8 @@ enum Part {
 }
 
 pub struct ReplyWriter {
+    /// For a body that has a place for them.
+    pub warnings: Vec<String>,
     headers: HeaderMap,
     buffer: Vec<u8>,
     /// How much is gathered before it is sent.
@@ -125,6 +127,7 @@ impl ReplyWriter {
         let (sender, parts) = mpsc::channel(PARTS_AHEAD);
         let receiver = Receiver { parts, client_left: Arc::default() };
         let writer = Self {
+            warnings: server.warnings.clone(),
             headers: HeaderMap::new(),
             buffer: Vec::new(),
             full_bytes: held_bytes,

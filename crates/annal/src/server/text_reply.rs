@@ -75,6 +75,9 @@ pub struct TextReply<'a> {
 
 impl<'a> TextReply<'a> {
     pub fn new(out: &'a mut ReplyWriter, content_type: &'static str, encoding: Encoding) -> io::Result<Self> {
+        if content_type != "application/json" {
+            out.warnings.clear();
+        }
         out.set_header("content-type", content_type);
         out.set_header("x-content-type-options", "nosniff");
         out.set_header("vary", "Accept-Encoding");
@@ -99,7 +102,11 @@ impl<'a> TextReply<'a> {
         self.send(piece)
     }
 
+    /// The request's warnings become the last field of JSON, unless they have been taken.
     pub fn finish(mut self) -> io::Result<()> {
+        if !self.out.warnings.is_empty() && self.text.pop_if(|byte| *byte == b'}').is_some() {
+            self.put(&format!(r#","warnings":{}}}"#, serde_json::json!(self.out.warnings)));
+        }
         self.send_text()?;
         if self.encoding == Encoding::Gzip {
             let [sum, length] = [self.checksum.sum(), self.checksum.amount()].map(u32::to_le_bytes);
