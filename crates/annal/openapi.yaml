@@ -7,6 +7,7 @@ info:
   description: >-
     Every GET also answers HEAD. A POST that has no other body may give its parameters as a form.
     A server without tokens, which listens only on loopback, asks for none.
+    A reader's answer that may be incomplete has the header X-Annal-Warning, and as JSON also `warnings`.
   license: {name: Apache-2.0, identifier: Apache-2.0}
 tags:
   - {name: Native, description: annal's own routes}
@@ -348,6 +349,31 @@ paths:
         "200":
           description: The answer
           content: {application/json: {schema: {$ref: "#/components/schemas/Caller"}}}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/node/tail:
+    post:
+      tags: [Nodes]
+      summary: Give a writer's manifest and log after a place
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema: {type: object, required: [node, epoch, lease, place]}
+      responses:
+        "200": {description: The bytes, content: {application/octet-stream: {}}}
+        "204": {description: Nothing is new}
+        default: {$ref: "#/components/responses/Error"}
+  /api/v1/node/file:
+    post:
+      tags: [Nodes]
+      summary: Give part of a writer's file
+      requestBody:
+        required: true
+        content:
+          application/x-www-form-urlencoded:
+            schema: {type: object, required: [node, epoch, lease, path, length]}
+      responses:
+        "200": {description: The bytes, content: {application/octet-stream: {}}}
         default: {$ref: "#/components/responses/Error"}
   /api/v1/admin/flush:
     post:

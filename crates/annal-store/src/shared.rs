@@ -16,14 +16,16 @@ use crate::file::Files;
 use crate::follow::Feed;
 use crate::head::Head;
 use crate::ids::FileId;
+use crate::log::LogWriter;
 use crate::maintenance::Maintenance;
 use crate::manifest::Manifest;
+use crate::mount::Mounts;
 use crate::names::{NameHasher, Names};
 use crate::object::{Claims, ObjectSeries};
 use crate::options::Options;
 use crate::pack::{Packs, Pool};
 use crate::retention::Keeper;
-use crate::segment::Segments;
+use crate::segment::{Deletes, Segments};
 use crate::stats::Meters;
 use crate::tombstone::Tombstone;
 
@@ -37,6 +39,7 @@ pub(crate) struct Shared {
     pub pool: Arc<Pool>,
     pub object_series: ObjectSeries,
     pub claims: Claims,
+    pub mounts: Mounts,
     pub maintenance: Maintenance,
     pub retention: Keeper,
     pub meters: Meters,
@@ -56,6 +59,9 @@ pub(crate) struct View {
     pub tombstones: Vec<Arc<Tombstone>>,
     /// The head that is being flushed, if any, and then the one that takes commits.
     pub heads: Vec<Arc<RwLock<Head>>>,
+    /// Counts the manifests since the store was opened.
+    pub manifest_number: u64,
+    pub first_log: u64,
 }
 
 impl View {
@@ -71,6 +77,44 @@ pub(crate) struct Manifests {
 }
 
 impl Shared {
+    /// What the manifest names, with an empty head. Nothing is written.
+    pub fn new(files: Arc<Files>, manifest: Manifest, next_log: u64, options: Options) -> Result<Self> {
+        let mut tombstones = Vec::new();
+        for deletes in Deletes::among(&manifest.segments) {
+            tombstones.extend_from_slice(&deletes.header()?.deletes);
+        }
+        let catalog = Catalog::new(manifest.identity, manifest.tables.clone(), options.filter_bytes());
+        let head = Head::new(manifest.flushed_sequence, catalog.next_id());
+        let view = View {
+            segments: Segments::new(manifest.segments.clone()),
+            packs: Packs::new(manifest.packs.clone()),
+            tombstones,
+            manifest_number: 1,
+            first_log: manifest.first_log,
+            heads: vec![Arc::new(RwLock::new(head))],
+        };
+        Ok(Self {
+            feed: Arc::default(),
+            hasher: NameHasher::new(options.seed),
+            names: Default::default(),
+            catalog,
+            committer: Committer::new(LogWriter::new(files.clone(), options.tuning.log_file_bytes, next_log)),
+            pool: Pool::new(files.clone(), manifest.identity.seed, options.clone()),
+            object_series: ObjectSeries::new(&manifest.object_series),
+            claims: Default::default(),
+            mounts: Mounts::default(),
+            maintenance: Default::default(),
+            retention: Keeper::new(&options, manifest.identity.storage_groups),
+            meters: Default::default(),
+            journal: Default::default(),
+            closing: false.into(),
+            view: RwLock::new(Arc::new(view)),
+            manifests: Mutex::new(Manifests { current: manifest, in_doubt: Vec::new() }),
+            files,
+            options,
+        })
+    }
+
     pub fn view(&self) -> Arc<View> {
         self.view.read().clone()
     }
@@ -115,6 +159,7 @@ impl Shared {
         let shown = Arc::make_mut(&mut view);
         shown.segments = Segments::new(manifests.current.segments.clone());
         shown.packs = Packs::new(manifests.current.packs.clone());
+        (shown.manifest_number, shown.first_log) = (shown.manifest_number + 1, manifests.current.first_log);
         show(shown);
         drop((view, manifests));
         drop((replaced, earlier));

@@ -97,6 +97,15 @@ pub struct Config {
     /// This writer's name in the bucket
     #[arg(long, value_name = "NAME", help_heading = "S3")]
     pub node: Option<annal_remote::NodeName>,
+    /// Answer reads over all writers in the bucket, and take no writes
+    #[arg(long, help_heading = "S3", num_args = 0, default_missing_value = "true", action = clap::ArgAction::Set)]
+    pub reader: bool,
+    /// For a reader: a file with a token that may read all on every writer
+    #[arg(long, value_name = "FILE", help_heading = "S3")]
+    pub writer_token_file: Option<PathBuf>,
+    /// For a reader: the certificates to trust for writers on https, in PEM [default: the system's]
+    #[arg(long, value_name = "FILE", help_heading = "S3")]
+    pub writer_ca_file: Option<PathBuf>,
     /// Where readers reach this writer [default: the address that it listens on]
     #[arg(long, value_name = "URL", help_heading = "S3")]
     pub advertise_url: Option<String>,
@@ -274,6 +283,9 @@ impl Default for Config {
             max_object: ByteSize::gib(1),
             s3: None,
             node: None,
+            reader: false,
+            writer_token_file: None,
+            writer_ca_file: None,
             advertise_url: None,
             cache_size: ByteSize::gib(10),
             ship_seconds: NonZeroU32::new(300).expect("it is not zero"),

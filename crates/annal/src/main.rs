@@ -12,6 +12,7 @@ mod keeping;
 mod machine;
 mod migrate;
 mod query;
+mod reading;
 mod replication;
 mod retention;
 mod routes;

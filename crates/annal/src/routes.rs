@@ -13,6 +13,7 @@ pub mod keeping;
 mod live;
 mod metrics;
 mod needs;
+mod node;
 pub mod objects;
 mod openapi;
 mod page;
@@ -65,6 +66,7 @@ fn all() -> Router {
         .route("/api/v1/live", get(live::handle))
         .merge(iotdb::routes())
         .merge(access::routes())
+        .merge(node::routes())
         .route(STATS, get(stats::handle))
         .route(figures::ROUTE, get(figures::handle))
         .merge(page::routes())

@@ -59,6 +59,8 @@ pub struct Server {
     /// It has only the series that the caller's token allows.
     pub store: Store,
     pub caller: Caller,
+    /// On a reader, why its answer may be incomplete.
+    pub warnings: Vec<String>,
     common: Arc<Common>,
 }
 
@@ -72,6 +74,7 @@ pub struct Common {
     pub scrubber: Scrubber,
     pub writer: Option<Arc<annal_remote::Writer>>,
     pub replication: Replication,
+    pub as_reader: Option<crate::reading::Reading>,
     pub engine: Engine,
     /// Runs reads, on threads that give way to writes.
     pub readers: Handle,
@@ -181,7 +184,9 @@ async fn serve(
     if let Some(listener) = &iotdb_listener {
         info!("IoTDB's sessions are on {}", listener.local_addr()?);
     }
-    retention::record_at_start(&server);
+    if !server.config.reader {
+        retention::record_at_start(&server);
+    }
     tokio::spawn(reload::attend(server.clone(), hangups));
     prepare(&server, address, &|| _ = ready.get_or_init(|| routes::ready(&server)))?;
     info!("ready on {scheme}://{address}");
@@ -203,7 +208,8 @@ impl Server {
     ) -> Result<Self> {
         let (descriptors, mut options) = (front.descriptors, config.store_options());
         options.tuning.streaming_uploads = descriptors.uploads;
-        let (started, (store, writer)) = (Instant::now(), shipping::open(&config, options, scheme, address)?);
+        let (started, (store, writer, as_reader)) =
+            (Instant::now(), shipping::open(&config, options, scheme, address)?);
         let common = Common {
             started,
             front,
@@ -213,6 +219,7 @@ impl Server {
             scrubber: Scrubber::start(&store, config.scrub())?,
             writer,
             replication: Replication::start(&store, &config.replicas, &config.forget_replicas)?,
+            as_reader,
             traffic: Traffic::default(),
             receiving: Budget::new(pace::beyond(config.receiving_bytes()), "receiving too many bodies"),
             decoding: Budget::new(config.decoding_bytes(), "decoding too many writes"),
@@ -234,11 +241,25 @@ impl Server {
             readers,
         };
         let caller = Caller { grant: common.tokens.own.clone(), address: None };
-        Ok(Self { store, caller, common: Arc::new(common) })
+        Ok(Self { store, caller, warnings: Vec::new(), common: Arc::new(common) })
     }
 
     pub fn as_seen_by(&self, caller: Caller) -> Arc<Self> {
-        Arc::new(Self { store: caller.grant.store.clone(), caller, common: self.common.clone() })
+        Arc::new(Self {
+            store: caller.grant.store.clone(),
+            caller,
+            warnings: Vec::new(),
+            common: self.common.clone(),
+        })
+    }
+
+    pub fn with_warnings(&self, warnings: Vec<String>) -> Arc<Self> {
+        Arc::new(Self {
+            store: self.store.clone(),
+            caller: self.caller.clone(),
+            warnings,
+            common: self.common.clone(),
+        })
     }
 }
 

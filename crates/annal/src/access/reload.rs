@@ -43,7 +43,9 @@ fn apply(server: &Server, config: Config, is_dry_run: bool) -> Result<String> {
         changes.push(retention::settings::describe(&config.kept));
     } else {
         // The last step that can fail.
-        changes.extend(retention::apply(store, config.kept)?);
+        if !server.config.reader {
+            changes.extend(retention::apply(store, config.kept)?);
+        }
         server.tokens.replace(config.token_entries);
         config.tls_identity.into_iter().for_each(|identity| tls.renew(identity));
     }

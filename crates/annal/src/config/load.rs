@@ -103,12 +103,12 @@ impl Flags {
         if let Some((key, _)) = limits.iter().find(|(_, limit)| *limit == 0) {
             bail!("{key} is 0, which would refuse everything; for no practical limit, give a large number");
         }
-        config.check_shipping()?;
         let (url, token_file) = (config.replicate_to.take(), config.replica_token_file.take());
         crate::replication::settings::gather(&mut config.replicas, url, token_file, &config.forget_replicas)?;
         config.lines = config.line_options()?;
         config.kept =
             settings::gather(config.retention, &config.retention_rules, config.quota, config.when_full)?;
+        config.check_shipping()?;
         config.tls_identity = tls::read_identity(config.tls_cert.as_deref(), config.tls_key.as_deref())?;
         ensure!(
             config

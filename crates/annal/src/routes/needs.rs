@@ -64,6 +64,7 @@ pub fn of(method: &str, route: &str) -> Need {
             | "/api/v1/status/scrub"
             | crate::replication::STATUS,
         ) => Need::Observe,
+        ("POST", annal_remote::TAIL_ROUTE | annal_remote::FILE_ROUTE) => Need::Observe,
         (_, "/api/v1/admin/flush" | "/api/v1/admin/compact" | "/api/v1/admin/tsdb/clean_tombstones") => {
             Need::Upkeep
         }

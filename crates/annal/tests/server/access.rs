@@ -3,7 +3,7 @@
 mod auditing;
 mod clients;
 mod confinement;
-mod guarded;
+pub mod guarded;
 mod pairs;
 mod reloading;
 mod rights;

@@ -1,7 +1,7 @@
 //! Acknowledged writes outlast signals, crashes, a full disk and damage to their neighbours.
 
 mod bad_disk;
-mod full_disk;
+pub mod full_disk;
 mod kills;
 
 use std::fs;

@@ -1,6 +1,6 @@
 //! Real servers that replicate to one another.
 
-mod relay;
+pub mod relay;
 mod seeded;
 mod troubles;
 

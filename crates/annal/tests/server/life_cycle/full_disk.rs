@@ -16,14 +16,14 @@ const VOLUME_BYTES: usize = 16 << 20;
 const FRAME_BYTES: usize = 300_000;
 
 /// Lasts as long as its process, which ends with its input.
-struct Volume {
+pub struct Volume {
     holder: Child,
     /// The way in from outside the namespace.
     path: PathBuf,
 }
 
 impl Volume {
-    fn mount(folder: &Path) -> Option<Self> {
+    pub fn mount(folder: &Path) -> Option<Self> {
         let script =
             format!(r#"mount -t tmpfs -o size={VOLUME_BYTES} none "$0" && echo mounted && exec cat"#);
         let mut unshare = Command::new("unshare");
@@ -38,7 +38,11 @@ impl Volume {
     }
 
     fn start(&self, data: TempDir, flags: &[&str]) -> Annal {
-        let mut command = Command::new("nsenter");
+        self.start_through(Command::new("nsenter"), data, flags)
+    }
+
+    /// `command` is `nsenter`, with the server's environment.
+    pub fn start_through(&self, mut command: Command, data: TempDir, flags: &[&str]) -> Annal {
         command.args(["--user", "--mount", "--preserve-credentials", "--target"]);
         command.args([&self.holder.id().to_string(), BINARY]);
         Annal::start_with(command, data, flags)

@@ -5,7 +5,7 @@ use std::net::{Shutdown, TcpListener, TcpStream};
 use std::sync::{Arc, Mutex};
 use std::thread;
 
-use annal_testkit::{ANY_PORT, Annal};
+use annal_testkit::{ANY_PORT, Client};
 
 pub struct Relay {
     pub url: String,
@@ -21,10 +21,10 @@ struct Line {
 }
 
 impl Relay {
-    pub fn to(annal: Option<&Annal>) -> Self {
+    pub fn to(server: Option<&Client>) -> Self {
         let (listener, line) = (TcpListener::bind(ANY_PORT).unwrap(), Arc::new(Mutex::new(Line::default())));
         let relay = Self { url: format!("http://{}", listener.local_addr().unwrap()), line: line.clone() };
-        relay.lead_to(annal);
+        relay.lead_to(server);
         let connect = move |near: TcpStream| -> io::Result<()> {
             let mut line = line.lock().unwrap();
             let far = TcpStream::connect(line.target.as_ref().ok_or(io::ErrorKind::NotConnected)?)?;
@@ -46,9 +46,9 @@ impl Relay {
     }
 
     /// Breaks the open connections too. Call it with `None` before its server ends, whose port another may take.
-    pub fn lead_to(&self, annal: Option<&Annal>) {
+    pub fn lead_to(&self, server: Option<&Client>) {
         let mut line = self.line.lock().unwrap();
-        line.target = annal.map(|annal| annal.address().into());
+        line.target = server.map(|server| server.address().into());
         line.open.drain(..).for_each(|stream| _ = stream.shutdown(Shutdown::Both));
     }
 
