@@ -1,8 +1,10 @@
-//! Writers that ship to a real MinIO.
+//! Writers that ship to a real MinIO, and their readers.
 
 mod backups;
 mod evicting;
 mod fencing;
+mod readers;
+mod room;
 mod shipping;
 mod trees;
 

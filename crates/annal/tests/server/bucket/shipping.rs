@@ -6,6 +6,7 @@ use std::time::Duration;
 use annal_testkit::{Annal, Client, Minio, wait_for};
 use rustix::process::Signal;
 
+use super::readers::reader;
 use super::{FLUSH, NO_CACHE, data_files, data_keys, node, refuses_to_serve, succeeds, writer};
 use crate::keeping::{frames, put_frame};
 use crate::{assert_error, series, write_noise};
@@ -160,10 +161,39 @@ fn more_than_a_thousand_keys() {
             && annal.metric("annal_s3_requests_total") < 100.0
     );
     annal.stop();
-    let restored = writer(&minio, "a", &flags);
-    for second in (0..OBJECTS).step_by(21) {
-        assert_eq!(restored.get(&url(second)).expect_success().text(), format!("scan {second}"));
+    for other in [writer(&minio, "a", &flags), reader(&minio, &[])] {
+        for second in (0..OBJECTS).step_by(21) {
+            assert_eq!(other.get(&url(second)).expect_success().text(), format!("scan {second}"));
+        }
     }
+}
+
+#[test]
+fn the_grace_goes_on_while_a_writer_is_stopped() {
+    let minio = Minio::start();
+    let mut annal = writer(&minio, "a", &["--s3-grace-seconds=3"]);
+    for second in [1, 2] {
+        put_frame(&annal, second);
+        annal.flush();
+    }
+    annal.compact();
+    // Unless the machine is busy, no run lasts for the grace.
+    wait_for("the sweep", || {
+        annal.stop();
+        annal.restart();
+        (data_keys(&minio, "a") == data_files(&annal)).then_some(())
+    });
+    assert_eq!(frames(&annal), [1, 2]);
+}
+
+#[test]
+fn flush_in_sql_ships() {
+    let minio = Minio::start();
+    let annal = writer(&minio, "a", &[]);
+    annal.flush();
+    put_frame(&annal, 1);
+    annal.post("/rest/v2/nonQuery", &[], br#"{"sql": "FLUSH"}"#).expect_success();
+    assert!(data_files(&annal).len() == 2 && data_keys(&minio, "a") == data_files(&annal));
 }
 
 #[test]
