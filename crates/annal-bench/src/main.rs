@@ -54,7 +54,7 @@ enum Suite {
     Page(page::Args),
     /// What tokens, confinement and Prometheus pairs cost
     Access,
-    /// What shipping to S3 costs a writer, and the requests of a cold read
+    /// What shipping to S3 costs a writer, and a reader's cold and warm reads
     Bucket(suites::bucket::Args),
     /// Every kind of write, route and command, at two sizes
     Sweep(suites::sweep::Args),

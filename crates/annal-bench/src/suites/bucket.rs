@@ -1,11 +1,12 @@
-//! What shipping to MinIO costs a writer, beside annal on its own, and how many requests a cold read takes.
+//! What shipping to MinIO costs a writer, beside annal on its own, and how a reader does.
+
+mod reads;
 
 use std::fmt::Write;
-use std::time::Duration;
 
-use annal_load::{Protocol, Synthetic, Workload, in_parallel};
-use annal_testkit::{Client, Minio, form};
-use anyhow::{Context, Result, ensure};
+use annal_load::{Protocol, Workload, in_parallel};
+use annal_testkit::{Annal, Client, Minio};
+use anyhow::{Context, Result};
 
 use crate::Options;
 use crate::fleet::{Fleet, Recording, recent_start_ms};
@@ -14,56 +15,72 @@ use crate::prepared::Prepared;
 use crate::server::{Product, Server};
 use crate::table::median;
 
-const HOSTS: usize = 100;
 const CAMERAS: u64 = 4;
 const FRAME_BYTES: usize = 1_000_000;
-const DAY_SECONDS: u64 = 86_400;
-/// Midnight, UTC.
-const FIRST_SECOND: u64 = 20_000 * DAY_SECONDS;
-const DAYS: u64 = 3;
-const COLD_READS: usize = 5;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// How many scrapes of 100 hosts are sent
+    /// Only this part
+    part: Option<Part>,
+    /// How many hosts are replayed
+    #[arg(long, default_value_t = Self::default().hosts)]
+    hosts: usize,
+    /// How many scrapes of them are sent
     #[arg(long, default_value_t = Self::default().scrapes)]
     scrapes: u64,
     /// How many frames of 1 MB each of four cameras sends
     #[arg(long, default_value_t = Self::default().frames)]
     frames: u64,
-    /// How many points have three days of samples, for the cold read
+    /// How many points have three days of samples at 1 Hz, for the reads
     #[arg(long, default_value_t = Self::default().points)]
-    points: usize,
-    /// The time between those samples
-    #[arg(long, default_value_t = Self::default().seconds)]
-    seconds: u64,
-    /// Leave out all that is timed
-    #[arg(long)]
-    only_cold_read: bool,
+    points: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Part {
+    /// What shipping adds to taking samples and frames
+    Shipping,
+    /// A reader's cold and warm reads
+    Reads,
 }
 
 impl Default for Args {
     fn default() -> Self {
-        Self { scrapes: 200, frames: 250, points: 100, seconds: 1, only_cold_read: false }
+        Self { part: None, hosts: 100, scrapes: 200, frames: 250, points: 50 }
     }
 }
 
+fn node(minio: &Minio, options: &Options, role: &str) -> Annal {
+    let flags = Vec::from_iter([role].into_iter().chain(options.annal_flag.iter().map(String::as_str)));
+    minio.annal(&options.annal, "bench", &flags)
+}
+
 fn writer(minio: &Minio, options: &Options) -> Server {
-    let flags = Vec::from_iter(["--node=a"].into_iter().chain(options.annal_flag.iter().map(String::as_str)));
-    Server::Annal(Box::new(minio.annal(&options.annal, "bench", &flags)))
+    Server::Annal(Box::new(node(minio, options, "--node=a")))
+}
+
+fn frame() -> Vec<u8> {
+    let mut frame = vec![0; FRAME_BYTES];
+    fastrand::Rng::with_seed(1).fill(&mut frame);
+    frame
 }
 
 pub fn run(args: &Args, options: &Options) -> Result<String> {
-    let cost = if args.only_cold_read { String::new() } else { cost(args, options)? };
-    Ok(cost + &cold_reads(args, options)?)
+    let mut tables = String::new();
+    if args.part != Some(Part::Reads) {
+        tables += &cost(args, options)?;
+    }
+    if args.part != Some(Part::Shipping) {
+        tables += &reads::run(args, options)?;
+    }
+    Ok(tables)
 }
 
 fn cost(args: &Args, options: &Options) -> Result<String> {
     let (recording, start_ms) = (Recording::read(&options.recording)?, recent_start_ms(args.scrapes));
-    let workload = Workload::new(Fleet { recording, hosts: HOSTS, start_ms });
+    let workload = Workload::new(Fleet { recording, hosts: args.hosts, start_ms });
     let samples = Prepared::new(&workload, args.scrapes, Protocol::V1)?;
-    let mut frame = vec![0; FRAME_BYTES];
-    fastrand::Rng::with_seed(1).fill(&mut frame);
+    let frame = frame();
     let urls = |camera| (0..args.frames).map(move |it| format!("/api/v1/objects/root.cam{camera}?time={it}"));
     let send_frames = |server: &Server| {
         in_parallel(0..CAMERAS, |camera| {
@@ -88,7 +105,7 @@ fn cost(args: &Args, options: &Options) -> Result<String> {
     Ok(table + &compare("frames", options, send_frames, verify_frames)? + "\n")
 }
 
-/// What a writer has taken is verified on a node that is restored from the bucket.
+/// What a writer has taken is verified on a reader that has only the bucket.
 fn compare(
     case: &str,
     options: &Options,
@@ -108,8 +125,10 @@ fn compare(
     let mut trials = Vec::new();
     for _ in 0..options.repeats.get() {
         let (alone, minio) = (trial(&Server::start(Product::Annal, options)?)?, Minio::start());
-        trials.push([alone, trial(&writer(&minio, options))?]);
-        verify(&writer(&minio, options))?;
+        let writer = writer(&minio, options);
+        trials.push([alone, trial(&writer)?]);
+        writer.stop_and_measure_files();
+        verify(&Server::Annal(Box::new(node(&minio, options, "--reader"))))?;
     }
     let mut rows = String::new();
     for (column, figure) in ["annal's CPU", "until acknowledged", "until flushed"].iter().enumerate() {
@@ -123,49 +142,4 @@ fn compare(
         )?;
     }
     Ok(rows)
-}
-
-fn cold_reads(args: &Args, options: &Options) -> Result<String> {
-    let (minio, samples) = (Minio::start(), DAY_SECONDS / args.seconds);
-    let workload = Workload::new(Synthetic {
-        run: 1,
-        series: args.points,
-        labels: 1,
-        label_length: 8,
-        start_ms: FIRST_SECOND as i64 * 1000,
-        interval: Duration::from_secs(args.seconds),
-    });
-    let first = writer(&minio, options);
-    Prepared::new(&workload, DAYS * samples, Protocol::V1)?.send(&first)?;
-    first.compact();
-    let found = first.get(&format!("/api/v1/search?limit={}", args.points)).expect_success().json();
-    first.stop_and_measure_files();
-
-    let mut table = String::from(
-        "| Cold read of a day | Requests | Target | KB fetched | KB stored |\n|---|---|---|---|---|\n",
-    );
-    for point in (0..COLD_READS).map(|read| read * args.points / COLD_READS) {
-        let [start, end] = [1, 2].map(|day| (FIRST_SECOND + day * DAY_SECONDS).to_string());
-        let path = found["series"][point]["path"].as_str().context("a point is missing")?;
-        let (cold, query) =
-            (writer(&minio, options), form(&[("path", path), ("start", &start), ("end", &end)]));
-        let before = ["annal_s3_read_requests_total", "annal_s3_cache_bytes"].map(|it| cold.metric(it));
-        let reply = cold.get(&format!("/api/v1/history?{query}")).expect_success().json();
-        ensure!(
-            reply["series"][0]["samples"].as_array().map(Vec::len) == Some(samples as usize),
-            "{path} lacks samples"
-        );
-        let [requests, fetched, stored] =
-            ["annal_s3_read_requests_total", "annal_s3_cache_bytes", "annal_segment_bytes"]
-                .map(|it| cold.metric(it));
-        writeln!(
-            table,
-            "| point {point} | {} | 4 | {:.0} | {:.0} |",
-            requests - before[0],
-            (fetched - before[1]) / 1e3,
-            stored / 1e3
-        )?;
-        cold.stop_and_measure_files();
-    }
-    Ok(table)
 }

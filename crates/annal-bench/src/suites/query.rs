@@ -2,7 +2,7 @@
 //!
 //! Each repeat asks for another window. The servers take turns, and annal's answers must be Prometheus's.
 
-mod cases;
+pub mod cases;
 mod folders;
 mod report;
 
@@ -27,6 +27,7 @@ use crate::Options;
 use crate::meter::Profiler;
 use crate::server::Product;
 
+pub const DASHBOARD: &str = "../shared/data/promql/node-exporter-full.json";
 /// The windows' ends are spread over this long.
 const SHIFT_SECONDS: i64 = 300;
 /// The data starts this long before the earliest window, for its first step to look back on.
@@ -63,7 +64,7 @@ pub struct Args {
     #[arg(long, requires = "keep")]
     load_only: bool,
     /// The dashboard's queries
-    #[arg(long, value_name = "PATH", default_value = "../shared/data/promql/node-exporter-full.json")]
+    #[arg(long, value_name = "PATH", default_value = DASHBOARD)]
     dashboard: PathBuf,
 }
 

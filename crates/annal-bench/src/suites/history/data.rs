@@ -91,7 +91,7 @@ impl Data {
     }
 }
 
-fn lines(key: &str, point: u64, seconds: impl Iterator<Item = i64>) -> Vec<u8> {
+pub fn lines(key: &str, point: u64, seconds: impl Iterator<Item = i64>) -> Vec<u8> {
     let mut out = Vec::new();
     for second in seconds {
         let hundredths = (value(point, second) * 100.0).round() as i64;
