@@ -196,7 +196,11 @@ impl Inspector<'_> {
         let flaw = |cause, is_mendable| vec![Flaw { offset: 0, cause, is_mendable }];
         match read {
             Err(Error::Damaged { cause, .. }) => Ok(flaw(cause, false)),
-            read => Ok(if read?.1 { Vec::new() } else { flaw("one of its two copies is damaged", true) }),
+            read => Ok(if read?.1 || format == Format::LogEnds {
+                Vec::new()
+            } else {
+                flaw("one of its two copies is damaged", true)
+            }),
         }
     }
 

@@ -57,7 +57,8 @@ pub(crate) fn open(root: &Path, mut options: Options) -> Result<(Shared, Box<dyn
     let packs_lock = volume::attach(&files, &mut manifest)?;
     files.room.fit(&mut options.tuning);
     let (last_found, stray_packs) = Found::list(&files)?.tidy(&files, &manifest)?;
-    let (ends, are_ends_intact) = Ends::read(&files)?;
+    let ends = Ends::read(&files)?;
+    let (are_ends_intact, ends) = (ends.is_some(), ends.unwrap_or_default());
     let logs = manifest.first_log..ends.newest(last_found) + 1;
 
     let shared = Shared::new(files, manifest, logs.end, options)?;

@@ -72,14 +72,15 @@ impl Found {
     }
 }
 
-/// Adds what is missing at the end of the log, or of any of its files. Returns whether the ends could be read whole.
+/// Adds what is missing at the end of the log, or of any of its files. Returns whether the ends could be read.
 fn compare_with_ends(files: &Files, logs: &mut Vec<LogFile>) -> Result<bool> {
-    let ((ends, is_intact), last) = (Ends::read(files)?, logs.last().map_or(0, |log| log.number));
+    let Some(ends) = Ends::read(files)? else { return Ok(false) };
+    let last = logs.last().map_or(0, |log| log.number);
     for number in last..ends.newest(last) {
         logs.push(LogFile::read(files, number + 1)?);
     }
     logs.iter_mut().for_each(|log| log.expect(ends.of(log.number)));
-    Ok(is_intact)
+    Ok(true)
 }
 
 impl Contents {

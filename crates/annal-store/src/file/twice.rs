@@ -12,11 +12,17 @@ use super::{BLOCK_BYTES, Format, checksum};
 use crate::error::{Error, Result};
 
 impl Format {
-    /// The file that holds these fields.
-    pub fn twice(self, fields: &[u8]) -> Vec<u8> {
+    /// One copy, for a file that can be made anew. It is read like two.
+    pub fn once(self, fields: &[u8]) -> Vec<u8> {
         let mut copy = self.preamble();
         put_bytes(&mut copy, fields);
         copy.extend(checksum(&copy).to_le_bytes());
+        copy
+    }
+
+    /// The file that holds these fields.
+    pub fn twice(self, fields: &[u8]) -> Vec<u8> {
+        let copy = self.once(fields);
         [&copy[..], &vec![0; copy.len().wrapping_neg() % BLOCK_BYTES], &copy].concat()
     }
 

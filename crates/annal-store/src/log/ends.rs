@@ -3,14 +3,14 @@
 //!
 //! Invariant: it never says more than is durable, and it names a log file before that takes a commit.
 //!
-//! The file holds these varints [twice](crate::file): a count, and for each log file its number and its least size.
+//! The file is [one copy](crate::file) of these varints: a count, and for each log file its number and its least size.
 
 use std::collections::BTreeMap;
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
 
-use crate::error::{Error, Result, unless_damaged};
+use crate::error::{Error, Result};
 use crate::file::{Files, Format, LOG};
 
 pub(crate) const LOG_ENDS: &str = "log-ends";
@@ -23,11 +23,12 @@ const MAX_MISSING_LOGS: u64 = 10_000;
 pub(crate) struct Ends(pub BTreeMap<u64, u64>);
 
 impl Ends {
-    /// Also says whether the file is sound. One that is lost says nothing.
-    pub fn read(files: &Files) -> Result<(Self, bool)> {
+    /// Nothing if the file is lost.
+    pub fn read(files: &Files) -> Result<Option<Self>> {
         let path = files.root.join(LOG_ENDS);
         let bytes = files.read_whole(&path)?.unwrap_or_default();
-        Ok(unless_damaged(Format::LogEnds.read_twice(&bytes, &path, Self::decode))?.unwrap_or_default())
+        // A flipped bit may look like another version, which the manifest and the logs would have too.
+        Ok(Format::LogEnds.read_twice(&bytes, &path, Self::decode).ok().map(|it| it.0))
     }
 
     /// Those of the log files that are there, for a store that is being made or repaired.
@@ -53,7 +54,7 @@ impl Ends {
             .iter()
             .flat_map(|(&number, &bytes)| [number, bytes])
             .for_each(|it| put_varint(&mut fields, it));
-        files.replace_whole(&files.root.join(LOG_ENDS), &Format::LogEnds.twice(&fields))
+        files.replace_whole(&files.root.join(LOG_ENDS), &Format::LogEnds.once(&fields))
     }
 
     /// The least size that this log file can have.

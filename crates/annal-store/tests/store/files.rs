@@ -111,7 +111,7 @@ fn compaction_gives_back_the_space_of_deleted_samples_once_no_read_holds_them() 
     drop(selection);
     store.compact().unwrap();
     assert!(files_in(&disk, "segments").is_empty());
-    assert!(disk.files().values().sum::<usize>() < 22_000);
+    assert!(disk.files().values().sum::<usize>() < 18_000);
 }
 
 fn summaries(store: &Store) -> Vec<Option<Summary>> {

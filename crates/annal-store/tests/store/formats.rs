@@ -52,9 +52,14 @@ fn identity_and_id() -> Vec<u8> {
     varints(&[5, catalog_seed(), catalog_seed()])
 }
 
-fn twice(magic: &[u8], fields: &[u8]) -> Vec<u8> {
+fn once(magic: &[u8], fields: &[u8]) -> Vec<u8> {
     let mut copy = [&preamble(magic), &varints(&[fields.len() as u64]), fields].concat();
     copy.extend(crc32_iscsi(&copy).to_le_bytes());
+    copy
+}
+
+fn twice(magic: &[u8], fields: &[u8]) -> Vec<u8> {
+    let copy = once(magic, fields);
     [&copy[..], &vec![0; BLOCK - copy.len()], &copy].concat()
 }
 
@@ -116,7 +121,7 @@ fn the_log() {
     add(3, 2, &tombstone(), true);
     assert_eq!(file(&disk, "log/0000000002.log"), expected);
     let ends = varints(&[2, 1, 12, 2, expected.len() as u64]);
-    assert_eq!(file(&disk, "log-ends"), twice(b"annalEND", &ends));
+    assert_eq!(file(&disk, "log-ends"), once(b"annalEND", &ends));
 }
 
 #[test]
