@@ -6,6 +6,7 @@
 mod link;
 pub mod settings;
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
@@ -15,7 +16,7 @@ use annal_model::Timestamp;
 use annal_store::{Outbox, Shortfall, Store};
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use tracing::{info, warn};
 
 use self::link::Link;
@@ -32,6 +33,9 @@ const POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const MAX_UNSTORED: u32 = 20;
+/// What was skipped is a property of the store, under this and the replica's name.
+const SKIPPED: &str = "replica/";
+const SAVE_INTERVAL: Duration = Duration::from_secs(1);
 const LOG_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a stop waits for the last changes to go out.
 const GRACE: Duration = Duration::from_secs(3);
@@ -61,7 +65,7 @@ pub struct Status {
     other_paths: Option<String>,
 }
 
-#[derive(Clone, Default, Serialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 struct Tally {
     count: u64,
     last: Option<String>,
@@ -80,9 +84,31 @@ impl Replication {
         }
         let links = replicas.iter().map(Link::new).collect::<Result<Vec<_>>>()?;
         let outboxes = store.outboxes(replicas.iter().map(Replica::peer).collect::<Result<_>>()?)?;
+        let mut skipped = HashMap::new();
+        // A damaged catalog must not keep a server that has no replica from starting.
+        for (key, text) in store.properties(SKIPPED).unwrap_or_default() {
+            match key.strip_prefix(SKIPPED).filter(|&name| replicas.iter().any(|it| it.name() == name)) {
+                Some(name) => {
+                    _ = skipped.insert(
+                        name.to_owned(),
+                        serde_json::from_str::<[Tally; 4]>(&text).unwrap_or_default(),
+                    )
+                }
+                None => store.stage_property(&key, None)?,
+            }
+        }
         let is_stopping = Arc::new(AtomicBool::new(false));
         let start = |((outbox, link), replica): ((Outbox, _), &Replica)| {
-            let status = Status { name: replica.name(), as_of: outbox.as_of(), ..Status::default() };
+            let [refused, unreadable, expired, missed] = skipped.remove(&replica.name()).unwrap_or_default();
+            let status = Status {
+                name: replica.name(),
+                as_of: outbox.as_of(),
+                refused,
+                unreadable,
+                expired,
+                missed,
+                ..Status::default()
+            };
             let (status, is_stopping) = (Arc::new(Mutex::new(status)), is_stopping.clone());
             let forwarder = Forwarder {
                 outbox,
@@ -91,6 +117,9 @@ impl Replication {
                 is_stopping,
                 logged: [None; TROUBLES],
                 unstored: 0,
+                store: store.clone(),
+                is_unsaved: false,
+                saved: None,
             };
             Ok((status, thread::Builder::new().name("replicate".into()).spawn(|| forwarder.run())?))
         };
@@ -165,6 +194,10 @@ struct Forwarder {
     logged: [Option<Instant>; TROUBLES],
     /// How many parcels in a row were answered but not stored.
     unstored: u32,
+    store: Store,
+    /// Whether more has been skipped since that was last saved, and when it was.
+    is_unsaved: bool,
+    saved: Option<Instant>,
 }
 
 const TROUBLES: usize = Trouble::Missed as usize + 1;
@@ -213,6 +246,14 @@ impl Forwarder {
                 Shortfall { count, example: "room was short, or an erase ran".into() },
             );
         }
+        let is_due =
+            self.is_stopping.load(Relaxed) || self.saved.is_none_or(|it| it.elapsed() >= SAVE_INTERVAL);
+        if self.is_unsaved && is_due {
+            let Status { name, refused, unreadable, expired, missed, .. } = self.status.lock().clone();
+            let text = serde_json::json!([refused, unreadable, expired, missed]).to_string();
+            self.is_unsaved = self.store.set_property(&format!("{SKIPPED}{name}"), Some(&text)).is_err();
+            self.saved = Some(Instant::now());
+        }
         while start.elapsed() < pause && !self.is_stopping.load(Relaxed) {
             thread::sleep(POLL.min(pause));
         }
@@ -250,7 +291,7 @@ impl Forwarder {
         self.unstored = if delivery.is_stored { 0 } else { self.unstored + 1 };
         ensure!(
             self.unstored < MAX_UNSTORED,
-            "it keeps starting over; several annals may be behind its address, or a copy of this store may be sending too"
+            "it keeps starting over; several annals may be behind its address"
         );
         Ok(Some(is_full || !delivery.is_stored))
     }
@@ -270,6 +311,7 @@ impl Forwarder {
             Trouble::Missed => (&mut status.missed, "the replica was restored or emptied"),
         };
         *total += count;
+        self.is_unsaved |= !matches!(trouble, Trouble::Failure);
         let logged = &mut self.logged[trouble as usize];
         if last.is_none() || logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
             *logged = Some(Instant::now());

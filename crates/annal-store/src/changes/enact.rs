@@ -3,7 +3,7 @@
 use annal_codec::raw::put_varint;
 use annal_model::TreePath;
 
-use super::event::{Deed, Event, Subject};
+use super::event::{Deed, Event, Subject, name};
 use super::journal::{STAMP, numbered};
 use super::parcel::Shortfall;
 use super::receive::Gate;
@@ -35,7 +35,6 @@ impl Store {
             // Even if this is refused, the sender's ids no longer mean these names.
             shared.names.forget(&ids.iter().map(|id| id.0).collect());
         }
-        found.retain(|(_, subject)| event.deed != Deed::Rename || !subject.renamed.is_empty());
         let is_erase = matches!(event.deed, Deed::Erase(_));
         let mut change = || match event.deed {
             Deed::Delete(range) => self.delete(&ids, range),
@@ -78,7 +77,9 @@ impl Store {
             (Vec::new(), IdSet::new(), foldhash::HashSet::default());
         for &(id, Subject { labels, renamed, .. }) in found {
             let holder = writer.view.find(renamed, shared.catalog.identity)?;
-            let checked = if !self.allows(renamed) {
+            let checked = if renamed.is_empty() {
+                Err("a series needs a name".into())
+            } else if !self.allows(renamed) {
                 Err("the token is confined to other series".into())
             } else if holder.is_some_and(|it| !vacated.contains(it.0))
                 || vacated.contains(id.0)
@@ -94,7 +95,9 @@ impl Store {
             });
             match checked {
                 Ok(()) => renames.extend(vacated.insert(id.0).then_some((id, renamed.encoded()))),
-                Err(cause) => refused.add(1, || format!("rename {labels} to {renamed}: {cause}")),
+                Err(cause) => {
+                    refused.add(1, || format!("rename {} to {}: {cause}", name(labels), name(renamed)))
+                }
             }
         }
         shared.rename_noted(&mut writer, renames, vec![stamp])?;

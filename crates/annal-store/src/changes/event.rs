@@ -4,13 +4,13 @@
 //! |----------|----------|
 //! | stamp    | varint: greater than that of any event before, even after a restore, since it follows the clock |
 //! | deed     | byte: 0 rename, 1 drop, 2 delete of single samples, 3 delete, 4 erase; the last two with a range |
-//! | subjects | count; for each its id, its labels then, its new labels (none if the peer is only to forget its id), and a count of times (nanos, each less the one before) |
+//! | subjects | count; for each its id, its labels then, its new labels, and a count of times (nanos, each less the one before) |
 //!
 //! Labels are [encoded](Labels::encoded), after their length.
 
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_bytes, put_nanos, put_varint};
-use annal_model::{Labels, TimeRange, Timestamp};
+use annal_model::{Labels, TimeRange, Timestamp, TreePath};
 
 use crate::ids::SeriesId;
 use crate::tombstone::{put_range, read_range};
@@ -54,6 +54,11 @@ pub(super) fn read_list<'a, T>(
         count @ ..=MAX_ITEMS => (0..count).map(|_| read(reader)).collect(),
         _ => Err(Malformed("a list is too long")),
     }
+}
+
+/// A point goes by its path.
+pub(super) fn name(labels: &Labels) -> String {
+    TreePath::of_point(labels.encoded()).map_or_else(|| labels.to_string(), |path| path.to_string())
 }
 
 impl Event {
@@ -109,12 +114,14 @@ impl Event {
     pub fn describe(&self) -> String {
         let series = match &self.subjects[..] {
             [] => "dropped series".to_owned(),
-            [only] => only.labels.to_string(),
-            [first, rest @ ..] => format!("{} and {} more", first.labels, rest.len()),
+            [only] => name(&only.labels),
+            [first, rest @ ..] => format!("{} and {} more", name(&first.labels), rest.len()),
         };
         match self.deed {
             Deed::Rename => format!("rename {series}"),
             Deed::Drop => format!("drop {series}"),
+            Deed::Delete(TimeRange::ALL) => format!("delete all of {series}"),
+            Deed::Erase(TimeRange::ALL) => format!("erase {series}"),
             Deed::DeleteSamples => format!("delete single samples of {series}"),
             Deed::Delete(TimeRange { first, last }) => format!("delete {series} from {first} through {last}"),
             Deed::Erase(TimeRange { first, last }) => format!("erase {series} from {first} through {last}"),

@@ -8,11 +8,12 @@
 //! | `e` number | an event |
 //! | `d` number | 1, until that event has taken effect here. If it never does, its series are sent again after it |
 //! | `o` peer   | the random number of the stream to that peer (varint), and its saved [position](super::position) |
+//! | `f` stream | 1, for a stream that was given up before it had carried everything |
 //! | `m` stream | at a peer: the mark |
 //! | `s` stream | at a peer: the stamp of the last event that took effect (varint) |
 //! | `u` stream | at a peer: 1, for each stream that has led to it, directly or not |
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
@@ -38,6 +39,7 @@ use crate::shared::Shared;
 pub(super) const EVENT: u8 = b'e';
 pub(super) const DOUBT: u8 = b'd';
 pub(super) const OUTBOX: u8 = b'o';
+pub(super) const ABANDONED: u8 = b'f';
 pub(super) const MARK: u8 = b'm';
 pub(super) const STAMP: u8 = b's';
 pub(super) const UPSTREAM: u8 = b'u';
@@ -61,6 +63,7 @@ pub(super) struct Kept {
     pub events: Range<u64>,
     last_stamp: u64,
     pub peers: BTreeMap<String, Account>,
+    pub abandoned: BTreeSet<u64>,
 }
 
 /// What is kept for one peer.
@@ -82,6 +85,12 @@ pub(super) fn random() -> u64 {
 
 pub(super) fn numbered(kind: u8, number: u64) -> Vec<u8> {
     [&[kind][..], &number.to_be_bytes()].concat()
+}
+
+/// The streams that have a note of this kind.
+pub(super) fn streams(view: &CatalogView, kind: u8) -> Result<BTreeSet<u64>> {
+    let stream = |name: Vec<u8>| name.last_chunk().copied().map(u64::from_be_bytes);
+    Ok(view.note_names(&[kind])?.into_iter().filter_map(stream).collect())
 }
 
 impl Default for Journal {
@@ -148,7 +157,7 @@ impl Kept {
                 peers.insert(String::from_utf8_lossy(&name[1..]).into_owned(), account);
             }
         }
-        Ok(Self { events, last_stamp, peers })
+        Ok(Self { events, last_stamp, peers, abandoned: streams(view, ABANDONED)? })
     }
 
     fn head(&self) -> Note {
@@ -279,6 +288,7 @@ impl Shared {
             |bytes: &[u8]| Vec::from_iter((first..end).map(|it| (numbered(DOUBT, it), bytes.to_vec())));
         writer.put_notes([notes, doubts(&[1])].concat());
         drop((kept, writer));
+        self.commit(None)?;
         delete()?;
         self.catalog.writer().put_notes(doubts(&[]));
         self.commit(None)

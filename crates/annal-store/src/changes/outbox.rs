@@ -6,11 +6,11 @@ use std::time::{Duration, Instant};
 use annal_codec::Malformed;
 use annal_codec::raw::Reader;
 use annal_model::{Labels, MetricMetadata, Timestamp};
-use tracing::warn;
+use tracing::{info, warn};
 
 use super::event::MAX_ITEMS;
 use super::gather::{Gathered, Gathering, Known, flushed_sequence};
-use super::journal::{Account, OUTBOX, random};
+use super::journal::{ABANDONED, Account, OUTBOX, numbered, random};
 use super::parcel::{self, Contents, Label, Outcome, Parcel, Receipt, Shortfall};
 use super::position::Position;
 use super::recent::Recent;
@@ -100,9 +100,17 @@ impl Store {
             head.last_sequence
         };
         let (writer, mut kept, mut notes) = (shared.catalog.writer(), shared.journal.kept.lock(), Vec::new());
-        for (replica, _) in kept.peers.extract_if(.., |name, _| peers.iter().all(|peer| peer.name != *name)) {
-            warn!(%replica, "this replica is forgotten, with any deletes and renames that waited for it");
+        let is_gone = |name: &String, _: &mut _| peers.iter().all(|peer| peer.name != *name);
+        for (replica, Account { stream, saved, .. }) in Vec::from_iter(kept.peers.extract_if(.., is_gone)) {
+            let deletes_and_renames = kept.events.end.saturating_sub(saved.event);
             notes.push(([&[OUTBOX], replica.as_bytes()].concat(), Vec::new()));
+            if deletes_and_renames > 0 || saved.sequence < last {
+                warn!(%replica, since = %saved.as_of, deletes_and_renames, "this replica is forgotten, and may lack changes");
+                kept.abandoned.insert(stream);
+                notes.push((numbered(ABANDONED, stream), vec![1]));
+            } else {
+                info!(%replica, "this replica is forgotten, and had everything");
+            }
         }
         let (next_event, mut outboxes) = (kept.events.end, Vec::new());
         for peer in peers {
@@ -183,6 +191,7 @@ impl Outbox {
                 > 0
                 || unreadable.count > 0;
             let has_moved = has_news
+                || self.saved.marks == 0
                 || self.unsaved_bytes > 0
                 || (at.sequence, at.event) != (self.saved.sequence, self.saved.event);
             let is_due = saves
@@ -254,6 +263,9 @@ impl Outbox {
         } else {
             add_samples(store, &mut gathering, at, self.weight)?
         };
+        if !gathering.out.series.is_empty() {
+            store.shared.commit(None)?;
+        }
         if rest == Rest::Nothing {
             at.as_of = now;
         }
@@ -313,13 +325,16 @@ impl Outbox {
             Receipt::decode(&mut Reader::new(receipt)).map_err(invalid)?;
         let mut delivery = Delivery { samples, refused, other_paths, ..Delivery::default() };
         match outcome {
-            Outcome::Circle => return self.stand_by().and(Err(Error::Invalid(CIRCLE.into()))),
+            Outcome::Circle => return Err(Error::Invalid(CIRCLE.into())),
+            Outcome::Unproven => return Err(Error::Invalid(UNPROVEN.into())),
+            Outcome::Diverged => return Err(Error::Invalid(DIVERGED.into())),
             Outcome::Greeted if run != self.peer_run => {
                 let mark = (!mark.is_empty()).then(|| Position::decode(&mut Reader::new(&mark)));
                 delivery.missed = self.resume(mark.transpose().map_err(invalid)?);
                 self.peer_run = run;
             }
-            Outcome::Greeted => {}
+            Outcome::Greeted if was_greeting => {}
+            Outcome::Greeted => return Err(Error::Invalid(DISPLACED.into())),
             Outcome::Unnamed => self.known.introduced.clear(),
             Outcome::Stored => {
                 (delivery.is_stored, delivery.unreadable, self.is_unconfirmed) =
@@ -356,16 +371,6 @@ impl Outbox {
         unreadable
     }
 
-    /// The events of a store that its peer has always sent to are the peer's own, and must never come back to it.
-    fn stand_by(&mut self) -> Result<()> {
-        let end = self.store.shared.journal.kept.lock().events.end;
-        if self.saved.marks > 0 || self.saved.event == end {
-            return Ok(());
-        }
-        self.position.event = end;
-        self.save()
-    }
-
     /// Goes back to where a peer that has just started certainly is.
     fn resume(&mut self, mark: Option<Position>) -> Shortfall {
         let (first_event, mut missed) =
@@ -375,7 +380,7 @@ impl Outbox {
             Some(mark) => {
                 let count = first_event.saturating_sub(mark.event);
                 missed.add(count, || format!(
-                    "the replica has gone back to its state of {}; it gets the samples since then again, but {count} deletes or renames are no longer kept",
+                    "the replica has gone back to its state of {}; it gets the samples since then again, but {count} deletes, drops or renames are no longer kept; the audit log has them",
                     mark.as_of
                 ));
                 mark
@@ -417,7 +422,13 @@ impl Outbox {
     }
 }
 
-const CIRCLE: &str = "it sends to this annal, directly or not, and replication cannot go in a circle";
+const CIRCLE: &str =
+    "it is this annal, or has sent to it, directly or not; replication cannot go in a circle";
+const UNPROVEN: &str = "it takes nothing until each of its own replicas has once taken something from it; \
+    if it is a standby that has taken over, stop this annal and fail back";
+const DIVERGED: &str = "it once sent to this annal, and has changes that it never delivered, which these would \
+    replace or undo; set its folder aside, and start it on an empty one";
+const DISPLACED: &str = "a copy of this store sends to it under the same name; give each a name of its own";
 
 /// What is left to send after a parcel.
 #[derive(Clone, Copy, Default, PartialEq)]

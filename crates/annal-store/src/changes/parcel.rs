@@ -154,6 +154,10 @@ pub(super) enum Outcome {
     Unnamed = 2,
     /// The peer sends to the sender, directly or not.
     Circle = 3,
+    /// One of the peer's own peers has never taken anything from it, and may be the sender.
+    Unproven = 4,
+    /// The peer once sent to the sender, and has changes that it never delivered.
+    Diverged = 5,
 }
 
 #[derive(Default)]
@@ -181,7 +185,8 @@ impl Receipt {
     }
 
     pub fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
-        const OUTCOMES: [Outcome; 4] = [Outcome::Greeted, Outcome::Stored, Outcome::Unnamed, Outcome::Circle];
+        use Outcome::{Circle, Diverged, Greeted, Stored, Unnamed, Unproven};
+        const OUTCOMES: [Outcome; 6] = [Greeted, Stored, Unnamed, Circle, Unproven, Diverged];
         read_version(reader)?;
         Ok(Self {
             run: reader.varint()?,

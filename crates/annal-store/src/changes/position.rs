@@ -36,6 +36,8 @@ pub(super) struct Position {
     pub entered: IdSet,
     /// The series whose settings have changed and are still to be sent.
     pub resettled: IdSet,
+    /// The series that were renamed out of the selection. The peer still gets their events.
+    pub left: IdSet,
 }
 
 impl Position {
@@ -55,6 +57,7 @@ impl Position {
             is_exact: true,
             entered: IdSet::new(),
             resettled: IdSet::new(),
+            left: IdSet::new(),
         }
     }
 
@@ -69,7 +72,7 @@ impl Position {
         }
         put_nanos(out, self.as_of.0);
         out.push(self.is_exact.into());
-        for set in [&self.entered, &self.resettled] {
+        for set in [&self.entered, &self.resettled, &self.left] {
             let mut bytes = Vec::new();
             put_id_set(&mut bytes, set.clone());
             put_bytes(out, &bytes);
@@ -91,6 +94,7 @@ impl Position {
             is_exact: reader.byte()? != 0,
             entered: stored_ids(reader.bytes()?)?,
             resettled: stored_ids(reader.bytes()?)?,
+            left: stored_ids(reader.bytes()?)?,
         })
     }
 }

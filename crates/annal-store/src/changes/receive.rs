@@ -10,7 +10,7 @@ use annal_model::{Object, ObjectBody, Settings, Timestamp, Value};
 use parking_lot::Mutex;
 
 use super::event::Event;
-use super::journal::{MARK, UPSTREAM, numbered};
+use super::journal::{MARK, UPSTREAM, numbered, streams};
 use super::naming::Namer;
 use super::parcel::{self, Contents, Label, Outcome, Receipt};
 use super::slices::{self, Slice};
@@ -50,9 +50,7 @@ pub(super) struct Senders {
 
 impl Senders {
     pub fn load(view: &CatalogView) -> Result<Self> {
-        let stream = |name: Vec<u8>| name.last_chunk().copied().map(u64::from_be_bytes);
-        let upstream = view.note_names(&[UPSTREAM])?.into_iter().filter_map(stream).collect();
-        Ok(Self { upstream, newest: HashMap::new() })
+        Ok(Self { upstream: streams(view, UPSTREAM)?, newest: HashMap::new() })
     }
 
     pub fn upstream(&self) -> Vec<u64> {
@@ -94,8 +92,8 @@ impl Store {
         gate: &dyn Gate,
         receipt: &mut Receipt,
     ) -> Result<Outcome> {
-        if !self.admit(&label)? {
-            return Ok(Outcome::Circle);
+        if let Some(refusal) = self.admit(&label)? {
+            return Ok(refusal);
         }
         let (shared, own, mark_name) =
             (&self.shared, (label.run, label.serial), numbered(MARK, label.stream));
@@ -164,11 +162,18 @@ impl Store {
         Ok(Outcome::Stored)
     }
 
-    /// Remembers the streams that lead here, unless one of them also starts here.
-    fn admit(&self, label: &Label) -> Result<bool> {
+    /// Remembers the streams that lead here, unless what they bring could be an old copy of this store's own data.
+    fn admit(&self, label: &Label) -> Result<Option<Outcome>> {
         let (shared, streams) = (&self.shared, || label.upstream.iter().copied().chain([label.stream]));
-        if shared.journal.kept.lock().peers.values().any(|own| streams().any(|stream| stream == own.stream)) {
-            return Ok(false);
+        {
+            let kept = shared.journal.kept.lock();
+            if kept.peers.values().any(|own| streams().any(|stream| stream == own.stream)) {
+                return Ok(Some(Outcome::Circle));
+            } else if kept.peers.values().any(|own| own.saved.marks == 0) {
+                return Ok(Some(Outcome::Unproven));
+            } else if streams().any(|stream| kept.abandoned.contains(&stream)) {
+                return Ok(Some(Outcome::Diverged));
+            }
         }
         let notes: Vec<_> = {
             let upstream = &mut shared.journal.senders.lock().upstream;
@@ -179,7 +184,7 @@ impl Store {
             shared.catalog.writer().put_notes(notes);
             shared.commit(None)?;
         }
-        Ok(true)
+        Ok(None)
     }
 
     fn write_replicated(&self, batch: &Batch, upload: Upload, receipt: &Mutex<&mut Receipt>) -> Result<()> {

@@ -38,7 +38,7 @@ impl Peer {
         let Some(mut event) = view.note(&numbered(EVENT, number), Event::decode)? else { return Ok(None) };
         let is_in_doubt = view.note(&numbered(DOUBT, number), |reader| reader.byte())?.is_some();
         let mut placer = Placer::new(store, self.scope.as_ref());
-        for mut subject in std::mem::take(&mut event.subjects) {
+        for subject in std::mem::take(&mut event.subjects) {
             let (id, was_inside) = (subject.id.0, placer.selects(&subject.labels)?);
             let is_inside =
                 if event.deed == Deed::Rename { placer.selects(&subject.renamed)? } else { was_inside };
@@ -51,10 +51,10 @@ impl Peer {
                 at.resettled.insert(id);
                 at.entered_place = FIRST_PLACE;
             }
-            if !is_inside {
-                subject.renamed = Labels::default();
+            if was_inside || at.left.remove(id) {
+                at.left.extend((!is_inside && event.deed != Deed::Drop).then_some(id));
+                event.subjects.push(subject);
             }
-            event.subjects.extend(was_inside.then_some(subject));
         }
         Ok((!event.subjects.is_empty() || matches!(event.deed, Deed::Erase(_))).then_some(event))
     }

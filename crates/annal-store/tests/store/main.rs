@@ -18,6 +18,7 @@ mod objects;
 mod packs;
 mod rebuild;
 mod repair;
+mod replication;
 mod scrub;
 mod snapshots;
 mod timeline;

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
+use annal_model::{PathPattern, Step};
 use annal_promql::parse_selector;
 use annal_store::{Peer, Scope};
 use anyhow::{Context, Result, bail, ensure};
@@ -29,7 +30,10 @@ impl Replica {
         let scope = match (&self.paths, &self.selectors) {
             (None, None) => None,
             (Some(paths), None) => {
-                Some(Scope::Paths(paths.iter().map(|text| text.parse()).collect::<Result<_, _>>()?))
+                let patterns: Vec<PathPattern> =
+                    paths.iter().map(|text| text.parse()).collect::<Result<_, _>>()?;
+                let under = |it: &PathPattern| it.steps().iter().cloned().chain([Step::Many]).collect();
+                Some(Scope::Paths(patterns.iter().map(under).chain(patterns.iter().cloned()).collect()))
             }
             (None, Some(selectors)) => Some(Scope::Selectors(
                 selectors.iter().map(|text| parse_selector(text)).collect::<Result<_, _>>()?,

@@ -194,10 +194,10 @@ fn a_large_object_is_streamed_in_little_memory() {
 }
 
 #[test]
-fn a_selection_gets_the_history_of_what_moves_in_and_keeps_what_moves_out() {
+fn a_selection_gets_the_history_of_what_moves_in_and_only_the_events_of_what_moves_out() {
     let centre = start(&[]);
     let config = |paths| replica("centre", centre.url()) + &format!("paths = [{paths}]");
-    let mut site = Site::start(&config("'root.shared.**'"), &[]);
+    let mut site = Site::start(&config("'root.shared'"), &[]);
     ["root.shared.leaves", "root.own.enters", "root.own.stays"]
         .iter()
         .for_each(|path| put(&site, path, 1, 1));
@@ -209,15 +209,17 @@ fn a_selection_gets_the_history_of_what_moves_in_and_keeps_what_moves_out() {
     put(&site, "root.own.left", 2, 2);
     call(&site, "DELETE", "/api/v1/tree?path=root.own.stays", &[]);
     assert_same(&site, &centre, "root.shared.entered");
+    assert_eq!(
+        counts(&centre),
+        json!([["root.own.left", 1], ["root.own.stays", 1], ["root.shared.entered", 1]])
+    );
+    call(&site, "DELETE", "/api/v1/history?path=root.own.left&start=1&end=2", &[]);
     rename(&site, "root.own.left", "root.shared.back");
     assert_same(&site, &centre, "root.shared.back");
-    let expected = json!([
-        ["root.own.stays", 1],
-        ["root.shared.back", 2],
-        ["root.shared.entered", 1],
-        ["root.shared.leaves", 1]
-    ]);
-    assert_eq!(counts(&centre), expected);
+    assert_eq!(
+        counts(&centre),
+        json!([["root.own.stays", 1], ["root.shared.back", 1], ["root.shared.entered", 1]])
+    );
 
     put(&site, "root.more.a", 1, 1);
     site.annal.stop();

@@ -82,7 +82,7 @@ fn what_the_replica_refuses_is_counted_and_named_and_the_rest_goes_on() {
         [[tokens]]\nname = 'reader'\ntoken = 'read-0123456789abcdef'\nrights = ['read']";
     fs::write(&token, "wrong-0123456789abcdef").unwrap();
     let centre = Site::start(tokens, &["--max-object", "200KB"]);
-    let site = start(&["--replicate-to", centre.url(), "--replica-token-file", token.to_str().unwrap()]);
+    let mut site = start(&["--replicate-to", centre.url(), "--replica-token-file", token.to_str().unwrap()]);
     put(&site, "root.north.a", 1, 1);
     trouble(&site, "failures", "401");
     fs::write(&token, "site-0123456789abcdef").unwrap();
@@ -101,7 +101,9 @@ fn what_the_replica_refuses_is_counted_and_named_and_the_rest_goes_on() {
         .unwrap()
         .text();
     assert!(rows.lines().skip(1).map(|row| row.contains("root.north.a")).eq([true, true]), "{rows}");
-    assert_eq!(site.metric(r#"annal_replication_skipped_total"#), 3.0);
+    site.stop();
+    site.restart();
+    assert_eq!(site.metric("annal_replication_skipped_total"), 3.0);
 }
 
 #[test]
@@ -205,29 +207,30 @@ fn a_replica_that_forgets_names_still_gets_everything() {
     trouble(&site, "failures", "max_active_series");
 }
 
-#[test]
-fn a_circle_is_refused_and_a_standby_takes_over_and_hands_back() {
-    let [to_main, to_standby] = [(); 2].map(|()| Relay::to(None));
-    let mut standby = Site::start(&replica("main", &to_main.url), &[]);
-    let mut main = Site::start(&replica("standby", &to_standby.url), &[]);
-    to_standby.lead_to(Some(&standby));
-    put(&main, "root.p.a", 1, 1);
+/// A main server that its standby has caught up with, and the lines to each.
+fn pair() -> ([Site; 2], [Relay; 2]) {
+    let standby = Site::start("", &[]);
+    let relays = [None, Some(&*standby)].map(Relay::to);
+    let main = Site::start(&replica("standby", &relays[1].url), &[]);
+    ["root.p.a", "root.p.b"].iter().for_each(|path| put(&main, path, 1, 1));
     main.wait_for_replicas();
-    call(&main, "DELETE", "/api/v1/history?path=root.p.a&start=0&end=9", &[]);
-    put(&main, "root.p.b", 1, 1);
-    main.wait_for_replicas();
-    // The direction outlasts a restart.
-    main.annal.stop();
-    to_standby.lead_to(None);
-    main.annal.restart();
-    to_main.lead_to(Some(&main));
-    trouble(&standby, "failures", "circle");
+    ([main, standby], relays)
+}
 
-    put(&main, "root.p.a", 2, "never sent");
-    to_main.lead_to(None);
-    main.annal.kill();
-    put(&standby, "root.p.c", 3, 1);
-    rename(&standby, "root.p.b", "root.p.d");
+fn take_over(standby: &mut Site, [to_main, to_standby]: &[Relay; 2]) {
+    to_standby.lead_to(None);
+    standby.annal.stop();
+    standby.restart_with(&replica("main", &to_main.url));
+    to_standby.lead_to(Some(standby));
+    put(standby, "root.p.a", 1, 99);
+    rename(standby, "root.p.b", "root.p.c");
+}
+
+#[test]
+fn a_standby_takes_over_and_hands_back() {
+    let ([mut main, mut standby], relays) = pair();
+    main.annal.stop();
+    take_over(&mut standby, &relays);
     let unconfigured = Command::new(BINARY)
         .args(["serve", "--listen", ANY_PORT, "--data"])
         .arg(main.data())
@@ -235,16 +238,65 @@ fn a_circle_is_refused_and_a_standby_takes_over_and_hands_back() {
         .unwrap();
     assert!(String::from_utf8_lossy(&unconfigured.stderr).contains(r#"--forget-replicas="standby""#));
     main.restart_with("forget_replicas = ['standby']");
-    to_main.lead_to(Some(&main));
-    standby.wait_for_replicas();
-    assert_eq!(counts(&main), json!([["root.p.a", 1], ["root.p.c", 1], ["root.p.d", 1]]));
+    relays[0].lead_to(Some(&main));
+    assert_same(&standby, &main, "root.**");
 
+    relays[1].lead_to(None);
     standby.annal.stop();
     standby.restart_with("forget_replicas = ['main']");
-    to_standby.lead_to(Some(&standby));
+    relays[1].lead_to(Some(&standby));
+    put(&main, "root.p.d", 1, 1);
     main.annal.stop();
-    main.restart_with(&replica("standby", &to_standby.url));
+    main.restart_with(&replica("standby", &relays[1].url));
     assert_same(&main, &standby, "root.**");
+    assert_eq!(counts(&standby), json!([["root.p.a", 1], ["root.p.c", 1], ["root.p.d", 1]]));
+}
+
+#[test]
+fn after_a_crash_neither_the_old_main_nor_its_standby_overwrites_the_other() {
+    let ([mut main, mut standby], relays) = pair();
+    relays[1].lead_to(None);
+    put(&main, "root.p.a", 1, 5);
+    main.annal.kill();
+    take_over(&mut standby, &relays);
+    main.annal.restart();
+    relays[0].lead_to(Some(&main));
+    trouble(&main, "failures", "has taken over");
+    trouble(&standby, "failures", "circle");
+    relays[0].lead_to(None);
+    main.annal.stop();
+    main.restart_with("forget_replicas = ['standby']");
+    relays[0].lead_to(Some(&main));
+    trouble(&standby, "failures", "never delivered");
+    let values = [&main, &standby].map(|it| contents(it, "root.p.a")[0][0]["samples"][0]["v"].take());
+    assert_eq!(values, [5.0, 99.0]);
+    let empty = start(&[]);
+    relays[0].lead_to(Some(&empty));
+    assert_same(&standby, &empty, "root.**");
+}
+
+#[test]
+fn two_copies_of_a_store_under_one_name_are_told_of() {
+    let centre = start(&[]);
+    let flags = ["--replicate-to", centre.url()];
+    let (mut site, folder) = (start(&flags), TempDir::new().unwrap());
+    site.wait_for_replicas();
+    site.stop();
+    assert!(
+        Command::new("cp")
+            .arg("-a")
+            .arg(site.data().join("."))
+            .arg(folder.path())
+            .status()
+            .unwrap()
+            .success()
+    );
+    site.restart();
+    site.wait_for_replicas();
+    let copy = Annal::start_with(Command::new(BINARY), folder, &flags);
+    copy.wait_for_replicas();
+    put(&site, "root.p.a", 1, 1);
+    wait_for("the warning", || site.log().contains("a copy of this store").then_some(()));
 }
 
 #[test]

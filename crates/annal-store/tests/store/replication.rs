@@ -1,0 +1,177 @@
+//! A peer must end up equal to its sender, through power cuts at any step on either side, and lost or late parcels.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+use std::sync::Arc;
+
+use annal_model::{
+    Labels, Object, ObjectBody, Quality, Sample, Selector, Settings, TimeRange, Timestamp, TreePath, Value,
+};
+use annal_store::disk::SimulatedDisk;
+use annal_store::{Batch, Gate, OnConflict, Options, Outbox, Peer, Result, Scope, Store};
+use fastrand::Rng;
+
+use crate::support::{DAY, ROOT, options, read};
+
+const BRANCHES: [&str; 5] = ["root.a", "root.a.x", "root.a.x.x", "root.b", "root.c"];
+
+struct Anything;
+
+impl Gate for Anything {
+    fn check_labels(&self, _: &str) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn check_value(&self, _: &Value) -> Result<(), String> {
+        Ok(())
+    }
+
+    fn max_text_bytes(&self) -> u64 {
+        u64::MAX
+    }
+
+    fn allow(&self, _: &str, _: bool, change: &mut dyn FnMut() -> Result<()>) -> Result<()> {
+        change()
+    }
+}
+
+struct Node {
+    disk: SimulatedDisk,
+    store: Store,
+}
+
+impl Node {
+    /// It has memory for a few commits only.
+    fn on(disk: SimulatedDisk) -> Self {
+        let options = Options { memory_bytes: 256 << 10, object_threshold_bytes: 500, ..options(&disk) };
+        Self { store: Store::open(ROOT, options).unwrap(), disk }
+    }
+
+    fn outbox(&self) -> Outbox {
+        let peer = Peer { name: "peer".into(), scope: None, scope_text: String::new() };
+        self.store.outboxes(vec![peer]).unwrap().remove(0)
+    }
+
+    fn has_halted(&self) -> bool {
+        self.disk.steps_left() == Some(0)
+    }
+
+    fn contents(&self) -> (BTreeMap<Labels, Vec<Sample>>, Vec<(TreePath, Settings)>) {
+        let points = self.store.points(&Scope::all()).unwrap().into_iter().map(|it| (it.path, it.settings));
+        (read(&self.store, &Selector::default(), TimeRange::ALL).unwrap(), points.collect())
+    }
+}
+
+fn change(store: &Store, random: &mut Rng) -> Result<()> {
+    let [branch, other] = [(); 2].map(|()| random.choice(BRANCHES).unwrap().parse::<TreePath>().unwrap());
+    let time = |random: &mut Rng| Timestamp(random.i64(0..12) * DAY);
+    let (series, all) = (store.series_at(&branch.child("v"))?, store.ids(&Scope::all())?);
+    match random.u32(..20) {
+        0..10 => {
+            let mut batch = Batch::default();
+            for _ in 0..random.usize(1..8) {
+                let text = random.u16(..).to_string().repeat(random.choice([1, 50, 300]).unwrap());
+                let body = ObjectBody::Inline(text.clone().into());
+                let object = Arc::new(Object { content_type: "a/b".into(), attributes: Vec::new(), body });
+                let values = [
+                    Value::Float(random.f64()),
+                    Value::Int(random.i64(..)),
+                    Value::Text(text.into()),
+                    Value::Object(object),
+                ];
+                let series = *random.choice(&all).unwrap();
+                let value = values[random.usize(..if series.get() % 2 == 0 { 2 } else { 4 })].clone();
+                batch.push(
+                    series,
+                    time(random),
+                    value,
+                    random.choice([Quality::GOOD, Quality::BAD]).unwrap(),
+                );
+            }
+            store.write_with(&batch, store.upload(), OnConflict::Overwrite).map(drop)
+        }
+        10 | 11 => store.delete(
+            &all[..random.usize(..=all.len())],
+            TimeRange { first: time(random), last: time(random) },
+        ),
+        12 => store.delete_samples(&[(series, time(random)), (all[0], time(random))]),
+        13 => store.drop_series(&[series]),
+        14 | 15 => store.rename(&branch, &other, false).map(drop),
+        16 => {
+            let unit = Some(random.choice(["", "m", "K"]).unwrap().into());
+            store.update_settings(&[(series, Settings { unit, ..Settings::default() })])
+        }
+        17 => store.flush(),
+        18 => store.compact(),
+        _ => store.erase(&all, TimeRange::ALL).map(drop),
+    }
+}
+
+/// Gives whether there was a parcel. `held` gets one whose sender gave up on it.
+fn send(
+    outbox: &mut Outbox,
+    peer: &Store,
+    saves: bool,
+    held: Option<&mut Vec<[Vec<u8>; 2]>>,
+    is_heard: bool,
+) -> Result<bool> {
+    let Some(mut parcel) = outbox.next(false, saves)? else { return Ok(false) };
+    let mut objects = Vec::new();
+    parcel.read_to_end(&mut objects).unwrap();
+    let receipt = match held {
+        Some(held) => {
+            held.push([parcel.bytes.clone(), objects]);
+            None
+        }
+        None => peer.receive(&parcel.bytes, &mut &objects[..], &Anything).ok().filter(|_| is_heard),
+    };
+    match receipt {
+        Some((receipt, _)) => {
+            let delivery = outbox.delivered(parcel, &receipt)?;
+            assert!(
+                delivery.refused.count + delivery.unreadable.count + delivery.missed.count == 0,
+                "{delivery:?}"
+            );
+        }
+        None => assert_eq!(outbox.failed(parcel).count, 0),
+    }
+    Ok(true)
+}
+
+fn trial(seed: u64) {
+    let [mut site, mut peer] = [seed, !seed].map(|seed| Node::on(SimulatedDisk::new(seed)));
+    let (mut outbox, mut random, mut held) = (site.outbox(), Rng::with_seed(seed), Vec::new());
+    for step in 1..=200 {
+        match random.u32(..40) {
+            0 => site.disk.halt_after(random.u64(..12)),
+            1 => peer.disk.halt_after(random.u64(..12)),
+            2 => _ = send(&mut outbox, &peer.store, random.bool(), Some(&mut held), false),
+            3 => {
+                _ = held
+                    .pop()
+                    .map(|[bytes, objects]| peer.store.receive(&bytes, &mut &objects[..], &Anything))
+            }
+            4..16 => _ = send(&mut outbox, &peer.store, random.bool(), None, random.u8(..5) > 0),
+            _ => _ = change(&site.store, &mut random),
+        }
+        let is_check = step % 50 == 0;
+        if site.has_halted() || (is_check && site.disk.steps_left().is_some()) {
+            site = Node::on(site.disk.cut_power());
+            outbox = site.outbox();
+        }
+        if peer.has_halted() || (is_check && peer.disk.steps_left().is_some()) {
+            peer = Node::on(peer.disk.cut_power());
+        }
+        if is_check {
+            site.store.write(&Batch::default()).unwrap();
+            let sent = (0..100).take_while(|_| send(&mut outbox, &peer.store, false, None, true).unwrap());
+            assert!(sent.count() < 100, "seed {seed} never ends");
+            assert_eq!(site.contents(), peer.contents(), "seed {seed}, step {step}");
+        }
+    }
+}
+
+#[test]
+fn a_peer_ends_up_equal() {
+    (0..std::env::var("ANNAL_SEEDS").map_or(20, |count| count.parse().unwrap())).for_each(trial);
+}
