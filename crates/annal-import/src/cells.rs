@@ -53,7 +53,7 @@ impl Reading {
     pub fn plain_float(&self, cell: Cell<&str>) -> Option<f64> {
         match cell {
             _ if self.kind != Kind::Float => None,
-            Cell::Text(text) if self.mark == Mark::Point => Some(number::plain(text)?.value),
+            Cell::Text(text) if self.mark == Mark::Point => Some(number::plain(text)?.value()),
             Cell::Float(value) => Some(value),
             _ => None,
         }

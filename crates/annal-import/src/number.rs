@@ -43,24 +43,35 @@ pub enum Number {
 /// One of the commonest numbers: digits, perhaps with a sign and a decimal point, that a float holds well.
 #[derive(Clone, Copy)]
 pub struct Plain {
-    pub value: f64,
+    /// With its sign, and before it is divided by `scale`. The first pass seldom needs that slow step.
+    pub digits: f64,
+    scale: f64,
     pub has_point: bool,
+}
+
+impl Plain {
+    /// Both operands are exact, so the division rounds only once.
+    #[inline(always)]
+    pub fn value(self) -> f64 {
+        self.digits / self.scale
+    }
 }
 
 #[inline(always)]
 pub fn plain(text: &str) -> Option<Plain> {
+    static SCALES: [f64; 8] = [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7];
     let unsigned = text.as_bytes().strip_prefix(b"-");
-    let Some((digits, places)) = short(unsigned.unwrap_or(text.as_bytes())) else { return long(text) };
-    // Both operands are exact, so the division rounds only once.
-    let size = f64::from(digits) / [1.0, 1e1, 1e2, 1e3, 1e4, 1e5, 1e6, 1e7][places % 8];
-    let value = f64::from_bits(size.to_bits() | u64::from(unsigned.is_some()) << 63);
-    Some(Plain { value, has_point: places > 0 })
+    let Some((digits, places)) = short(unsigned.unwrap_or(text.as_bytes())) else {
+        return long(text).map(|digits| Plain { digits, scale: 1.0, has_point: text.contains('.') });
+    };
+    let digits = f64::from_bits(f64::from(digits).to_bits() | u64::from(unsigned.is_some()) << 63);
+    Some(Plain { digits, scale: SCALES[places % 8], has_point: places > 0 })
 }
 
-fn long(text: &str) -> Option<Plain> {
-    let has_point = text.contains('.');
-    let may_be_large = text.len() > 15 && (text.ends_with('0') || !has_point);
-    Some(Plain { value: Decimal::whole_text(text).filter(|_| !may_be_large)?.to_float()?, has_point })
+#[inline(never)]
+fn long(text: &str) -> Option<f64> {
+    let may_be_large = text.len() > 15 && (text.ends_with('0') || !text.contains('.'));
+    Decimal::whole_text(text).filter(|_| !may_be_large)?.to_float()
 }
 
 /// The digits of a number that fits one word, and how many of them follow its point. Nothing here branches on that.

@@ -84,7 +84,7 @@ pub struct Written {
 impl Written {
     /// Nanoseconds since 1970: in UTC if it has an offset, and else on its own clock.
     #[inline]
-    pub fn nanos(self, order: DateOrder) -> Option<i64> {
+    pub fn nanos(&self, order: DateOrder) -> Option<i64> {
         let seconds = i64::from(self.date.day(order)?) * 86_400 - i64::from(self.offset.unwrap_or(0));
         (i128::from(seconds) * i128::from(NANOS_A_SECOND) + i128::from(self.clock)).try_into().ok()
     }
@@ -135,21 +135,26 @@ pub struct TimeReader<'a> {
     text: text::Reader,
     /// How the last time was written, if its one cell had the commonest form.
     pattern: Option<Pattern>,
+    last: Option<Written>,
 }
 
 impl<'a> TimeReader<'a> {
     pub fn new(columns: &'a TimeColumns) -> Self {
-        Self { columns, text: text::Reader::default(), pattern: None }
+        Self { columns, text: text::Reader::default(), pattern: None, last: None }
     }
 
+    /// It lends the time, since copying one just after a part of it was stored stalls the processor.
     #[inline(always)]
-    pub fn read(&mut self, row: &Row) -> Option<Written> {
+    pub fn read(&mut self, row: &Row) -> Option<&Written> {
         if let (Some(pattern), Cell::Text(text)) = (&self.pattern, at(row, self.columns.main))
             && let Some(clock) = pattern.clock_of(text)
         {
-            return Some(Written { clock, ..pattern.example });
+            let time = &mut self.pattern.as_mut()?.example;
+            time.clock = clock;
+            return Some(time);
         }
-        self.read_slowly(row)
+        self.last = self.read_slowly(row);
+        self.last.as_ref()
     }
 
     #[inline(never)]

@@ -33,7 +33,7 @@ pub trait Visitor {
 pub struct Visited<'a> {
     pub line: u64,
     pub group: usize,
-    pub time: Written,
+    pub time: &'a Written,
     pub cells: &'a Row<'a>,
     pub continues: bool,
 }
@@ -137,16 +137,6 @@ impl GroupState<'_> {
             .all(|column| is_null(at(cells, column)))
     }
 
-    /// The track of a row, whose keys are left in `keys`.
-    fn look_up(&self, cells: &Row, keys: &mut String) -> Option<usize> {
-        keys.clear();
-        for (index, &column) in self.group.keys.iter().enumerate() {
-            keys.extend((index > 0).then_some(KEY_SEPARATOR));
-            keys.push_str(&at(cells, column).text());
-        }
-        self.indexes.get(keys).copied()
-    }
-
     #[inline(always)]
     fn visit<V: Visitor>(
         &mut self,
@@ -158,13 +148,16 @@ impl GroupState<'_> {
         visitor: &mut V,
     ) -> Result<std::result::Result<(), &'static str>> {
         let Some(time) = self.times.read(cells) else { return Ok(Err(NO_TIME)) };
-        let expected =
-            self.last.map(|last| self.successors[last]).filter(|&next| match self.group.keys[..] {
-                [] => true,
-                [column] => at(cells, column) == Cell::Text(&tracks[next].0.keys),
-                _ => false,
-            });
-        let index = match expected.or_else(|| self.look_up(cells, keys)) {
+        let expected = match (self.last.map(|last| self.successors[last]), &self.group.keys[..]) {
+            (next, []) => next,
+            (Some(next), &[column]) if at(cells, column) == Cell::Text(&tracks[next].0.keys) => Some(next),
+            _ => None,
+        };
+        let look_up = || {
+            join_keys(self.group, cells, keys);
+            self.indexes.get(keys).copied()
+        };
+        let index = match expected.or_else(look_up) {
             Some(index) => index,
             None if !self.group.keys.is_empty() && keys.chars().all(|it| it == KEY_SEPARATOR) => {
                 return Ok(Err("no name"));
@@ -182,5 +175,14 @@ impl GroupState<'_> {
         self.last.into_iter().for_each(|last| self.successors[last] = index);
         let continues = self.last.replace(index) == Some(index);
         Ok(visitor.visit(&mut tracks[index].1, Visited { line, group, time, cells, continues }))
+    }
+}
+
+#[inline(never)]
+fn join_keys(group: &Group, cells: &Row, keys: &mut String) {
+    keys.clear();
+    for (index, &column) in group.keys.iter().enumerate() {
+        keys.extend((index > 0).then_some(KEY_SEPARATOR));
+        keys.push_str(&at(cells, column).text());
     }
 }

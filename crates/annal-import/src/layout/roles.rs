@@ -211,7 +211,8 @@ impl<'a> Roles<'a> {
     /// Days that each have many rows lack a column for the time of day that was not understood.
     fn refuse_crowded_days(&self, group: &Group) -> Result<()> {
         let mut reader = TimeReader::new(&group.time);
-        let are_days = self.data.iter().filter_map(|row| reader.read(row)).all(|time| time.clock == 0);
+        let are_days =
+            self.data.iter().filter_map(|row| reader.read(row).copied()).all(|time| time.clock == 0);
         if are_days && 2 * self.repeats(group, &group.keys) > self.data.len() {
             return Err(unreadable!(
                 "most of its rows share a date, and none has a time of day that can be read; call a column of hours \"Hour\", or give one that tells them apart as --name-column"

@@ -46,7 +46,7 @@ pub fn choose(
     }
     let times = |group: &Group| {
         let mut reader = TimeReader::new(&group.time);
-        data.iter().map(|row| reader.read(row)).collect::<Vec<_>>()
+        data.iter().map(|row| reader.read(row).copied()).collect::<Vec<_>>()
     };
     let chosen: Vec<_> = if options.time_column.is_some() {
         all.iter().filter(|group| group.time.main == found.anchor).cloned().collect()
@@ -149,7 +149,7 @@ import the file that it was made from, or give --date-order if those are right",
 fn complete(mut time: TimeColumns, header: &Header, data: &[&Row], free: &[usize]) -> TimeColumns {
     let rows: Vec<_> = data
         .iter()
-        .filter_map(|row| Some((row, TimeReader::new(&time).read(row)?)))
+        .filter_map(|row| Some((row, *TimeReader::new(&time).read(row)?)))
         .take(TRIED_CELLS)
         .collect();
     let mostly = |column: usize, test: &dyn Fn(Cell<&str>) -> bool| {
@@ -215,7 +215,7 @@ fn is_paired(groups: &[Group], header: &Header) -> bool {
 /// The orders of dates under which the numbers in `column` are the same times, in any usual unit.
 fn orders_agreeing(time: &TimeColumns, column: usize, data: &[&Row]) -> Vec<DateOrder> {
     let pairs = || {
-        data.iter().filter_map(|row| Some((TimeReader::new(time).read(row)?, approximate(at(row, column))?)))
+        data.iter().filter_map(|row| Some((*TimeReader::new(time).read(row)?, approximate(at(row, column))?)))
     };
     let Some(ends) = pairs().next().zip(pairs().next_back()) else { return Vec::new() };
     // Each has what it counts in a day, and where 1970 lies. WinCC counts millionths of a serial day.

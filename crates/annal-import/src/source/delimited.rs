@@ -64,13 +64,14 @@ pub fn split(
     separator: u8,
     mut visit: impl FnMut(Place, &Row) -> Result<()>,
 ) -> Result<()> {
-    let mut quoted = Quoted::new(separator);
+    let mut quoted = None;
     while !text.is_empty() {
         let quote = memchr(b'"', text.as_bytes());
         let plain = quote.map_or(text.len(), |quote| whole_lines(&text[..=quote]));
         line = cut(&text[..plain], line, separator, &mut visit)?;
         text = &text[plain..];
         if quote.is_some() {
+            let quoted = quoted.get_or_insert_with(|| Quoted::new(separator));
             let (end, is_unclosed) = quoted.read(text.as_bytes());
             visit(Place { line, is_unended: end == text.len(), is_unclosed }, &quoted.cells())?;
             let ending = if text[end..].starts_with("\r\n") { 2 } else { 1 };

@@ -53,13 +53,15 @@ impl Evidence {
         let point = &mut self.marks[Mark::Point as usize];
         match number::plain(text) {
             Some(_) if self.has_fraction && point.is_needed => {}
-            Some(Plain { has_point: false, value }) => {
+            Some(Plain { has_point: false, digits: value, .. }) => {
                 self.has_negative |= value < 0.0;
                 self.has_leading_zero |= text.len() > 1 && text.starts_with('0');
                 self.has_small_whole |= (1.0..1e3).contains(&value.abs());
             }
             Some(_) if self.has_fraction && point.example.is_some() && is_unclear(text) => point.unclear += 1,
-            Some(Plain { value, .. }) if point.is_needed => self.has_fraction |= value as i64 as f64 != value,
+            Some(plain) if point.is_needed => {
+                self.has_fraction |= plain.value() as i64 as f64 != plain.value()
+            }
             _ => return self.add_slowly(line, cell, bad),
         }
         self.numbers += 1;

@@ -66,7 +66,7 @@ pub struct Steps {
 impl Steps {
     /// Adds the next row's time. The step to it has a direction only if it `continues` the series of the row before.
     #[inline(always)]
-    pub fn add(&mut self, line: u64, time: Written, continues: bool) {
+    pub fn add(&mut self, line: u64, time: &Written, continues: bool) {
         if time.offset.is_none() {
             self.first_local.get_or_insert(line);
         }
@@ -77,7 +77,7 @@ impl Steps {
                     u64::from(continues && time.clock != last.clock);
                 (last.clock, last.offset) = (time.clock, time.offset);
             }
-            _ => self.add_date(line, time, continues),
+            _ => self.add_date(line, *time, continues),
         }
     }
 
@@ -103,7 +103,7 @@ impl Steps {
     /// Adds the rows that follow.
     pub fn merge(&mut self, later: &Self, continues: bool) {
         let Some([(line, first), last]) = later.ends else { return };
-        self.add(line, first, continues);
+        self.add(line, &first, continues);
         self.ends = self.ends.map(|[first, _]| [first, last]);
         let sum = |a: [u64; 2], b: [u64; 2]| [a[0] + b[0], a[1] + b[1]];
         for (reading, later) in self.readings.iter_mut().zip(later.readings) {

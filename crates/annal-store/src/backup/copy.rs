@@ -30,6 +30,10 @@ pub struct BackedUp {
     pub copied_bytes: u64,
     /// The store's files that are damaged or missing. The backup has them as they are.
     pub damage: Vec<Damage>,
+    /// The listings that cannot be read. While there is one, nothing is removed.
+    pub unreadable: Vec<Damage>,
+    /// The files of earlier backups that were missing or differed, and have been copied again.
+    pub replaced: Vec<PathBuf>,
     /// The names of the backups that were removed.
     pub removed: Vec<String>,
 }
@@ -95,10 +99,15 @@ impl Backups {
         progress.expect(to_read.sum());
         let outcomes = on_all_cores(&jobs, |job| self.keep(job, &contents, rechecks, progress))?;
         let (mut files, mut copied_files, mut copied_bytes) = (BTreeMap::new(), 0, 0);
+        let earlier = BTreeSet::from_iter(listings.iter().flat_map(|it| it.files.values()).map(|it| &it.key));
+        let mut replaced = Vec::new();
         for (job, (kept, was_copied, found)) in jobs.iter().zip(outcomes) {
             (copied_files, copied_bytes) =
                 (copied_files + u64::from(was_copied), copied_bytes + u64::from(was_copied) * kept.bytes);
             damage.extend(found);
+            replaced.extend(
+                (was_copied && earlier.contains(&kept.key)).then(|| self.destination.locate(&kept.key)),
+            );
             files.insert(name_of(&job.path).to_owned(), kept);
         }
         let (created, manifest) = (
@@ -114,9 +123,10 @@ impl Backups {
         let (key, bytes, backup) = (listing::listing_key(&listing.name), listing.encode(), listing.summary());
         self.put(&key, &bytes[..], &Progress::default())?;
         listings.push(listing);
-        let is_safe = damage.iter().chain(&listing_damage).all(|damage| damage.is_mendable);
+        let unreadable = Vec::from_iter(listing_damage.into_iter().filter(|it| !it.is_mendable));
+        let is_safe = unreadable.is_empty() && damage.iter().all(|damage| damage.is_mendable);
         let removed = if is_safe { self.prune(listings, keep)? } else { Vec::new() };
-        Ok(BackedUp { backup, copied_files, copied_bytes, damage, removed })
+        Ok(BackedUp { backup, copied_files, copied_bytes, damage, unreadable, replaced, removed })
     }
 
     /// Backups are numbered, so that their order does not depend on the clock.

@@ -118,6 +118,11 @@ impl Backups {
         Ok(self.listings_to_restore()?.iter().map(Listing::summary).collect())
     }
 
+    /// The listings that [`Self::list`] leaves out, since they cannot be read.
+    pub fn unreadable(&self) -> Result<Vec<Damage>> {
+        Ok(self.listings()?.1.into_iter().filter(|it| !it.is_mendable).collect())
+    }
+
     /// Gives nothing if the key is missing.
     fn hash_of(&self, key: &str, progress: &Progress) -> Result<Option<u128>> {
         if_there(self.destination.get(key).and_then(|it| Hashing::new(it, progress).read_to_hash()))

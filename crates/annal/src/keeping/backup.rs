@@ -63,7 +63,8 @@ pub fn run(args: &Args) -> Result<()> {
             vec![it.name, it.created.to_string(), it.files.to_string(), ByteSize(it.bytes).to_string()]
         };
         let headings = [("name", false), ("created", false), ("files", true), ("size", true)];
-        return Ok(table::print(&headings, backups.list()?.into_iter().map(row))?);
+        table::print(&headings, backups.list()?.into_iter().map(row))?;
+        return require_readable(&backups.unreadable()?);
     }
     if args.verify {
         let damage = with_progress(|progress| backups.verify(progress))?;
@@ -83,7 +84,8 @@ pub fn run(args: &Args) -> Result<()> {
         say(format_args!("verified {}; no damage found", counted(backups.list()?.len(), "backup")));
         return Ok(());
     }
-    let BackedUp { backup, copied_files, copied_bytes, damage, removed } = back_up(args, &backups)?;
+    let BackedUp { backup, copied_files, copied_bytes, damage, unreadable, replaced, removed } =
+        back_up(args, &backups)?;
     say(format_args!(
         "backup {} has {} ({}); {copied_files} ({}) were new, and have been copied and verified",
         backup.name,
@@ -91,12 +93,24 @@ pub fn run(args: &Args) -> Result<()> {
         ByteSize(backup.bytes),
         ByteSize(copied_bytes)
     ));
+    replaced.iter().for_each(|it| {
+        say(format_args!("{} was damaged or missing, and has been copied again", it.display()))
+    });
     removed.iter().for_each(|name| say(format_args!("removed the backup {name}")));
     show(&damage);
     ensure!(
         damage.is_empty(),
         "the store has damage, and so has this backup; stop it, and run `annal check --data DIR --repair --backup {}`",
         args.folder.display()
+    );
+    require_readable(&unreadable)
+}
+
+fn require_readable(unreadable: &[Damage]) -> Result<()> {
+    show(unreadable);
+    ensure!(
+        unreadable.is_empty(),
+        "an earlier backup is lost; until its listing is removed, no other backup is"
     );
     Ok(())
 }
@@ -125,7 +139,9 @@ fn back_up(args: &Args, backups: &Backups) -> Result<BackedUp> {
     let name =
         format!("for-backup-{:08x}", xxhash_rust::xxh3::xxh3_64(place.as_os_str().as_encoded_bytes()) as u32);
     if named(&name)?.is_some() {
-        args.store.delete(&name)?;
+        args.store
+            .delete(&name)
+            .with_context(|| format!("is another backup being made to {}?", place.display()))?;
     }
     let taken = match local.as_ref().map(copy) {
         Some(Err(Error::Locked { .. })) => args.store.create_through_server(Some(&name))?,

@@ -44,8 +44,18 @@ fn a_store_comes_back_from_its_backups_in_a_bucket() {
     minio.put(&format!("annal/{pack}"), "");
     let (is_success, text) = run(&minio, annal.data(), &["backup", BACKUPS, "--verify"]);
     assert!(!is_success && text.contains(&pack) && text.contains("needed by 000002-"), "{text}");
-    succeeds(&minio, annal.data(), &["backup", BACKUPS, "--recheck", "--url", annal.url()]);
+    let (is_success, text) =
+        run(&minio, annal.data(), &["backup", BACKUPS, "--recheck", "--url", annal.url()]);
+    assert!(is_success && text.contains(&format!("{pack} was damaged")), "{text}");
     succeeds(&minio, annal.data(), &["backup", BACKUPS, "--verify"]);
+
+    let listing = minio.keys("kept/backups/").remove(0);
+    succeeds(&minio, annal.data(), &["backup", BACKUPS, "--url", annal.url()]);
+    minio.put(&format!("annal/{listing}"), "");
+    for flag in ["--list", "--keep=1"] {
+        let (is_success, text) = run(&minio, annal.data(), &["backup", BACKUPS, flag, "--url", annal.url()]);
+        assert!(!is_success && text.contains(&listing), "{text}");
+    }
 }
 
 #[test]
