@@ -25,6 +25,7 @@ pub(super) struct Record {
     /// The next file id at the first start that has not reached the bucket. A key from there on is another's.
     pub unconfirmed_from: Option<u64>,
     /// The keys that are waiting out their grace, each with its start in Unix nanoseconds.
+    #[serde(default)]
     pub unused_since: BTreeMap<String, i64>,
 }
 
