@@ -210,7 +210,7 @@ fn a_replica_that_forgets_names_still_gets_everything() {
 /// A main server that its standby has caught up with, and the lines to each.
 fn pair() -> ([Site; 2], [Relay; 2]) {
     let standby = Site::start("", &[]);
-    let relays = [None, Some(&*standby)].map(Relay::to);
+    let relays = [Relay::to(None), Relay::to(Some(&standby))];
     let main = Site::start(&replica("standby", &relays[1].url), &[]);
     ["root.p.a", "root.p.b"].iter().for_each(|path| put(&main, path, 1, 1));
     main.wait_for_replicas();
