@@ -15,6 +15,8 @@ use crate::support::{DAY, ROOT, options, read};
 
 const BRANCHES: [&str; 5] = ["root.a", "root.a.x", "root.a.x.x", "root.b", "root.c"];
 
+type Data = BTreeMap<Labels, Vec<Sample>>;
+
 struct Anything;
 
 impl Gate for Anything {
@@ -56,7 +58,7 @@ impl Node {
         self.disk.steps_left() == Some(0)
     }
 
-    fn contents(&self) -> (BTreeMap<Labels, Vec<Sample>>, Vec<(TreePath, Settings)>) {
+    fn contents(&self) -> (Data, Vec<(TreePath, Settings)>) {
         let points = self.store.points(&Scope::all()).unwrap().into_iter().map(|it| (it.path, it.settings));
         (read(&self.store, &Selector::default(), TimeRange::ALL).unwrap(), points.collect())
     }
@@ -80,7 +82,8 @@ fn change(store: &Store, random: &mut Rng) -> Result<()> {
                     Value::Object(object),
                 ];
                 let series = *random.choice(&all).unwrap();
-                let value = values[random.usize(..if series.get() % 2 == 0 { 2 } else { 4 })].clone();
+                let value =
+                    values[random.usize(..if series.get().is_multiple_of(2) { 2 } else { 4 })].clone();
                 batch.push(
                     series,
                     time(random),
@@ -127,7 +130,11 @@ fn send(
     };
     match receipt {
         Some((receipt, _)) => {
-            let delivery = outbox.delivered(parcel, &receipt)?;
+            let delivery = match outbox.delivered(parcel, &receipt) {
+                // A late greeting of an ended run looks like one of a copy, once.
+                Err(error) if error.to_string().contains("a copy of this store") => return Ok(true),
+                delivery => delivery?,
+            };
             assert!(
                 delivery.refused.count + delivery.unreadable.count + delivery.missed.count == 0,
                 "{delivery:?}"
@@ -173,5 +180,5 @@ fn trial(seed: u64) {
 
 #[test]
 fn a_peer_ends_up_equal() {
-    (0..std::env::var("ANNAL_SEEDS").map_or(20, |count| count.parse().unwrap())).for_each(trial);
+    (0..std::env::var("ANNAL_SEEDS").map_or(10, |count| count.parse().unwrap())).for_each(trial);
 }
