@@ -102,6 +102,11 @@ impl Bucket {
         {
             builder = builder.with_config(Client(ClientConfigKey::AllowHttp), "true");
         }
+        // Signing a body means hashing it with SHA-256, which takes longer than sending it.
+        if builder.get_config_value(&Checksum).is_none() && std::env::var_os("AWS_UNSIGNED_PAYLOAD").is_none()
+        {
+            builder = builder.with_unsigned_payload(true).with_config(Checksum, "crc64nvme");
+        }
         // It fails only if there is one already.
         #[allow(deprecated, reason = "the server has the same provider")]
         rustls::crypto::ring::default_provider().install_default().ok();

@@ -7,14 +7,14 @@ mod rounds;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io::Result;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use annal_store::Store;
 use parking_lot::Mutex;
 
-use self::follower::Follower;
+use self::follower::{Follower, Hints};
 use self::rounds::{Rounds, Trouble, Witness};
 use crate::{Bucket, Cache, Node, NodeName};
 
@@ -59,22 +59,27 @@ fn find_writers(writers: &Writers, options: &Arc<ReaderOptions>) -> Result<Witne
 }
 
 fn follow(name: &NodeName, options: &Arc<ReaderOptions>) -> Result<Rounds> {
-    let is_in_doubt = Arc::default();
-    let (bucket, key, flag) = (options.bucket.clone(), name.key(Node::FILE), Arc::downgrade(&is_in_doubt));
-    std::thread::Builder::new().spawn(move || watch_record(&bucket, &key, &flag))?;
-    let mut follower = Follower::new(name.clone(), options.clone(), is_in_doubt);
+    let hints = Arc::default();
+    let (bucket, agent) = (options.bucket.clone(), options.agent.clone());
+    let (key, weak) = (name.key(Node::FILE), Arc::downgrade(&hints));
+    std::thread::Builder::new().spawn(move || watch_record(&bucket, &agent, &key, &weak))?;
+    let mut follower = Follower::new(name.clone(), options.clone(), hints);
     Rounds::start(format!("the writer {name}"), move || follower.round())
 }
 
-/// A writer that is cut off from the bucket goes on answering after another process has taken its name.
-/// This has a thread of its own, so that no read waits for it.
-fn watch_record(bucket: &Bucket, key: &str, has_changed: &Weak<AtomicBool>) {
-    let mut known = None;
-    while has_changed.strong_count() > 0 {
-        if let Ok(Some((_, tag))) = bucket.get_if_changed(key, known.as_deref()) {
-            known = tag;
-            has_changed.upgrade().inspect(|it| it.store(true, Relaxed));
+/// A writer that is cut off from the bucket goes on answering after another process has taken its name, and can start
+/// without saying so. This has a thread of its own, so that no read waits for it.
+fn watch_record(bucket: &Bucket, agent: &ureq::Agent, key: &str, hints: &Weak<Hints>) {
+    let (mut known, mut stopped_at) = (None, None);
+    while let Some(hints) = hints.upgrade() {
+        if let Ok(Some((json, tag))) = bucket.get_if_changed(key, known.as_deref()) {
+            (known, stopped_at) = (tag, Node::decode(&json).ok().filter(|it| !it.is_live).map(|it| it.url));
+            hints.has_changed.store(true, Relaxed);
         }
+        let probe = |url| agent.get(format!("{url}/-/ready")).config().timeout_global(Some(RECORD_INTERVAL));
+        let is_answered = stopped_at.as_ref().is_some_and(|url| probe(url).build().call().is_ok());
+        hints.may_be_back.store(is_answered, Relaxed);
+        drop(hints);
         std::thread::sleep(RECORD_INTERVAL);
     }
 }

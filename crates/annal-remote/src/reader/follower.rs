@@ -20,8 +20,16 @@ pub(super) struct Follower {
     /// Reads go on with this until `mounted` takes its place.
     outdated: Option<Mount>,
     is_answering: bool,
-    /// Set when its record has changed.
-    is_in_doubt: Arc<AtomicBool>,
+    hints: Arc<Hints>,
+}
+
+/// What is seen of a writer between rounds.
+#[derive(Default)]
+pub(super) struct Hints {
+    /// Its record has changed.
+    pub has_changed: AtomicBool,
+    /// Its record says that it has stopped, but some server answers at its address.
+    pub may_be_back: AtomicBool,
 }
 
 struct Mounted {
@@ -33,16 +41,8 @@ struct Mounted {
 }
 
 impl Follower {
-    pub fn new(name: NodeName, options: Arc<ReaderOptions>, is_in_doubt: Arc<AtomicBool>) -> Self {
-        Self {
-            name,
-            options,
-            node_tag: None,
-            mounted: None,
-            outdated: None,
-            is_answering: false,
-            is_in_doubt,
-        }
+    pub fn new(name: NodeName, options: Arc<ReaderOptions>, hints: Arc<Hints>) -> Self {
+        Self { name, options, node_tag: None, mounted: None, outdated: None, is_answering: false, hints }
     }
 
     /// Fails unless the mount shows all that the writer had acknowledged before the call.
@@ -55,7 +55,7 @@ impl Follower {
 
     fn follow(&mut self) -> Result<Witness> {
         let mut failure = None;
-        let is_sure = !self.is_in_doubt.swap(false, Relaxed) && self.is_answering;
+        let is_sure = !self.hints.has_changed.swap(false, Relaxed) && self.is_answering;
         if let Some(mounted) = self.mounted.as_mut().filter(|it| is_sure && it.node.rival.is_none()) {
             let Err(error) = mounted.follow_log() else { return Ok(Witness::Writer) };
             failure = Some(error);
@@ -70,7 +70,8 @@ impl Follower {
         };
         // Without the bucket, a writer that had stopped may be back unannounced.
         let may_be_live = mounted.node.is_live || looked_up.is_err();
-        if may_be_live && (failure.is_none() || matches!(looked_up, Ok(true))) {
+        let is_worth_asking = may_be_live || self.hints.may_be_back.swap(false, Relaxed);
+        if is_worth_asking && (failure.is_none() || matches!(looked_up, Ok(true))) {
             let Err(error) = mounted.follow_log() else { return Ok(Witness::Writer) };
             failure = Some(error);
         }

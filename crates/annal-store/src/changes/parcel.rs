@@ -222,6 +222,9 @@ pub struct Parcel {
     pub(super) failure: Option<Error>,
 }
 
+/// The disk works on so many objects while the first of them is sent.
+const BODIES_AHEAD: usize = 4;
+
 impl Read for Parcel {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         while let Some((_, body)) = self.bodies.last().filter(|_| self.unread.is_empty()) {
@@ -229,6 +232,9 @@ impl Read for Parcel {
                 self.bodies.pop();
                 self.offset = 0;
                 continue;
+            }
+            if self.offset == 0 {
+                self.bodies.iter().rev().take(BODIES_AHEAD).for_each(|(_, body)| body.prefetch());
             }
             let read = body.read(self.offset..body.size_bytes());
             self.unread = read.map_err(|error| io::Error::other(self.failure.insert(error).clone()))?;

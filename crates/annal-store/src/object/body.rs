@@ -55,6 +55,13 @@ impl Body {
         }
     }
 
+    /// Has the disk start on its first stretch.
+    pub(crate) fn prefetch(&self) {
+        if let Source::Packed { pack, object, offset } = &self.0 {
+            pack.prefetch(*offset, object.stretch(0));
+        }
+    }
+
     /// Reads all of it into memory.
     pub fn read_all(&self) -> Result<Bytes> {
         let (first, size_bytes) = (self.read(0..self.size_bytes())?, self.size_bytes());

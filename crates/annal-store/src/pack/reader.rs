@@ -42,11 +42,8 @@ impl Pack {
         let end = range.end.min(object.stretch(range.start).end);
         let start = range.start / PIECE_BYTES * PIECE_BYTES;
         // The disk then works on the next stretch while this one is checked and sent.
-        if end < range.end
-            && let Ok(file) = self.file.open_pack()
-        {
-            let ahead_bytes = range.end.min(object.stretch(end).end) - start;
-            file.prefetch(offset + format::stored_position(start), format::stored_position(ahead_bytes));
+        if end < range.end {
+            self.prefetch(offset, start..range.end.min(object.stretch(end).end));
         }
         let pieces = self.read_pieces(
             object,
@@ -54,6 +51,14 @@ impl Pack {
             start..end.next_multiple_of(PIECE_BYTES).min(object.size_bytes),
         )?;
         Ok(Bytes::from(pieces).slice((range.start - start) as usize..(end - start) as usize))
+    }
+
+    /// Has the disk start on a part of the object at `offset`.
+    pub fn prefetch(&self, offset: u64, range: Range<u64>) {
+        if let Ok(file) = self.file.open_pack() {
+            let [start, len] = [range.start, range.end - range.start].map(format::stored_position);
+            file.prefetch(offset + start, len);
+        }
     }
 
     /// Whole pieces of one stretch, and then their checksums.

@@ -29,6 +29,7 @@ const ARCHIVES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/server/golden
 const PREFIX: &str = "golden";
 /// The others have paths or retentions that are not the same at a replica.
 const REPLICATED: [&str; 4] = ["root.plant.", "root.road.", "root.old.", "root.new."];
+const ALONE: &str = "--forget-replicas=centre";
 const WRITER: [&str; 3] = ["--s3=s3://annal/golden", "--node=north", "--cache-size=0"];
 
 /// With `GOLDEN_BINARY`, an absolute path, that binary writes instead, and its archive is kept.
@@ -147,7 +148,8 @@ fn answers_at(golden: &TempDir, moment: &str) -> Vec<Answer> {
 
 /// It answers as it should, also once this build has added to it and rewritten its files.
 fn assert_opens(command: Command, golden: &TempDir, folder: &str, flags: &[&str], moment: &str) {
-    let (annal, answers) = (start_on(command, golden, folder, flags), answers_at(golden, moment));
+    let (annal, answers) =
+        (start_on(command, golden, folder, &[flags, &[ALONE]].concat()), answers_at(golden, moment));
     assert_answers(&annal, &answers);
 
     writing::write_without_effect(&annal);

@@ -56,7 +56,7 @@ const NATIVE: &[Case] = &[
     ("history by last node", "/api/v1/history?path=root.**.flow&mode=last", "unit77"),
     ("history interpolated", "/api/v1/history?path=root.plant.**&mode=interpolated&start=$RECENT&end=$END&step=30", "unit77"),
     ("history aggregates", "/api/v1/history?path=root.plant.**&mode=aggregate&fn=TimeAverage2&start=$RECENT&end=$END", "unit77"),
-    ("history wide CSV", "/api/v1/history?path=root.plant.**&mode=interpolated&start=$RECENT&end=$END&step=30&format=csv&layout=wide", "unit77"),
+    ("history wide CSV", "/api/v1/history?path=root.plant.unit7*.flow&mode=interpolated&start=$RECENT&end=$END&step=30&format=csv&layout=wide", "unit77"),
     ("history Parquet", "/api/v1/history?path=root.plant.**&format=parquet", "PAR1"),
     ("history of a long series", "/api/v1/history?match=long_v&direction=backward", "samples"),
     ("history median", "/api/v1/history?match=long_v&mode=aggregate&fn=Median&start=$START&end=$END", "samples"),

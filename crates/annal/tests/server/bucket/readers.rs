@@ -105,6 +105,24 @@ fn a_writer_that_still_answers_is_left_for_its_successor() {
 }
 
 #[test]
+fn a_writer_that_starts_without_the_bucket_is_found() {
+    let (minio, address) = (Minio::start(), Relay::to(None));
+    let (bucket, mut command) = (Relay::to(Some(&minio)), minio.command(BINARY));
+    command.env("AWS_ENDPOINT", &bucket.url);
+    let flags = ["--s3", &minio.s3_url("plant"), "--node=a", "--advertise-url", &address.url];
+    let mut writer = Annal::start_with(command, tempfile::tempdir().unwrap(), &flags);
+    writer.write(&series("m", [(1000, 1.0)])).expect_success();
+    writer.stop();
+    let reader = reader(&minio, &[]);
+    assert_eq!(values(&reader), json!([[1, "1"]]));
+    bucket.lead_to(None);
+    writer.restart();
+    address.lead_to(Some(&writer));
+    writer.write(&series("m", [(2000, 2.0)])).expect_success();
+    wait_for("the writer", || (values(&reader) == json!([[1, "1"], [2, "2"]])).then_some(()));
+}
+
+#[test]
 fn exemplars_and_descriptions_are_read_too() {
     let minio = Minio::start();
     let (a, reader) = (writer(&minio, "a", &[]), reader(&minio, &[]));

@@ -14,7 +14,7 @@ use tempfile::TempDir;
 
 use super::model::Model;
 use super::values::{self, SECOND, from, good};
-use super::{PREFIX, WRITER, assert_answers, replicating_to, run};
+use super::{ALONE, PREFIX, WRITER, assert_answers, replicating_to, run};
 use crate::{WRITE, files_under};
 
 /// 2026-03-01T08:00:00Z.
@@ -86,7 +86,7 @@ fn ship(binary: &str, killed: &Path, model: &Model, folder: &Path) {
     let (minio, data) = (Minio::start(), TempDir::new().unwrap());
     copy(killed, data.path());
     run(Command::new(binary).args(["snapshot", "delete", "early", "--data"]).arg(data.path()));
-    let mut writer = Annal::start_with(minio.command(binary), data, &WRITER);
+    let mut writer = Annal::start_with(minio.command(binary), data, &[&WRITER[..], &[ALONE]].concat());
     writer.compact();
     assert_answers(&writer, &model.answers());
     writer.stop();
