@@ -1,9 +1,9 @@
 //! Lets several stores give label names the same [positions](super::positions).
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use annal_model::{METRIC_NAME, Matcher, Selector, Settings};
+use annal_model::{METRIC_NAME, Matcher, PATH_LABEL, Selector, Settings};
 
 use super::change::Change;
 use super::keys;
@@ -36,6 +36,17 @@ impl CatalogView {
             unplaced.extend((!names.is_empty()).then_some((metric, names)));
         }
         Ok(unplaced)
+    }
+
+    /// Every label name that `series` may have, if these are their metrics.
+    pub fn possible_label_names(&self, series: &IdSet, metrics: &[String]) -> Result<BTreeSet<String>> {
+        let (mut entries, mut names) = (self.entry_reader(), BTreeSet::from([METRIC_NAME.to_owned()]));
+        for metric in metrics.iter().map(String::as_str).chain([""]) {
+            names.extend(entries.label_positions(metric)?.into_iter().flatten());
+        }
+        names.extend(self.unplaced_names()?.into_values().flatten());
+        names.extend((!self.roster(series)?.points.is_disjoint(series)).then(|| PATH_LABEL.to_owned()));
+        Ok(names)
     }
 
     /// The series that have a label without a position, and so no path yet.

@@ -5,7 +5,7 @@ use std::ops::ControlFlow::{Break, Continue};
 
 use std::sync::Arc;
 
-use annal_model::{Labels, TimeRange, Timestamp};
+use annal_model::{Labels, METRIC_NAME, TimeRange, Timestamp};
 use parking_lot::RwLock;
 
 use super::{Reader, Selection};
@@ -18,6 +18,8 @@ use crate::segment::{Header, Segment, SliceReader};
 
 /// Up to this many series, reading their labels is quicker than walking the index.
 const FEW_SERIES: u64 = 2048;
+/// After so many values of other series' labels, it pays to find out which names the selection's metrics have at all.
+const MANY_MISSES: usize = 512;
 
 /// The series of a [`Selection`] that have samples in its range, and their labels.
 ///
@@ -144,9 +146,18 @@ impl Listing<'_> {
                 }
             }
         } else {
-            let selection = self.selection;
+            let (selection, mut misses, mut possible) = (self.selection, 0, None::<BTreeSet<_>>);
             selection.catalog.visit_labels(None, |name, _, series| {
+                if possible.as_ref().is_some_and(|possible| !possible.contains(name)) {
+                    return Ok(Break(()));
+                }
                 if !names.contains(name) && !self.contains_any(series)? {
+                    misses += usize::from(name != METRIC_NAME);
+                    if misses > MANY_MISSES && possible.is_none() {
+                        let metrics = self.label_values(METRIC_NAME)?;
+                        possible =
+                            Some(selection.catalog.possible_label_names(selection.series(), &metrics)?);
+                    }
                     return Ok(Continue(()));
                 }
                 names.insert(name.to_owned());

@@ -44,3 +44,31 @@ fn a_range_lists_just_the_series_that_were_alive_in_it() {
         }
     }
 }
+
+#[test]
+fn a_large_selection_has_just_its_own_label_names() {
+    let (store, mut batch) = (open(&SimulatedDisk::new(1)), Batch::default());
+    for number in 0..2500 {
+        let (value, path) = (number.to_string(), format!("root.plant.unit{number}"));
+        for labels in [
+            Labels::from([("__name__", "early"), ("alpha", &value)]),
+            Labels::from([("__name__", "late"), ("pod", &value), ("zone", "z")]),
+            Labels::from([("__name__", "flow"), ("path", &path)]),
+            Labels::from([("unit", &*value), ("zone", "z")]),
+        ] {
+            batch.push_float(store.series(&labels).unwrap(), Timestamp(0), 1.0);
+        }
+    }
+    store.write(&batch).unwrap();
+    for step in [Store::maintain, Store::compact] {
+        step(&store).unwrap();
+        for (name, value, expected) in [
+            ("__name__", "late", &["__name__", "pod", "zone"][..]),
+            ("__name__", "flow", &["__name__", "path"]),
+            ("zone", "z", &["__name__", "pod", "unit", "zone"]),
+        ] {
+            let selection = store.select(&[Selector::equal(name, value)], TimeRange::ALL).unwrap();
+            assert_eq!(selection.listing().unwrap().label_names().unwrap(), expected);
+        }
+    }
+}

@@ -43,7 +43,6 @@ const PROMETHEUS: &[Case] = &[
     ("labels of a selector", "/api/v1/labels?match[]=m_v&start=$RECENT&end=$END", "unit"),
     ("label values", "/api/v1/label/unit/values?start=$RECENT&end=$END", "u77"),
     ("label values of a selector", "/api/v1/label/site/values?match[]=m_v&start=$RECENT&end=$END", "s7"),
-    ("cardinality", "/api/v1/status/tsdb?limit=10", "totalSeries|numSeries"),
 ];
 
 #[rustfmt::skip]
@@ -64,6 +63,7 @@ const NATIVE: &[Case] = &[
     ("history plot", "/api/v1/history?match=long_v&mode=plot&start=$START&end=$END", "samples"),
     ("history of objects", "/api/v1/history?path=root.cam.frame&where=speed>80", "speed"),
     ("archive of objects", "/api/v1/objects/root.cam.frame?start=$START&end=$END", "ustar"),
+    ("cardinality", "/api/v1/status/tsdb?limit=10", "numSeries"),
     ("stats", "/api/v1/status/stats?", "series"),
     ("metrics", "/metrics?", "annal_"),
 ];
@@ -162,7 +162,7 @@ pub fn measure(product: Product, scale: usize, args: &Args, options: &Options) -
     let is_wanted = |name: &str| name.contains(&args.filter);
     let check = |name: &str, reply: &[u8], expected: &str| {
         let text = String::from_utf8_lossy(reply);
-        ensure!(expected.split('|').any(|it| text.contains(it)), "{name}: {text:.300} lacks {expected}");
+        ensure!(text.contains(expected), "{name}: {text:.300} lacks {expected}");
         Ok(())
     };
     for (name, route, expected) in PROMETHEUS.iter().chain(NATIVE.iter().filter(|_| is_annal)) {
