@@ -92,7 +92,7 @@ pub use retention::{
 pub use scrub::{Finding, ScrubSettings, ScrubStatus, Scrubber};
 pub use search::Matches;
 pub use segment::{Direction, Summary};
-pub use shipping::{HeldFile, Shipment, Unshipping, shipped_name};
+pub use shipping::{HeldFile, Shipment, Unshipping, shipped_id, shipped_name};
 pub use snapshot::Snapshot;
 pub use stats::Stats;
 pub use store::Store;

@@ -45,6 +45,11 @@ pub fn shipped_name(path: &Path) -> Option<String> {
     }
 }
 
+/// The [id](HeldFile::id) of a table, segment or pack at `path`.
+pub fn shipped_id(path: &Path) -> Option<u64> {
+    [Format::Table, Format::Segment, Format::Pack].into_iter().find_map(|format| format.number_of(path))
+}
+
 impl HeldFile {
     /// Later files have greater ones.
     pub fn id(&self) -> u64 {
