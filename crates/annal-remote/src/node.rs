@@ -4,7 +4,7 @@
 //! |------------------------|------------------------------------------------------------------|
 //! | `positions`            | the storage groups and each metric's label positions, as JSON    |
 //! | `nodes/NAME/node`      | a [`Node`], as JSON                                              |
-//! | `nodes/NAME/manifest`  | the last manifest whose files are all here                       |
+//! | `nodes/NAME/manifest`  | the last manifest whose files are all here, or [`NOTHING_SHIPPED`] |
 //! | `nodes/NAME/PATH`      | each catalog table, segment and pack, named as in a data folder  |
 
 use std::fmt::{self, Display};
@@ -20,6 +20,8 @@ use crate::Bucket;
 const NODES: &str = "nodes";
 const MAX_NAME_BYTES: usize = 63;
 pub(crate) const VERSION: u32 = 1;
+/// Stands in for the manifest from before a writer's first key, so that a missing one always means a loss.
+pub(crate) const NOTHING_SHIPPED: &str = "nothing is shipped yet\n";
 /// A writer takes no write until it has been live in the bucket for so long, so readers need not ask for every read.
 pub(crate) const NOTICE: Duration = Duration::from_millis(500);
 
@@ -83,6 +85,11 @@ impl NodeName {
     /// The writers that have used the bucket, in order.
     pub fn all_in(bucket: &Bucket) -> Result<Vec<Self>> {
         Ok(bucket.folders(NODES)?.iter().filter_map(|name| name.parse().ok()).collect())
+    }
+
+    /// Whether the bucket has any of its tables, segments or packs.
+    pub(crate) fn has_files_in(&self, bucket: &Bucket) -> Result<bool> {
+        Ok(!bucket.folders(&self.key(""))?.is_empty())
     }
 
     /// The key of one of its files, given by its path in a data folder.

@@ -87,8 +87,11 @@ fn watch_record(bucket: &Bucket, agent: &ureq::Agent, key: &str, hints: &Weak<Hi
 impl Reader {
     /// Returns once each writer that the bucket has now is mounted, or known to be out of reach.
     pub fn start(options: ReaderOptions) -> Result<Self> {
-        let (options, writers) = (Arc::new(options), Arc::default());
+        let (options, writers) = (Arc::new(options), Arc::<Writers>::default());
         find_writers(&writers, &options)?;
+        if writers.lock().is_empty() {
+            tracing::warn!("{} has no writers, so answers are empty until one starts", options.bucket.url());
+        }
         let shared = (writers.clone(), options.clone());
         let listing = Rounds::start("the bucket".to_owned(), move || find_writers(&shared.0, &shared.1))?;
         let reader = Self { options, listing, writers };

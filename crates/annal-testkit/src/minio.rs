@@ -90,6 +90,11 @@ impl Minio {
         self.signed(&["-X", "PUT", "--data-binary", body], path);
     }
 
+    /// Removes an object. `path` starts with a bucket's name.
+    pub fn delete(&self, path: &str) {
+        self.signed(&["-X", "DELETE"], path);
+    }
+
     /// Reads an object. `path` starts with a bucket's name.
     pub fn object(&self, path: &str) -> Vec<u8> {
         self.signed(&[], path)

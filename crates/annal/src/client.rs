@@ -50,12 +50,19 @@ pub fn agent(tls: TlsConfig) -> Agent {
         .into()
 }
 
+static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+
 /// Prints it, unless it has before.
 pub fn warn(warning: &str) {
-    static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     if PRINTED.lock().insert(warning.to_owned()) {
         eprintln!("annal: warning: {warning}");
     }
+}
+
+/// For a command that saves data, which a script would otherwise take for whole.
+pub fn fail_if_warned() -> Result<()> {
+    anyhow::ensure!(PRINTED.lock().is_empty(), "what was written may be incomplete, as the warning says");
+    Ok(())
 }
 
 impl Connection {

@@ -13,7 +13,7 @@ use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 
 use self::output::Output;
-use crate::client::{Connection, Refused, Session};
+use crate::client::{Connection, Refused, Session, fail_if_warned};
 use crate::routes::history::EMPTY_HEADER;
 
 const BUFFER_BYTES: usize = 1 << 20;
@@ -180,5 +180,5 @@ pub fn run(args: &Args, connection: &Connection) -> Result<()> {
     } else if let Some(path) = args.file() {
         eprintln!("{} written to {}", ByteSize(progress.position()), path.display());
     }
-    Ok(())
+    fail_if_warned()
 }

@@ -9,6 +9,7 @@ use annal_store::Mount;
 use super::ReaderOptions;
 use super::link::{Files, Link};
 use super::rounds::Witness;
+use crate::node::NOTHING_SHIPPED;
 use crate::writer::MANIFEST;
 use crate::{Node, NodeName};
 
@@ -63,8 +64,13 @@ impl Follower {
         let looked_up = self.look_up();
         let Some(mounted) = &mut self.mounted else {
             return match looked_up {
-                // What is left of a writer that has been removed.
-                Err(error) if error.kind() == ErrorKind::NotFound => Ok(Witness::Bucket),
+                // Without files, it is just starting or has been removed.
+                Err(error)
+                    if error.kind() == ErrorKind::NotFound
+                        && !self.name.has_files_in(&self.options.bucket)? =>
+                {
+                    Ok(Witness::Bucket)
+                }
                 other => other.map(|_| Witness::Bucket),
             };
         };
@@ -115,15 +121,11 @@ impl Mounted {
 
     fn follow_shipped(&mut self, name: &NodeName, options: &ReaderOptions) -> Result<()> {
         self.mount.release_files();
-        match options.bucket.get_if_changed(&name.key(MANIFEST), self.shipped_tag.as_deref()) {
-            Ok(Some((manifest, tag))) => {
-                self.mount.follow_shipped(&manifest).map_err(Error::other)?;
-                self.shipped_tag = tag;
-                Ok(())
-            }
-            // It has shipped nothing yet.
-            Err(error) if error.kind() == ErrorKind::NotFound && self.node.is_live => Ok(()),
-            unchanged => unchanged.map(drop),
+        let found = options.bucket.get_if_changed(&name.key(MANIFEST), self.shipped_tag.as_deref())?;
+        if let Some((manifest, tag)) = found.filter(|it| it.0 != NOTHING_SHIPPED) {
+            self.mount.follow_shipped(&manifest).map_err(Error::other)?;
+            self.shipped_tag = tag;
         }
+        Ok(())
     }
 }

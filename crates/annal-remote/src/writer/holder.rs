@@ -6,14 +6,20 @@ use std::collections::BTreeMap;
 use std::io::{Error, ErrorKind, Result};
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::time::{Duration, Instant};
 
 use annal_store::disk::evicted_bytes;
 use parking_lot::Mutex;
 
 use super::record::Record;
-use super::{Writer, refusal, shipper};
-use crate::node::VERSION;
+use super::shipper::{MANIFEST, newest_shipped_id};
+use super::{TICK, Writer, refusal};
+use crate::node::{NOTHING_SHIPPED, VERSION};
 use crate::{Bucket, Node, NodeName};
+
+/// A holder of the name that does not answer a rival within this time is taken to be lost.
+const RIVAL_PATIENCE: Duration = TICK.saturating_mul(5);
+const RIVAL_POLL: Duration = Duration::from_millis(200);
 
 pub(super) struct Holder {
     pub epoch: u64,
@@ -21,6 +27,7 @@ pub(super) struct Holder {
     pub first_own_id: u64,
     run: u64,
     data: PathBuf,
+    place: String,
     state: Mutex<State>,
     /// Why the name is lost.
     fence: OnceLock<String>,
@@ -45,11 +52,48 @@ pub(super) fn put_node(
     bucket.put_if(&name.key(Node::FILE), serde_json::to_vec(node)?.into(), tag)
 }
 
+pub(super) fn still_running(bucket: &Bucket, name: &NodeName, node: &Node) -> Error {
+    let (url, address) = (bucket.url(), &node.url);
+    refusal(format!("the writer {name} of {url} is running, at {address}; stop it, or choose another name"))
+}
+
+/// Fails if the process that put `node` answers the rival `run`. Takes and gives the node's ETag.
+pub(super) fn ask_holder(
+    bucket: &Bucket,
+    name: &NodeName,
+    node: &Node,
+    tag: String,
+    run: u64,
+) -> Result<String> {
+    if !node.is_live {
+        return Ok(tag);
+    }
+    tracing::info!("asking whether the writer {name} is still running");
+    let (running, question) =
+        (|| still_running(bucket, name, node), Node { rival: Some(run), ..node.clone() });
+    let tag = put_node(bucket, name, &question, Some(&tag))?.ok_or_else(running)?;
+    let asked = Instant::now();
+    while asked.elapsed() < RIVAL_PATIENCE {
+        std::thread::sleep(RIVAL_POLL);
+        bucket.get_if_changed(&name.key(Node::FILE), Some(&tag))?.map_or(Ok(()), |_| Err(running()))?;
+    }
+    Ok(tag)
+}
+
+/// Refuses any folder but its own to a writer whose node or manifest has gone from the bucket.
+pub(super) fn lost_key(bucket: &Bucket, name: &NodeName, file: &str) -> Error {
+    let home = format!("{}/{}", bucket.url(), name.key(""));
+    refusal(format!(
+        "the writer {name} has lost its key {home}{file}. Start it on its own folder, which puts that back. If that \
+         folder is lost, copy the keys under {home} to a new one, and run `annal check --repair` on it"
+    ))
+}
+
 impl Holder {
-    pub fn new(data: PathBuf, mut record: Record, next_file_id: u64) -> Self {
+    pub fn new(data: PathBuf, place: String, mut record: Record, next_file_id: u64) -> Self {
         let (epoch, first_own_id) = (record.epoch, *record.unconfirmed_from.get_or_insert(next_file_id));
         let state = Mutex::new(State { record, tag: None });
-        Self { epoch, first_own_id, run: fastrand::u64(..), data, state, fence: OnceLock::new() }
+        Self { epoch, first_own_id, run: fastrand::u64(..), data, place, state, fence: OnceLock::new() }
     }
 
     pub fn save(&self) -> Result<()> {
@@ -106,17 +150,19 @@ impl Holder {
         };
         loop {
             let found = read_node(bucket, name)?;
-            match &found {
-                Some((node, _)) if *node == own && state.tag.is_some() => return Ok(()),
-                Some((node, _)) if node.run == self.run => {}
+            let tag = match found {
+                Some((node, _)) if node == own && state.tag.is_some() => return Ok(()),
+                Some((node, tag)) if node.run == self.run => Some(tag),
                 None if state.tag.is_some() => {
-                    return Err(Error::other(format!("{}/{} is gone", bucket.url(), name.key(Node::FILE))));
+                    let (url, key) = (bucket.url(), name.key(Node::FILE));
+                    return Err(Error::other(format!("{url}/{key} is gone; a restart puts it back")));
                 }
-                _ => self.prepare_claim(writer, state, found.as_ref().map(|it| &it.0))?,
-            }
-            if let Some(tag) = put_node(bucket, name, &own, found.as_ref().map(|it| it.1.as_str()))? {
+                found => self.prepare_claim(writer, state, found)?,
+            };
+            if let Some(tag) = put_node(bucket, name, &own, tag.as_deref())? {
                 if state.tag.is_none() {
                     (state.record.runs, state.record.unconfirmed_from) = (vec![self.run], None);
+                    state.record.place.clone_from(&self.place);
                     state.record.write(&self.data)?;
                 }
                 state.tag = Some(tag);
@@ -125,43 +171,59 @@ impl Holder {
         }
     }
 
-    /// Fails unless this folder may have the name, which `node` says another process had.
-    fn prepare_claim(&self, writer: &Writer, state: &mut State, node: Option<&Node>) -> Result<()> {
+    /// Fails unless this folder may have the name, which `found` says another process had. Gives the ETag to replace.
+    fn prepare_claim(
+        &self,
+        writer: &Writer,
+        state: &mut State,
+        found: Option<(Node, String)>,
+    ) -> Result<Option<String>> {
         let (bucket, name, data) = (&writer.bucket, writer.name(), self.data.display());
         let (url, is_first_claim) = (bucket.url(), state.tag.is_none());
-        let refuse =
-            |why: String| Err(refusal(format!("{data} cannot be the writer {name} of {url}: {why}")));
+        let refuse = |why: &str| refusal(format!("{data} cannot be the writer {name} of {url}: {why}"));
         let remedy = "To go on from what the bucket has, start on an empty folder";
-        match node {
+        let is_outdated = || newest_shipped_id(writer).map(|id| id >= Some(self.first_own_id));
+        match found.as_ref().map(|it| &it.0) {
             Some(node) if !is_first_claim || !state.record.runs.contains(&node.run) => {
-                return refuse(format!(
-                    "that name has been taken by another folder, served at {}. {remedy}",
-                    node.url
-                ));
+                let address = &node.url;
+                return Err(refuse(&format!(
+                    "that name has been taken by another folder, served at {address}. {remedy}"
+                )));
             }
-            Some(node) if node.epoch == self.epoch => {
-                let shipped = shipper::Shipped::read(bucket, name, &writer.store.folder())?;
-                if shipped.ids.iter().any(|&id| id >= self.first_own_id) {
-                    return refuse(format!("it is an old copy, and the bucket has newer files. {remedy}"));
-                }
+            Some(node) if node.epoch == self.epoch && is_outdated()? => {
+                return Err(refuse(&format!("it is an old copy, and the bucket has newer files. {remedy}")));
             }
             Some(_) => {}
+            None if name.has_files_in(bucket)? => {
+                if state.record.runs.is_empty() || is_outdated()? {
+                    return Err(refuse(&lost_key(bucket, name, Node::FILE).to_string()));
+                }
+            }
             None if writer.store.files().iter().any(|file| evicted_bytes(&file.path()).is_some()) => {
-                return refuse("it has evicted files, and that bucket has no such writer".to_owned());
+                return Err(refuse("it has evicted files, and that bucket has no such writer"));
             }
-            None if !bucket.list(&name.key(""))?.is_empty() => {
-                return refuse(format!("what is left of another lies under {}; remove that", name.key("")));
+            None => {
+                bucket.probe()?;
+                writer.positions.join(&writer.store)?;
+                bucket.put_if(&name.key(MANIFEST), NOTHING_SHIPPED.into(), None)?;
+                return self.note_run(state).map(|()| None);
             }
-            None => {}
         }
         bucket.probe()?;
-        if node.is_none() {
-            writer.positions.join(&writer.store)?;
-        }
+        let tag = match found {
+            Some((node, tag)) if state.record.place != self.place => {
+                Some(ask_holder(bucket, name, &node, tag, self.run)?)
+            }
+            found => found.map(|it| it.1),
+        };
+        self.note_run(state).map(|()| tag)
+    }
+
+    /// Before the node is put, since a put that fails may land all the same.
+    fn note_run(&self, state: &mut State) -> Result<()> {
         if !state.record.runs.contains(&self.run) {
             state.record.runs.push(self.run);
         }
-        url.clone_into(&mut state.record.url);
         state.record.write(&self.data)
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{Error, ErrorKind, Result, Write};
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 
 use serde::{Deserialize, Serialize};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::refusal;
 use crate::{NodeName, node};
 
-const FILE: &str = "bucket";
+pub(super) const FILE: &str = "bucket";
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) struct Record {
@@ -22,6 +23,9 @@ pub(super) struct Record {
     pub epoch: u64,
     /// The last process of this folder that held the name, and any that may have since.
     pub runs: Vec<u64>,
+    /// The [`place_of`] the folder in which the name was last held.
+    #[serde(default)]
+    pub place: String,
     /// The next file id at the first start that has not reached the bucket. A key from there on is another's.
     pub unconfirmed_from: Option<u64>,
     /// The keys that are waiting out their grace, each with its start in Unix nanoseconds.
@@ -51,6 +55,13 @@ impl Record {
         };
         write().map_err(|it| Error::other(format!("cannot write {}: {it}", path.display())))
     }
+}
+
+/// Tells a folder from any copy of it, even one on a clone of the machine. Within one place, the store's lock keeps
+/// two processes apart.
+pub(super) fn place_of(data: &Path) -> Result<String> {
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
+    fs::metadata(data).map(|folder| format!("{}:{}:{}", boot.trim(), folder.dev(), folder.ino()))
 }
 
 /// Fails if the folder is a writer's. Without its bucket, it would lack its evicted files, and readers would miss its writes.

@@ -2,10 +2,10 @@
 //!
 //! Invariants:
 //! - A manifest is put only when all of its files are there.
-//! - A file is evicted only while the bucket's manifest names it.
+//! - A file is evicted only while the bucket's manifest names it, and its key has just been seen.
 //! - A key is deleted only once, for all of the grace, neither that manifest, the store nor a snapshot has needed it.
 
-use std::io::{Error, Result};
+use std::io::{Error, ErrorKind, Result};
 use std::time::{Duration, Instant};
 
 use annal_model::Timestamp;
@@ -16,6 +16,7 @@ use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 
 use super::Writer;
+use crate::node::NOTHING_SHIPPED;
 use crate::{Bucket, NodeName};
 
 pub(crate) const MANIFEST: &str = "manifest";
@@ -29,22 +30,23 @@ const CENSUS_INTERVAL: Duration = Duration::from_secs(600);
 
 /// The manifest in the bucket.
 #[derive(Default)]
-pub(super) struct Shipped {
-    pub bytes: Bytes,
-    pub tag: Option<String>,
-    pub ids: HashSet<u64>,
+struct Shipped {
+    bytes: Bytes,
+    tag: Option<String>,
+    ids: HashSet<u64>,
     names: HashSet<String>,
 }
 
 impl Shipped {
-    pub fn read(bucket: &Bucket, name: &NodeName, folder: &Folder) -> Result<Self> {
+    fn read(bucket: &Bucket, name: &NodeName, folder: &Folder) -> Result<Self> {
         bucket
             .get(&name.key(MANIFEST))?
             .map_or(Ok(Self::default()), |(bytes, tag)| Self::new(bytes, tag, folder))
     }
 
     fn new(bytes: Bytes, tag: String, folder: &Folder) -> Result<Self> {
-        let (ids, names) = folder.files_named_by(&bytes).map_err(Error::other)?.into_iter().unzip();
+        let files = (bytes != NOTHING_SHIPPED).then(|| folder.files_named_by(&bytes));
+        let (ids, names) = files.transpose().map_err(Error::other)?.into_iter().flatten().unzip();
         Ok(Self { bytes, tag: Some(tag), ids, names })
     }
 }
@@ -82,6 +84,37 @@ fn list(writer: &Writer) -> Result<HashMap<String, Key>> {
     Ok(files.collect())
 }
 
+/// Of the files that the bucket's manifest names, or if that is lost, of all that are there.
+pub(super) fn newest_shipped_id(writer: &Writer) -> Result<Option<u64>> {
+    let shipped = Shipped::read(&writer.bucket, writer.name(), &writer.store.folder())?;
+    if shipped.tag.is_some() {
+        return Ok(shipped.ids.into_iter().max());
+    }
+    let keys = writer.bucket.list(&writer.name().key(""))?;
+    Ok(keys.iter().filter_map(|it| annal_store::shipped_id(it.key.as_ref())).max())
+}
+
+fn size_in_bucket(writer: &Writer, name: &str) -> Result<Option<u64>> {
+    match writer.bucket.size(&writer.name().key(name)) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Ok(None),
+        size => size.map(Some),
+    }
+}
+
+fn upload(writer: &Writer, file: &HeldFile) -> Result<()> {
+    writer.bucket.put_from(&writer.name().key(&file.name()), &mut file.read().map_err(Error::other)?)
+}
+
+/// The disk's copy may be the last, if something else has deleted the key.
+fn evict(writer: &Writer, file: &HeldFile) -> Result<()> {
+    if size_in_bucket(writer, &file.name())? != Some(file.bytes()) {
+        writer.holder.confirm(writer)?;
+        tracing::warn!("the bucket has lost {}, which is therefore shipped again", file.name());
+        upload(writer, file)?;
+    }
+    file.evict().map_err(Error::other)
+}
+
 impl Shipper {
     /// Ships what has been flushed. The caller has just confirmed that it holds the name.
     pub fn ship(&mut self, writer: &Writer) -> Result<()> {
@@ -104,10 +137,12 @@ impl Shipper {
                 |bytes| _ = keys.lock().insert(file.name(), Key { bytes, is_own: true, unused_since: None });
             // A put that fails may land all the same, and must then be swept.
             note(0);
-            bucket
-                .put_from(&name.key(&file.name()), &mut file.read().map_err(Error::other)?)
-                .map(|()| note(file.bytes()))
+            upload(writer, file).map(|()| note(file.bytes()))
         })?;
+        if self.shipped.is_some() && size_in_bucket(writer, MANIFEST)?.is_none() {
+            tracing::warn!("the bucket has lost the manifest, which is therefore shipped again");
+            self.shipped = None;
+        }
         while self.shipped.as_ref().is_none_or(|shipped| shipped.bytes != manifest) {
             // Whoever takes the name after this check also changes the manifest, or has the same files.
             let before = self.shipped.take().map_or_else(|| Shipped::read(bucket, name, &folder), Ok)?;
@@ -147,11 +182,15 @@ impl Shipper {
         let mut local_bytes = sum(&mut local.iter().copied());
         let homes = writer.store.folder();
         let is_short = || [&homes.data].into_iter().chain(&homes.objects).any(|home| is_short_of_room(home));
+        let mut eviction = Ok(());
         for file in local.iter().copied().filter(is_shipped).filter(|file| !file.must_stay()) {
             if local_bytes <= limit_bytes && !is_short() {
                 break;
             }
-            file.evict().map_err(Error::other)?;
+            eviction = evict(writer, file);
+            if eviction.is_err() {
+                break;
+            }
             local_bytes -= file.bytes();
             self.evicted.insert(file.id());
             evicted.push(file);
@@ -163,7 +202,7 @@ impl Shipper {
         status.evicted_bytes = sum(&mut evicted.into_iter());
         drop(status);
         let pressing_bytes = if is_short() { 0 } else { limit_bytes / 4 };
-        Ok(finished_bytes > pressing_bytes.clamp(PRESSING_BYTES.0, PRESSING_BYTES.1))
+        eviction.map(|()| finished_bytes > pressing_bytes.clamp(PRESSING_BYTES.0, PRESSING_BYTES.1))
     }
 
     /// Deletes the keys that have been unused for `grace`.

@@ -3,24 +3,20 @@
 
 use std::io::{Error, ErrorKind, Result};
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use annal_store::disk::{Disk, OsDisk};
 use annal_store::{Folder, Options, Store};
 
 use super::disk::{Far, TieredDisk};
-use super::holder::{Holder, put_node, read_node};
+use super::holder::{Holder, ask_holder, lost_key, put_node, read_node, still_running};
 use super::leases::Leases;
 use super::positions::{self, Positions};
-use super::record::Record;
+use super::record::{self, Record};
 use super::shipper::MANIFEST;
-use super::{TICK, Writer, WriterOptions, refusal};
-use crate::node::{NOTICE, VERSION};
+use super::{Writer, WriterOptions, refusal};
+use crate::node::{NOTHING_SHIPPED, NOTICE, VERSION};
 use crate::{Bucket, Cache, Credentials, Node};
 
-/// A holder of the name that does not answer a rival within this time is taken to be lost.
-const RIVAL_PATIENCE: Duration = TICK.saturating_mul(5);
-const RIVAL_POLL: Duration = Duration::from_millis(200);
 /// The most of the cache that is for parts of evicted files, which are indexed in memory.
 const MAX_FETCHED_BYTES: u64 = 16 << 30;
 
@@ -46,7 +42,15 @@ impl Writer {
                 options.name
             )));
         }
-        let has_shipped_here = known.as_ref().is_some_and(|record| record.url == bucket.url());
+        if let Some(Record { url, .. }) = known.as_ref().filter(|record| record.url != bucket.url()) {
+            return Err(refusal(format!(
+                "{} ships to {url}, not to {}. To move it there, copy all the keys, and then change the url in {}",
+                data.display(),
+                bucket.url(),
+                data.join(record::FILE).display()
+            )));
+        }
+        let (has_shipped_here, place) = (known.is_some(), record::place_of(data)?);
         let mut record = known.unwrap_or_else(|| Record {
             version: VERSION,
             url: bucket.url().to_owned(),
@@ -54,6 +58,7 @@ impl Writer {
             name: options.name.clone(),
             epoch: fastrand::u64(..),
             runs: Vec::new(),
+            place: place.clone(),
             unconfirmed_from: None,
             unused_since: Default::default(),
         });
@@ -74,7 +79,7 @@ impl Writer {
         let store = Store::open(data, store_options).map_err(Error::other)?;
         let (shipper, status, failures, stopping_since, stopping, threads) = Default::default();
         let writer = Arc::new(Self {
-            holder: Holder::new(data.to_owned(), record, store.next_file_id()),
+            holder: Holder::new(data.to_owned(), place, record, store.next_file_id()),
             positions: Positions::share(bucket.clone(), &store),
             leases: Leases::new(store.clone()),
             store: store.clone(),
@@ -111,33 +116,23 @@ fn fetched_bytes(data: &std::path::Path, cache_bytes: u64) -> Result<u64> {
 /// Makes `folder` the writer that the bucket has under this name, if there is one and it is not running.
 fn restore(bucket: &Bucket, folder: &Folder, record: &mut Record) -> Result<()> {
     let (name, url, run) = (&record.name.clone(), bucket.url(), fastrand::u64(..));
-    let Some((lost, mut tag)) = read_node(bucket, name)? else { return Ok(()) };
-    let running = || {
-        refusal(format!(
-            "the writer {name} of {url} is running, at {}; stop it, or choose another name",
-            lost.url
-        ))
+    let Some((lost, tag)) = read_node(bucket, name)? else {
+        return if name.has_files_in(bucket)? { Err(lost_key(bucket, name, Node::FILE)) } else { Ok(()) };
     };
-    if lost.is_live {
-        tracing::info!("asking whether the writer {name} is still running");
-        tag = put_node(bucket, name, &Node { rival: Some(run), ..lost.clone() }, Some(&tag))?
-            .ok_or_else(running)?;
-        let asked = Instant::now();
-        while asked.elapsed() < RIVAL_PATIENCE {
-            std::thread::sleep(RIVAL_POLL);
-            bucket.get_if_changed(&name.key(Node::FILE), Some(&tag))?.map_or(Ok(()), |_| Err(running()))?;
-        }
-    }
     let key = name.key(MANIFEST);
-    let unshipping =
-        bucket.get(&key)?.map(|_| folder.begin_unshipping()).transpose().map_err(Error::other)?;
+    let read_manifest = || bucket.get(&key)?.ok_or_else(|| lost_key(bucket, name, MANIFEST));
+    // Before anything is changed.
+    read_manifest()?;
+    let tag = ask_holder(bucket, name, &lost, tag, run)?;
+    let has_shipped = read_manifest()?.0 != NOTHING_SHIPPED;
+    let unshipping = has_shipped.then(|| folder.begin_unshipping()).transpose().map_err(Error::other)?;
     let node = Node { epoch: record.epoch, is_live: true, run, rival: None, ..lost.clone() };
-    put_node(bucket, name, &node, Some(&tag))?.ok_or_else(running)?;
+    put_node(bucket, name, &node, Some(&tag))?.ok_or_else(|| still_running(bucket, name, &lost))?;
     record.runs.push(run);
     let Some(unshipping) = unshipping else { return Ok(()) };
     // With a new manifest, a put of the lost writer's that is still on its way fails too.
     let manifest = loop {
-        let (shipped, tag) = bucket.get(&key)?.ok_or_else(|| Error::other(format!("{url}/{key} is gone")))?;
+        let (shipped, tag) = read_manifest()?;
         let manifest = folder.skip_ids(&shipped).map_err(Error::other)?;
         if bucket.put_if(&key, manifest.clone().into(), Some(&tag))?.is_some() {
             break manifest;

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::folder::{Folder, stays_inside};
 use super::{Choice, Job, Outcome, copy_all, is_same, pass_on, time};
-use crate::client::{Connection, Session};
+use crate::client::{Connection, Session, fail_if_warned};
 use crate::table::printable;
 
 #[derive(clap::Args)]
@@ -55,7 +55,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
         Some(when) => {
             let download = find(&args, &session, when)?;
             if args.target == Path::new("-") {
-                return fetch(&session, &download, &mut io::stdout().lock(), &mut |_| {});
+                return fetch(&session, &download, &mut io::stdout().lock(), &mut |_| {})
+                    .and_then(|()| fail_if_warned());
             }
             if args.target.is_dir() {
                 (&*args.target, vec![download])
@@ -82,7 +83,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
             Ok(file.set_modified(if download.time.0 < 0 { UNIX_EPOCH - age } else { UNIX_EPOCH + age })?)
         })?;
         Ok(Outcome::Copied)
-    })
+    })?;
+    fail_if_warned()
 }
 
 fn find(args: &Args, session: &Session, (parameter, time): (&str, Timestamp)) -> Result<Download> {

@@ -3,6 +3,7 @@
 mod backups;
 mod evicting;
 mod fencing;
+mod lost_keys;
 mod readers;
 mod room;
 mod shipping;

@@ -96,7 +96,6 @@ fn without_its_bucket_an_evicted_file_is_never_taken_for_damage() {
     put_frame(&annal, 1);
     annal.stop();
     refuses_to_serve(&minio, annal.data(), &[], "--s3 s3://annal/plant --node a");
-    refuses_to_serve(&minio, annal.data(), &["--s3", &minio.s3_url("other"), "--node=a"], "evicted files");
     minio.kill();
     let (is_success, text) = run(&minio, annal.data(), &["check", "--repair"]);
     assert!(

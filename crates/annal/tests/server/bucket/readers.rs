@@ -14,7 +14,7 @@ use super::{refuses_to_serve, writer};
 use crate::replicating::relay::Relay;
 use crate::{BINARY, series};
 
-const WARNING: &str = "X-Annal-Warning";
+pub const WARNING: &str = "X-Annal-Warning";
 
 pub fn reader(minio: &Minio, flags: &[&str]) -> Annal {
     minio.annal(BINARY, "plant", &[&["--reader"], flags].concat())
@@ -46,6 +46,7 @@ fn delete(annal: &Client, url: &str) {
 fn the_greater_name_wins_and_a_delete_is_its_writers_own() {
     let minio = Minio::start();
     let reader = reader(&minio, &[]);
+    assert!(reader.log().contains("s3://annal/plant has no writers"));
     let [b, a] = ["b", "a"].map(|name| writer(&minio, name, &[]));
     b.write(&series("m", [(1000, 2.0)])).expect_success();
     a.write(&series("m", [(1000, 1.0), (2000, 1.0)])).expect_success();

@@ -53,6 +53,16 @@ fn every_kind_of_answer_warns_of_a_lost_writer() {
     }
     let export = Command::new(BINARY).args(["query", "m", "--url", reader.url()]).output().unwrap();
     assert_eq!(String::from_utf8(export.stderr).unwrap().matches(LOST).count(), 1);
+    let folder = tempfile::tempdir().unwrap();
+    for (arguments, file) in [
+        (&["export", "--match=m", "-o", "m.csv"][..], "m.csv"),
+        (&["get", "root.cam.frame", "frame", "--time=1"], "frame"),
+    ] {
+        let mut command = Command::new(BINARY);
+        let output =
+            command.args(arguments).args(["--url", reader.url()]).current_dir(&folder).output().unwrap();
+        assert!(output.status.code() == Some(1) && folder.path().join(file).exists(), "{output:?}");
+    }
 
     let mut session = connect(&reader);
     assert_eq!(exchange(&session, &frame("openSession", vec![])), Some(200));
