@@ -8,8 +8,10 @@
 //! Invariants:
 //! - A parcel has samples only once it or earlier ones have every event, and none that an event removed.
 //!   So samples may be sent any number of times, and an event takes effect once.
-//! - A position is saved only after the peer has stored it as its *mark*. Of the two, the older counts, so either
-//!   side may be restored from a backup.
+//! - A position is saved only after the peer has stored it as its *mark*. Of the two, the older counts, so the
+//!   peer may be restored from a backup.
+//! - A store sends nothing to a peer whose mark is beyond all that it had when it started, since it is then an old
+//!   copy. So the first parcel with anything newer than a start or a snapshot has a mark.
 
 mod enact;
 mod event;
@@ -26,7 +28,7 @@ mod slices;
 mod tree_shape;
 
 pub(crate) use self::event::Deed;
-pub(crate) use self::journal::Journal;
+pub(crate) use self::journal::{Journal, LOST_EVENTS};
 pub use self::outbox::{Delivery, Outbox};
 pub use self::parcel::{Parcel, Shortfall};
 pub use self::receive::Gate;

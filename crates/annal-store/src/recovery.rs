@@ -1,12 +1,14 @@
 //! Opens a folder: reads the manifest, removes what a crash left half done, and replays the log.
 
 mod replay;
+mod setback;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use self::replay::replay;
+pub(crate) use self::setback::Setback;
 use crate::catalog::{Identity, TableMeta};
 use crate::error::{Error, IoContext, REMEDY, Result};
 use crate::file::{CATALOG, Files, Format, LOG, MANIFEST, PACKS, PREAMBLE_BYTES, SEGMENTS};

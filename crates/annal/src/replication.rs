@@ -246,6 +246,8 @@ impl Forwarder {
                 Shortfall { count, example: "room was short, or an erase ran".into() },
             );
         }
+        let missed = self.outbox.take_missed();
+        self.report(Trouble::Missed, missed);
         let is_due =
             self.is_stopping.load(Relaxed) || self.saved.is_none_or(|it| it.elapsed() >= SAVE_INTERVAL);
         if self.is_unsaved && is_due {
@@ -308,12 +310,15 @@ impl Forwarder {
             Trouble::Expired => {
                 (&mut status.expired, "retention removed samples before they were replicated")
             }
-            Trouble::Missed => (&mut status.missed, "the replica was restored or emptied"),
+            Trouble::Missed => (&mut status.missed, "the replica may have missed changes"),
         };
         *total += count;
         self.is_unsaved |= !matches!(trouble, Trouble::Failure);
         let logged = &mut self.logged[trouble as usize];
-        if last.is_none() || logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
+        let is_new = last
+            .as_ref()
+            .is_none_or(|last| matches!(trouble, Trouble::Failure | Trouble::Missed) && *last != example);
+        if is_new || logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
             *logged = Some(Instant::now());
             warn!(replica = status.name, so_far = *total, cause = ?example, "{message}");
         }

@@ -8,7 +8,9 @@
 //! | `e` number | an event |
 //! | `d` number | 1, until that event has taken effect here. If it never does, its series are sent again after it |
 //! | `o` peer   | the random number of the stream to that peer (varint), and its saved [position](super::position) |
-//! | `f` stream | 1, for a stream that was given up before it had carried everything |
+//! | `b` peer   | the last commit and the next event (varints) at the first start since that peer last answered |
+//! | `f` stream | for a stream that was given up before it had carried everything: 1 if its peer has since sent back, or 0; and the peer's name |
+//! | `l`        | 1, from a loss that may have taken events until the outboxes are told |
 //! | `m` stream | at a peer: the mark |
 //! | `s` stream | at a peer: the stamp of the last event that took effect (varint) |
 //! | `u` stream | at a peer: 1, for each stream that has led to it, directly or not |
@@ -17,7 +19,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{BuildHasher, RandomState};
 use std::ops::Range;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use annal_codec::raw::put_varint;
 use annal_model::{Labels, TimeRange, Timestamp};
@@ -39,18 +41,25 @@ use crate::shared::Shared;
 pub(super) const EVENT: u8 = b'e';
 pub(super) const DOUBT: u8 = b'd';
 pub(super) const OUTBOX: u8 = b'o';
-pub(super) const ABANDONED: u8 = b'f';
+pub(super) const BEGINNING: u8 = b'b';
+const ABANDONED: u8 = b'f';
 pub(super) const MARK: u8 = b'm';
 pub(super) const STAMP: u8 = b's';
 pub(super) const UPSTREAM: u8 = b'u';
+pub(super) const LOSS: &[u8] = b"l";
 const HEAD: &[u8] = b"h";
 const EVENT_BYTES: usize = 256 << 10;
 const TIMES_A_SUBJECT: usize = 16 << 10;
+
+pub(crate) const LOST_EVENTS: &str = "any deletes, renames and erases that waited for a replica may be lost; repeat \
+    the recent ones there, as audit/changes.log lists them";
 
 pub(crate) struct Journal {
     /// Tells this process from any other, and from the next on this store.
     pub(super) run: u64,
     pub(super) has_peers: AtomicBool,
+    /// The last commit of the newest copy that there may be of this store.
+    pub(super) copied: AtomicU64,
     /// Written to from before an event is noted until it has taken effect. Read while a parcel is gathered.
     pub(super) order: RwLock<()>,
     pub(super) kept: Mutex<Kept>,
@@ -63,7 +72,21 @@ pub(super) struct Kept {
     pub events: Range<u64>,
     last_stamp: u64,
     pub peers: BTreeMap<String, Account>,
-    pub abandoned: BTreeSet<u64>,
+    pub abandoned: BTreeMap<u64, Abandoned>,
+}
+
+/// A peer that was forgotten while it lacked changes.
+pub(super) struct Abandoned {
+    pub name: String,
+    /// Whether it has since tried to send here, and so has changes of its own.
+    pub has_sent_back: bool,
+    pub is_logged: bool,
+}
+
+impl Abandoned {
+    pub fn note(&self, stream: u64) -> Note {
+        (numbered(ABANDONED, stream), [&[self.has_sent_back.into()], self.name.as_bytes()].concat())
+    }
 }
 
 /// What is kept for one peer.
@@ -95,8 +118,8 @@ pub(super) fn streams(view: &CatalogView, kind: u8) -> Result<BTreeSet<u64>> {
 
 impl Default for Journal {
     fn default() -> Self {
-        let (has_peers, order, kept, recent, senders) = Default::default();
-        Self { run: random(), has_peers, order, kept, recent, senders }
+        let (has_peers, copied, order, kept, recent, senders) = Default::default();
+        Self { run: random(), has_peers, copied, order, kept, recent, senders }
     }
 }
 
@@ -120,6 +143,10 @@ impl Journal {
         if !record.is_empty() && self.has_peers.load(Relaxed) {
             self.recent.lock().add_catalog(record);
         }
+    }
+
+    pub fn note_copy(&self, last: Sequence) {
+        self.copied.store(last.0, Relaxed);
     }
 
     /// The last commit whose segments every peer has.
@@ -157,7 +184,16 @@ impl Kept {
                 peers.insert(String::from_utf8_lossy(&name[1..]).into_owned(), account);
             }
         }
-        Ok(Self { events, last_stamp, peers, abandoned: streams(view, ABANDONED)? })
+        let mut abandoned = BTreeMap::new();
+        for stream in streams(view, ABANDONED)? {
+            let peer = view.note(&numbered(ABANDONED, stream), |reader| {
+                let (has_sent_back, name) =
+                    (reader.byte()? != 0, String::from_utf8_lossy(reader.rest()).into());
+                Ok(Abandoned { name, has_sent_back, is_logged: false })
+            })?;
+            abandoned.extend(peer.map(|peer| (stream, peer)));
+        }
+        Ok(Self { events, last_stamp, peers, abandoned })
     }
 
     fn head(&self) -> Note {
@@ -234,6 +270,24 @@ impl Shared {
             Err(error) => return Err(error),
         }
         Ok(())
+    }
+
+    /// Makes every sender send its history again.
+    pub fn void_marks(&self) -> Result<()> {
+        let (view, mut notes) = (self.catalog.view(), Vec::new());
+        for name in view.note_names(&[MARK])? {
+            let (mark, mut voided) =
+                (view.note(&name, |reader| Ok(Position::decode(reader).ok()))?, Vec::new());
+            mark.flatten().into_iter().for_each(|mark| Position { marks: 0, ..mark }.encode(&mut voided));
+            notes.push((name, voided));
+        }
+        self.catalog.writer().put_notes(notes);
+        Ok(())
+    }
+
+    /// Notes that events may be lost.
+    pub fn doubt_events(&self) {
+        self.catalog.writer().put_notes(vec![(LOSS.to_vec(), vec![1])]);
     }
 
     /// Runs `delete`, which does this to these series, and tells the peers.

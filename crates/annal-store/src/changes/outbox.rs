@@ -4,19 +4,19 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
 use annal_codec::Malformed;
-use annal_codec::raw::Reader;
+use annal_codec::raw::{Reader, put_varint};
 use annal_model::{Labels, MetricMetadata, Timestamp};
 use tracing::{info, warn};
 
 use super::event::MAX_ITEMS;
 use super::gather::{Gathered, Gathering, Known, flushed_sequence};
-use super::journal::{ABANDONED, Account, OUTBOX, numbered, random};
+use super::journal::{Abandoned, Account, BEGINNING, LOSS, LOST_EVENTS, OUTBOX, random};
 use super::parcel::{self, Contents, Label, Outcome, Parcel, Receipt, Shortfall};
 use super::position::Position;
 use super::recent::Recent;
 use super::selection::Peer;
 use super::tree_shape::TreeShape;
-use crate::catalog::Touched;
+use crate::catalog::{Note, Touched};
 use crate::error::{Error, Remedy, Result};
 use crate::ids::{IdSet, Sequence, Track};
 use crate::read::Sources;
@@ -68,6 +68,30 @@ pub struct Outbox {
     known: Known,
     /// Descriptions of metrics that wait for a parcel, with the change that follows them.
     described: Touched,
+    beginning: Option<Beginning>,
+    has_lost_events: bool,
+}
+
+/// What the store had at its first start since the peer last answered. A peer that has more got it from another copy.
+#[derive(Clone, Copy, PartialEq)]
+struct Beginning {
+    sequence: Sequence,
+    event: u64,
+}
+
+impl Beginning {
+    /// Damage also leaves a store behind its peer. This lasts until the peer has a new mark.
+    const AFTER_DAMAGE: Self = Self { sequence: Sequence(u64::MAX), event: u64::MAX };
+
+    fn note(peer: &str, beginning: Option<Self>) -> Note {
+        let mut bytes = Vec::new();
+        beginning.iter().flat_map(|it| [it.sequence.0, it.event]).for_each(|it| put_varint(&mut bytes, it));
+        ([&[BEGINNING], peer.as_bytes()].concat(), bytes)
+    }
+
+    fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
+        Ok(Self { sequence: Sequence(reader.varint()?), event: reader.varint()? })
+    }
 }
 
 /// What the next parcel has.
@@ -90,6 +114,14 @@ impl Store {
     /// Starts to keep what these peers need, and forgets any others. Call it once, before the first write.
     pub fn outboxes(&self, peers: Vec<Peer>) -> Result<Vec<Outbox>> {
         let (shared, view) = (&self.shared, self.shared.view());
+        if let Some(Abandoned { name, .. }) = (shared.journal.kept.lock().abandoned.values())
+            .find(|old| old.has_sent_back && peers.iter().any(|peer| peer.name == old.name))
+        {
+            return Err(Error::Invalid(format!(
+                "this store has refused the changes of {name:?}, and would overwrite them by replicating to it. Set \
+                 this folder aside, and fail back to an empty one; or to overwrite them, give that replica a new name"
+            )));
+        }
         let flushed = shared.manifest().flushed_sequence;
         let last = {
             let (head, limit_bytes) =
@@ -100,14 +132,20 @@ impl Store {
             head.last_sequence
         };
         let (writer, mut kept, mut notes) = (shared.catalog.writer(), shared.journal.kept.lock(), Vec::new());
+        shared.journal.note_copy(last);
+        // A damaged catalog must not keep the store from starting.
+        let has_lost_events = writer.view.note(LOSS, |reader| reader.byte()).is_ok_and(|it| it.is_some());
+        notes.extend(has_lost_events.then(|| (LOSS.to_vec(), Vec::new())));
         let is_gone = |name: &String, _: &mut _| peers.iter().all(|peer| peer.name != *name);
         for (replica, Account { stream, saved, .. }) in Vec::from_iter(kept.peers.extract_if(.., is_gone)) {
             let deletes_and_renames = kept.events.end.saturating_sub(saved.event);
             notes.push(([&[OUTBOX], replica.as_bytes()].concat(), Vec::new()));
+            notes.push(Beginning::note(&replica, None));
             if deletes_and_renames > 0 || saved.sequence < last {
                 warn!(%replica, since = %saved.as_of, deletes_and_renames, "this replica is forgotten, and may lack changes");
-                kept.abandoned.insert(stream);
-                notes.push((numbered(ABANDONED, stream), vec![1]));
+                let peer = Abandoned { name: replica, has_sent_back: false, is_logged: false };
+                notes.push(peer.note(stream));
+                kept.abandoned.insert(stream, peer);
             } else {
                 info!(%replica, "this replica is forgotten, and had everything");
             }
@@ -121,6 +159,14 @@ impl Store {
             if saved.selection != start.selection {
                 *saved = Position { marks: saved.marks, event: saved.event, ..start };
             }
+            let beginning = if has_lost_events || saved.sequence > last {
+                Beginning::AFTER_DAMAGE
+            } else {
+                let earlier = writer.view.note(&Beginning::note(&peer.name, None).0, Beginning::decode);
+                earlier.ok().flatten().unwrap_or(Beginning { sequence: last, event: next_event })
+            };
+            notes.push(Beginning::note(&peer.name, Some(beginning)));
+            saved.event = saved.event.min(next_event);
             // The catalog has outlived the log, and the numbers of the lost commits will be given again.
             if saved.sequence > last {
                 (saved.sequence, saved.is_exact) = (flushed, true);
@@ -145,6 +191,8 @@ impl Store {
                 unsaved_bytes: 0,
                 known: Known::default(),
                 described: Touched::default(),
+                beginning: Some(beginning),
+                has_lost_events,
             });
         }
         notes.extend(kept.prune());
@@ -168,6 +216,14 @@ impl Outbox {
     /// At most how many samples retention has removed before the peer got them, since the last call.
     pub fn take_expired(&self) -> u64 {
         self.with_account(|account| std::mem::take(&mut account.expired))
+    }
+
+    /// Tells once of a loss here that may have taken events. How many is not known.
+    pub fn take_missed(&mut self) -> Shortfall {
+        match std::mem::take(&mut self.has_lost_events) {
+            true => Shortfall { count: 1, example: format!("this store has had damage, and {LOST_EVENTS}") },
+            false => Shortfall::default(),
+        }
     }
 
     fn with_account<T>(&self, work: impl FnOnce(&mut Account) -> T) -> T {
@@ -194,11 +250,15 @@ impl Outbox {
                 || self.saved.marks == 0
                 || self.unsaved_bytes > 0
                 || (at.sequence, at.event) != (self.saved.sequence, self.saved.event);
+            let copied = Sequence(self.store.shared.journal.copied.load(Relaxed));
+            let may_pass_a_copy = self.saved.reach() <= copied
+                && (at.reach() > self.saved.reach() || at.event > self.saved.event);
             let is_due = saves
+                || may_pass_a_copy
                 || at.marks == 0
                 || self.unsaved_bytes >= MARK_BYTES
                 || self.saved_at.elapsed() >= MARK_INTERVAL;
-            let has_mark = !self.greets && has_moved && is_due;
+            let has_mark = !self.greets && (has_moved && is_due || self.beginning.is_some());
             let flushes = load.rest == Rest::InHead && std::mem::take(&mut may_flush);
             if flushes {
                 self.store.shared.flush()?;
@@ -330,7 +390,9 @@ impl Outbox {
             Outcome::Diverged => return Err(Error::Invalid(DIVERGED.into())),
             Outcome::Greeted if run != self.peer_run => {
                 let mark = (!mark.is_empty()).then(|| Position::decode(&mut Reader::new(&mark)));
-                delivery.missed = self.resume(mark.transpose().map_err(invalid)?);
+                let mark = mark.transpose().map_err(invalid)?;
+                self.refuse_if_behind(mark.as_ref())?;
+                delivery.missed = self.resume(mark);
                 self.peer_run = run;
             }
             Outcome::Greeted if was_greeting => {}
@@ -371,11 +433,31 @@ impl Outbox {
         unreadable
     }
 
+    /// Segments do not tell old samples from new, so a store that has gone back can send nothing safely.
+    fn refuse_if_behind(&mut self, mark: Option<&Position>) -> Result<()> {
+        let Some(beginning) = self.beginning.filter(|&it| it != Beginning::AFTER_DAMAGE) else {
+            return Ok(());
+        };
+        if mark.is_some_and(|mark| mark.reach() > beginning.sequence || mark.event > beginning.event) {
+            return Err(Error::Invalid(BEHIND.into()));
+        }
+        self.store.shared.catalog.writer().put_notes(vec![Beginning::note(&self.peer.name, None)]);
+        self.store.shared.commit(None).map(|()| self.beginning = None)
+    }
+
     /// Goes back to where a peer that has just started certainly is.
     fn resume(&mut self, mark: Option<Position>) -> Shortfall {
         let (first_event, mut missed) =
             (self.store.shared.journal.kept.lock().events.start, Shortfall::default());
         let mut at = match mark {
+            Some(mark) if mark.marks == 0 => {
+                let count = first_event.saturating_sub(mark.event);
+                missed.add(count, || format!(
+                    "the replica has lost data in a repair, so it gets all the history again; {count} deletes, drops or renames that it lacks are no longer kept"
+                ));
+                let start = Position::start(self.peer.selection(), mark.event.min(self.saved.event));
+                Position { left: mark.left, ..start }
+            }
             Some(mark) if mark.marks >= self.saved.marks => self.saved.clone(),
             Some(mark) => {
                 let count = first_event.saturating_sub(mark.event);
@@ -416,7 +498,8 @@ impl Outbox {
             account.saved = self.saved.clone();
             account.note(&self.peer.name)
         });
-        writer.put_notes([shared.journal.kept.lock().prune(), vec![note]].concat());
+        let begun = Vec::from_iter(self.beginning.take().map(|_| Beginning::note(&self.peer.name, None)));
+        writer.put_notes([shared.journal.kept.lock().prune(), vec![note], begun].concat());
         drop(writer);
         shared.commit(None)
     }
@@ -428,6 +511,9 @@ const UNPROVEN: &str = "it takes nothing until each of its own replicas has once
     if it is a standby that has taken over, stop this annal and fail back";
 const DIVERGED: &str = "it once sent to this annal, and has changes that it never delivered, which these would \
     replace or undo; set its folder aside, and start it on an empty one";
+const BEHIND: &str = "it has later changes of this store, which must be a restored one or a copy; nothing is sent, \
+    since that would bring back deleted samples and old values. To send only new changes, start on an empty folder; \
+    to send the old state anyway, give the replica a new name and forget the old";
 const DISPLACED: &str = "a copy of this store sends to it under the same name; give each a name of its own";
 
 /// What is left to send after a parcel.

@@ -13,7 +13,7 @@ pub(super) const FIRST_PLACE: Place = (Track(0), Timestamp::MIN);
 
 #[derive(Clone)]
 pub(super) struct Position {
-    /// How many marks have been set.
+    /// How many marks have been set. A peer that has lost data makes that 0 in its own.
     pub marks: u64,
     /// A hash of the selection that it is good for.
     pub selection: u64,
@@ -59,6 +59,11 @@ impl Position {
             resettled: IdSet::new(),
             left: IdSet::new(),
         }
+    }
+
+    /// The last commit of which the peer may have something.
+    pub fn reach(&self) -> Sequence {
+        self.sequence.max(self.goal)
     }
 
     pub fn encode(&self, out: &mut Vec<u8>) {

@@ -166,12 +166,26 @@ impl Store {
     fn admit(&self, label: &Label) -> Result<Option<Outcome>> {
         let (shared, streams) = (&self.shared, || label.upstream.iter().copied().chain([label.stream]));
         {
-            let kept = shared.journal.kept.lock();
+            let mut kept = shared.journal.kept.lock();
             if kept.peers.values().any(|own| streams().any(|stream| stream == own.stream)) {
                 return Ok(Some(Outcome::Circle));
             } else if kept.peers.values().any(|own| own.saved.marks == 0) {
                 return Ok(Some(Outcome::Unproven));
-            } else if streams().any(|stream| kept.abandoned.contains(&stream)) {
+            } else if let Some((&stream, peer)) =
+                kept.abandoned.iter_mut().find(|own| streams().any(|stream| stream == *own.0))
+            {
+                if !std::mem::replace(&mut peer.is_logged, true) {
+                    tracing::error!(
+                        replica = peer.name,
+                        "a former replica sends to this store and is refused, since it lacks changes that were made \
+                         here; if it has taken over, set this folder aside, and start on an empty one"
+                    );
+                    peer.has_sent_back = true;
+                    let note = peer.note(stream);
+                    drop(kept);
+                    shared.catalog.writer().put_notes(vec![note]);
+                    shared.commit(None)?;
+                }
                 return Ok(Some(Outcome::Diverged));
             }
         }

@@ -8,11 +8,14 @@ use annal_model::{Labels, Samples, TimeRange, Timestamp};
 use super::slices::Lost;
 use super::{Assessment, Damage, Examination, LostSamples, Report};
 use crate::catalog::{Catalog, made_up_name};
+use crate::changes::LOST_EVENTS;
 use crate::contents::{Contents, Gap, LogFile};
 use crate::error::{Error, Result, unless_damaged};
 use crate::file::Access;
 use crate::ids::{Sequence, Track};
 use crate::read::{Merger, Sources};
+use crate::recovery::Setback;
+use crate::retention::SUSPENDED;
 use crate::segment::{Deletes, Segment, Segments};
 use crate::tombstone::Tombstone;
 
@@ -122,10 +125,28 @@ impl Examination {
                 )
             }));
         }
+        if self.has_lost_records(assessment) {
+            report.notes.extend([SUSPENDED, LOST_EVENTS].map(str::to_owned));
+        }
         report.references = assessment.segments.iter().chain(&assessment.logs).map(|it| it.references).sum();
         report.losses = self.named(losses);
         report.damage.sort_by(|a, b| a.path.cmp(&b.path));
         Ok(())
+    }
+
+    /// The log has each of the catalog's records twice, so only a cut loses one.
+    fn has_lost_records(&self, assessment: &Assessment) -> bool {
+        assessment.tables.values().any(|remains| remains.may_lack_entries)
+            || self.contents.logs.iter().flat_map(|log| &log.gaps).any(|gap| gap.is_cut)
+    }
+
+    pub(super) fn setbacks(&self, assessment: &Assessment, report: &Report) -> Vec<Setback> {
+        let all = [
+            (Setback::Data, !report.is_lossless()),
+            (Setback::Records, self.has_lost_records(assessment)),
+            (Setback::Names, assessment.tables.values().any(|remains| !remains.renamed.is_empty())),
+        ];
+        all.into_iter().filter_map(|(setback, applies)| applies.then_some(setback)).collect()
     }
 
     fn remark_on(&self, segment: &Segment, lost: &Lost) -> &'static str {
@@ -156,9 +177,13 @@ impl Examination {
                 loss(Some(track), span, None, "a guess: the damage may be in the name or the time")
             });
             losses.extend(guessed);
+            let place = match log.bytes {
+                None => "in".to_owned(),
+                Some(_) if gap.is_cut => format!("from byte {} of", gap.offset),
+                Some(_) => format!("at byte {} of", gap.offset),
+            };
             report.notes.push(format!(
-                "any write or delete at byte {} of {} is lost{}",
-                gap.offset,
+                "any write or delete {place} {} is lost{}",
                 log.path.display(),
                 self.contents
                     .files

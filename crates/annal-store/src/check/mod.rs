@@ -70,6 +70,9 @@ impl Folder {
         let assessment = examination.assess(&mut report)?;
         if !report.damage.is_empty() {
             report.set_aside = Some(aside.keep_report(&report)?);
+            for setback in examination.setbacks(&assessment, &report) {
+                setback.note(&examination.contents.files)?;
+            }
             examination.repair(assessment, &mut aside)?;
         }
         Ok(report)

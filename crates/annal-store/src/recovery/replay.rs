@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use annal_codec::Malformed;
 
-use super::MAX_COUNT;
+use super::{MAX_COUNT, Setback};
 use crate::commit::Scratch;
 use crate::error::{Error, IoContext, Result};
 use crate::file::{DAMAGED, Files, Format, MANIFEST, if_there};
@@ -97,11 +97,17 @@ fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scr
             path.display()
         ));
     }
+    if is_missing || is_cut {
+        Setback::Records.note(files).unwrap_or_else(|error| tracing::error!("cannot note the loss: {error}"));
+    }
     if is_missing {
-        files.report_damage(format_args!("{} is missing, and any writes in it are lost", path.display()));
+        files.report_damage(format_args!(
+            "{} is missing, and any writes and deletes in it are lost",
+            path.display()
+        ));
     } else if is_cut {
         files.report_damage(format_args!(
-            "{} has only {} of its {least_bytes} bytes, and the writes in the rest are lost",
+            "{} has only {} of its {least_bytes} bytes, and the writes and deletes in the rest are lost",
             path.display(),
             bytes.len()
         ));

@@ -7,7 +7,7 @@ use std::time::Duration;
 use annal_model::{Labels, Node, PathPattern, Step, Timestamp, TreePath};
 use parking_lot::Mutex;
 
-use super::{Keep, Retention, Rule, Target};
+use super::{Keep, Retention, Rule, Target, lost};
 use crate::catalog::CatalogView;
 use crate::error::Result;
 use crate::file::Access;
@@ -26,6 +26,8 @@ pub(crate) struct Policy {
     pub lengths: Vec<Duration>,
     /// When the rules last changed.
     pub changed: Option<Timestamp>,
+    /// Whether rules were [lost], so that nothing expires.
+    pub(super) is_suspended: bool,
     storage_groups: u32,
     groups: Mutex<Option<Arc<Groups>>>,
 }
@@ -41,12 +43,13 @@ pub(crate) struct Groups {
 
 impl Policy {
     pub(super) fn new(given: Retention, stored: Vec<Rule>, storage_groups: u32) -> Self {
+        let is_suspended = lost::suspends(&stored);
         let rules = [given.rules.clone(), stored].concat();
         let keeps = rules.iter().map(|rule| rule.keep).chain([given.default]);
-        let mut lengths: Vec<_> = keeps.filter_map(Keep::length).collect();
+        let mut lengths: Vec<_> = keeps.filter_map(Keep::length).filter(|_| !is_suspended).collect();
         lengths.sort();
         lengths.dedup();
-        Self { given, rules, lengths, changed: None, storage_groups, groups: Mutex::default() }
+        Self { given, rules, lengths, changed: None, is_suspended, storage_groups, groups: Mutex::default() }
     }
 
     pub(super) fn with(&self, given: Retention, stored: Vec<Rule>) -> Self {
@@ -73,7 +76,8 @@ impl Policy {
         let has_rules = !self.rules.is_empty() && !self.lengths.is_empty();
         let groups = groups.get_or_insert_with(|| {
             let end = if has_rules { SeriesId::FIRST.0 } else { u64::MAX };
-            Arc::new(Groups { default: self.given.default, ruled: BTreeMap::new(), end })
+            let default = if self.is_suspended { Keep::Forever } else { self.given.default };
+            Arc::new(Groups { default, ruled: BTreeMap::new(), end })
         });
         if groups.end < end {
             let mut new = IdSet::new();
@@ -94,6 +98,9 @@ impl Policy {
 
     /// `labels` is called only if a rule needs them.
     pub(super) fn keep_at(&self, path: &TreePath, labels: impl Fn() -> Option<Labels>) -> Keep {
+        if self.is_suspended {
+            return Keep::Forever;
+        }
         let known = std::cell::LazyCell::new(labels);
         let matches = self.rules.iter().map(|rule| match &rule.target {
             Target::Path(pattern) => PathTest::new(pattern).passes(path),

@@ -8,6 +8,7 @@ mod admission;
 mod clock;
 mod expiry;
 mod groups;
+mod lost;
 mod mounted;
 mod preview;
 mod rules;
@@ -25,6 +26,7 @@ pub(crate) use self::clock::Reading;
 pub use self::clock::{Clock, SystemClock};
 pub(crate) use self::expiry::{Expiry, Floors, GRACE};
 pub(crate) use self::groups::Policy;
+pub(crate) use self::lost::SUSPENDED;
 pub use self::preview::{Loss, Preview};
 pub use self::rules::{Keep, Rule, Target};
 pub(crate) use self::rules::{SPARED_GROUP, file_span_nanos};
@@ -99,7 +101,7 @@ impl Keeper {
 }
 
 fn checked(policy: Policy) -> Result<Policy> {
-    if policy.rules.len() > MAX_RULES {
+    if lost::count_others(&policy.rules) > MAX_RULES {
         Err(Error::Invalid(format!("there can be at most {MAX_RULES} retention rules")))
     } else if policy.lengths.len() > MAX_LENGTHS {
         Err(Error::Invalid(format!("retention rules can have at most {MAX_LENGTHS} different lengths")))
@@ -154,6 +156,9 @@ impl Shared {
             let now = self.retention.clock.read(None).cutoff(Duration::ZERO);
             self.catalog.store_change(&policy.given, now);
             policy.changed = Some(now);
+        }
+        if policy.is_suspended {
+            tracing::warn!("{SUSPENDED}");
         }
         self.pool.limit_pack_bytes(policy.file_limit_bytes());
         *self.retention.policy.write() = Arc::new(policy);

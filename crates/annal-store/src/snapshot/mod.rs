@@ -274,6 +274,7 @@ impl Store {
         loop {
             let (end, manifest) = {
                 let mut log = shared.committer.log.lock();
+                shared.journal.note_copy(log.last_sequence);
                 (log.rotate()?, shared.manifest())
             };
             linked.for_each(|number| assembly.files.discard(&crate::log::path(&assembly.files, number)));

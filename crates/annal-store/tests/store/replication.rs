@@ -182,3 +182,33 @@ fn trial(seed: u64) {
 fn a_peer_ends_up_equal() {
     (0..std::env::var("ANNAL_SEEDS").map_or(10, |count| count.parse().unwrap())).for_each(trial);
 }
+
+#[test]
+fn parcels_and_receipts_have_known_bytes() {
+    let (peer, text) = (Node::on(SimulatedDisk::new(1)), |it: &[u8]| [&[it.len() as u8], it].concat());
+    let receive = |parts: &[&[u8]]| peer.store.receive(&parts.concat(), &mut &[][..], &Anything).unwrap().0;
+    // No upstream, mark, shape, events, descriptions, series, slices or rows.
+    let greeting = |serial| receive(&[&[1, 7, 8, serial, 0], &[0; 9], &[255]]);
+    let receipt = greeting(1);
+    let (version_and_run, rest) = receipt.split_at(receipt.len() - 7);
+    assert_eq!((version_and_run[0], rest), (1, &[0; 7][..]));
+
+    let [old, new] = ["root.a.old", "root.a.new"].map(|it| it.parse::<TreePath>().unwrap());
+    peer.store.series_at(&old).unwrap();
+    let [old, new] = [old, new].map(|it| it.point_labels().unwrap());
+    let [from, to] = [&old, &new].map(|it| text(it.encoded().as_bytes()));
+    let label = [&[1, 7, 8, 2], &version_and_run[1..], &[1, 9], &text(b"mark")].concat();
+    let rename = [&[100, 0, 1, 3][..], &from, &to, &[0]].concat();
+    let events = [vec![1], text(&rename)].concat();
+    let metadata = [vec![1], text(b"up"), text(b"Help"), text(b"s"), vec![0]].concat();
+    let series = [&[1, 3][..], &to, &[1], &text(b"\x01\x01K")].concat();
+    // One float of good quality, for series 3, at time 0.
+    let rows = [&[1, 1, 6, 0, 0, 0][..], &2.5f64.to_le_bytes()].concat();
+    let stored = receive(&[&label, &[5, 0], &events, &metadata, &series, &[0], &rows]);
+    assert_eq!(stored, [version_and_run, &[1, 0, 0, 1, 0, 0, 0]].concat());
+    assert_eq!(greeting(3), [version_and_run, &[0], &text(b"mark"), &[0; 5]].concat());
+    let (data, points) = peer.contents();
+    let sample = Sample { time: Timestamp(0), value: Value::Float(2.5), quality: Quality::GOOD };
+    assert_eq!(data, Data::from([(new, vec![sample])]));
+    assert_eq!(Vec::from_iter(points.iter().map(|it| it.1.unit.as_deref())), [Some("K")]);
+}

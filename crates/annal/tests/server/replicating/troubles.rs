@@ -22,12 +22,10 @@ fn snapshot(annal: &Annal) {
     annal.post_form("/api/v1/admin/snapshots", &[("name", "then")]).expect_success();
 }
 
-fn go_back(annal: &mut Annal) {
-    annal.stop();
+fn restore(annal: &Annal) {
     let restored =
         Command::new(BINARY).args(["snapshot", "restore", "then", "--data"]).arg(annal.data()).output();
     assert!(restored.unwrap().status.success());
-    annal.restart();
 }
 
 #[test]
@@ -48,30 +46,106 @@ fn lag_grows_while_the_replica_is_away_and_an_empty_one_gets_everything() {
 }
 
 #[test]
-fn either_side_may_be_restored() {
+fn a_replica_may_be_restored() {
     let mut centre = start(&[]);
     let relay = Relay::to(Some(&centre));
     let mut site = start(&["--replicate-to", &relay.url]);
     (1..3).for_each(|time| put(&site, "root.p.a", time, 1));
     site.wait_for_replicas();
-    [&site, &centre].into_iter().for_each(snapshot);
+    snapshot(&centre);
     call(&site, "DELETE", "/api/v1/history?path=root.p.a&start=1&end=2", &[]);
     put(&site, "root.p.b", 3, 1);
     site.wait_for_replicas();
     site.stop();
     relay.lead_to(None);
-    go_back(&mut centre);
+    centre.stop();
+    restore(&centre);
+    centre.restart();
     relay.lead_to(Some(&centre));
     site.restart();
     assert_eq!(trouble(&site, "missed", "has gone back"), 1);
     assert_same(&site, &centre, "root.p.b");
+}
 
-    // The new series gets the id and the commit number that another had.
-    go_back(&mut site);
-    put(&site, "root.p.c", 4, 1);
-    rename(&site, "root.p.a", "root.p.d");
-    site.wait_for_replicas();
-    assert_eq!(counts(&centre), json!([["root.p.b", 1], ["root.p.c", 1], ["root.p.d", 2]]));
+#[test]
+fn a_restored_site_undoes_nothing_at_its_replica() {
+    let centre = start(&[]);
+    let mut site = Site::start(&replica("centre", centre.url()), &[]);
+    (1..3).for_each(|time| put(&site, "root.p.a", time, 1));
+    assert_same(&site, &centre, "root.**");
+    put(&site, "root.p.a", 3, 1);
+    snapshot(&site);
+    put(&site, "root.p.a", 3, 2);
+    assert_same(&site, &centre, "root.**");
+    let before = contents(&centre, "root.**");
+    site.annal.kill();
+    restore(&site);
+    // Its commits soon outnumber those that the replica has had.
+    for _ in 0..2 {
+        site.annal.restart();
+        trouble(&site, "failures", "later changes of this store");
+        (1..5).for_each(|time| put(&site, "root.p.b", time, 1));
+        site.annal.stop();
+    }
+    assert_eq!(contents(&centre, "root.**"), before);
+    site.restart_with(&format!("forget_replicas = ['centre']\n{}", replica("anew", centre.url())));
+    assert_same(&site, &centre, "root.**");
+}
+
+/// Removes the newest file in a folder of a stopped store, and gives the report of the repair.
+fn lose_and_repair(annal: &Annal, folder: &str) -> String {
+    fs::remove_file(files_under(&annal.data().join(folder)).into_iter().max().unwrap()).unwrap();
+    let repair =
+        Command::new(BINARY).args(["check", "--repair", "--data"]).arg(annal.data()).output().unwrap();
+    assert!(repair.status.success());
+    String::from_utf8(repair.stdout).unwrap()
+}
+
+#[test]
+fn a_repaired_replica_gets_its_losses_again() {
+    let ([mut main, mut standby], relays) = pair();
+    main.annal.stop();
+    standby.annal.stop();
+    lose_and_repair(&standby, "segments");
+    standby.annal.restart();
+    relays[1].lead_to(Some(&standby));
+    main.annal.restart();
+    assert_eq!(trouble(&main, "missed", "lost data in a repair"), 0);
+    assert_same(&main, &standby, "root.**");
+}
+
+#[test]
+fn a_repair_that_may_lose_waiting_deletes_counts_them_as_missed() {
+    let ([mut main, standby], relays) = pair();
+    relays[1].lead_to(None);
+    main.flush();
+    call(&main, "DELETE", "/api/v1/history?path=root.p.a&start=0&end=9", &[]);
+    main.annal.stop();
+    assert!(lose_and_repair(&main, "catalog").contains("waited for a replica"));
+    main.annal.restart();
+    assert_eq!(trouble(&main, "missed", "waited for a replica"), 1);
+    relays[1].lead_to(Some(&standby));
+    put(&main, "root.p.c", 1, 1);
+    assert_same(&main, &standby, "root.p.c");
+}
+
+#[test]
+fn nothing_expires_because_a_repair_lost_rules_or_names() {
+    let mut annal = start(&["--retention=30d"]);
+    let rule =
+        |annal: &Annal, method, query| call(annal, method, &format!("/api/v1/admin/retention?{query}"), &[]);
+    rule(&annal, "POST", "path=root.p&keep=forever");
+    (1..4).for_each(|time| put(&annal, "root.p.a", time, 1));
+    annal.stop();
+    assert!(lose_and_repair(&annal, "catalog").contains("unset root.lost.rules"));
+    annal.restart();
+    (1..4).for_each(|time| put(&annal, "root.p.b", time, 1));
+    annal.compact();
+    annal.kill();
+    annal.restart();
+    assert_eq!(counts(&annal), json!([["root.lost.series_1", 3], ["root.p.b", 3]]));
+    rule(&annal, "DELETE", "path=root.lost.rules");
+    assert_eq!(counts(&annal), json!([["root.lost.series_1", 3], ["root.p.b", 1]]));
 }
 
 #[test]
@@ -270,6 +344,13 @@ fn after_a_crash_neither_the_old_main_nor_its_standby_overwrites_the_other() {
     trouble(&standby, "failures", "never delivered");
     let values = [&main, &standby].map(|it| contents(it, "root.p.a")[0][0]["samples"][0]["v"].take());
     assert_eq!(values, [5.0, 99.0]);
+    assert!([&main, &standby].iter().all(|it| it.log().contains("folder aside")));
+    main.annal.stop();
+    fs::write(main.folder.path().join("site.toml"), replica("standby", &relays[1].url)).unwrap();
+    let mut back = Command::new(BINARY);
+    back.args(["serve", "--listen", ANY_PORT, "--config"]).arg(main.folder.path().join("site.toml"));
+    let refusal = back.arg("--data").arg(main.data()).output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&refusal).contains("would overwrite"));
     let empty = start(&[]);
     relays[0].lead_to(Some(&empty));
     assert_same(&standby, &empty, "root.**");
