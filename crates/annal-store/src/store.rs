@@ -55,6 +55,7 @@ impl Store {
         let life =
             Life { shared: shared.clone(), threads: Mutex::default(), folder_lock: Mutex::new(Some(lock)) };
         let store = Self { shared, confined: None, life: Arc::new(life) };
+        store.shared.take_up_setbacks()?;
         store.shared.load_journal()?;
         store.shared.start_retention()?;
         if store.shared.options.background {
