@@ -248,18 +248,14 @@ impl Bucket {
     }
 
     fn try_put_if(&self, key: &str, bytes: Bytes, expected: Option<&str>) -> Result<Option<String>> {
-        use object_store::Error::{AlreadyExists, Generic, Precondition};
+        use object_store::Error::{AlreadyExists, Precondition};
         let version = |tag: &str| UpdateVersion { e_tag: Some(tag.to_owned()), version: None };
         let mode = expected.map_or(PutMode::Create, |tag| PutMode::Update(version(tag)));
-        let (started, mut retries) = (Instant::now(), 0..RETRIES);
+        let path = self.path(key);
         let stored = self.write(key, async {
-            loop {
-                match self.store.put_opts(&self.path(key), bytes.clone().into(), mode.clone().into()).await {
-                    Err(AlreadyExists { .. } | Precondition { .. }) => return Ok(None),
-                    // MinIO drops the connection after a refusal, and the client repeats no conditional put.
-                    Err(Generic { .. }) if started.elapsed() < RETRY_TIMEOUT && retries.next().is_some() => {}
-                    stored => return stored.map(Some),
-                }
+            match repeated(|| self.store.put_opts(&path, bytes.clone().into(), mode.clone().into())).await {
+                Err(AlreadyExists { .. } | Precondition { .. }) => Ok(None),
+                stored => stored.map(Some),
             }
         })?;
         self.sent_bytes.fetch_add(bytes.len() as u64, Relaxed);
@@ -307,7 +303,8 @@ impl Bucket {
 
     /// Removes a key, if it is there.
     pub fn delete(&self, key: &str) -> Result<()> {
-        match self.request(key, self.store.delete(&self.path(key))) {
+        let path = self.path(key);
+        match self.request(key, repeated(|| self.store.delete(&path))) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
             deleted => deleted,
         }
@@ -331,6 +328,20 @@ impl Bucket {
         is_honoured
             .then_some(())
             .ok_or_else(|| Error::new(ErrorKind::Unsupported, format!("{} {cause}", self.url)))
+    }
+}
+
+/// MinIO drops the connection after a refusal, and the client repeats neither a conditional put nor a delete on another.
+async fn repeated<T, Attempt: Future<Output = object_store::Result<T>>>(
+    attempt: impl Fn() -> Attempt,
+) -> object_store::Result<T> {
+    let (started, mut retries) = (Instant::now(), 0..RETRIES);
+    loop {
+        match attempt().await {
+            Err(object_store::Error::Generic { .. })
+                if started.elapsed() < RETRY_TIMEOUT && retries.next().is_some() => {}
+            outcome => return outcome,
+        }
     }
 }
 

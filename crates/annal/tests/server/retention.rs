@@ -163,8 +163,10 @@ fn a_quota_refuses_or_drops_the_oldest() {
     for time in 0..80 {
         wait_for("room", || (put_frame(&annal, time).status < 300).then_some(()));
     }
-    let kept = times(&annal, "root.cam.frame");
-    assert!((10..20).contains(&kept.len()) && kept == Vec::from_iter(kept[0]..80), "{kept:?}");
+    // A count that is taken while the last write is under way misses it, until the next.
+    let kept =
+        wait_for("the oldest to go", || Some(times(&annal, "root.cam.frame")).filter(|it| it.len() < 20));
+    assert!(kept.len() >= 10 && kept == Vec::from_iter(kept[0]..80), "{kept:?}");
     wait_for("the oldest packs to go", || {
         (annal_testkit::folder_bytes(&annal.data().join("packs")) <= 4_000_000).then_some(())
     });
