@@ -82,9 +82,18 @@ pub fn trim(text: &str) -> &str {
 }
 
 /// The cell in `column`, which is empty if the row ends before it.
-#[inline]
+#[inline(always)]
 pub fn at<'a>(row: &Row<'a>, column: usize) -> Cell<&'a str> {
-    row.get(column).copied().unwrap_or(Cell::Text(""))
+    #[cold]
+    #[inline(never)]
+    fn any<'a>(cell: Option<&Cell<&'a str>>) -> Cell<&'a str> {
+        cell.copied().unwrap_or(Cell::Text(""))
+    }
+    // A copy of a whole cell would wait for the stores that have just made its parts.
+    match row.get(column) {
+        Some(&Cell::Text(text)) => Cell::Text(text),
+        other => any(other),
+    }
 }
 
 /// The number of cells up to the last that is not blank.

@@ -146,7 +146,7 @@ impl<'a> TimeReader<'a> {
     /// It lends the time, since copying one just after a part of it was stored stalls the processor.
     #[inline(always)]
     pub fn read(&mut self, row: &Row) -> Option<&Written> {
-        if let (Some(pattern), Cell::Text(text)) = (&self.pattern, at(row, self.columns.main))
+        if let (Some(pattern), Some(Cell::Text(text))) = (&self.pattern, row.get(self.columns.main))
             && let Some(clock) = pattern.clock_of(text)
         {
             let time = &mut self.pattern.as_mut()?.example;

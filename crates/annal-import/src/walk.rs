@@ -150,7 +150,10 @@ impl GroupState<'_> {
         let Some(time) = self.times.read(cells) else { return Ok(Err(NO_TIME)) };
         let expected = match (self.last.map(|last| self.successors[last]), &self.group.keys[..]) {
             (next, []) => next,
-            (Some(next), &[column]) if at(cells, column) == Cell::Text(&tracks[next].0.keys) => Some(next),
+            (Some(next), &[column]) => {
+                matches!(cells.get(column), Some(&Cell::Text(text)) if text == tracks[next].0.keys)
+                    .then_some(next)
+            }
             _ => None,
         };
         let look_up = || {

@@ -4,6 +4,7 @@ use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use annal_testkit::form;
+use annal_testkit::peers::victoria_metrics;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
@@ -154,7 +155,13 @@ pub fn measure(product: Product, scale: usize, args: &Args, options: &Options) -
     let end = today();
     let clock =
         Clock { start: end - (LONG_SAMPLES * scale) as i64, recent: end - 15 * SAMPLES_A_SERIES, end };
-    let (mut server, mut times) = (Server::start(product, options)?, Times::new());
+    let mut server = match product {
+        Product::VictoriaMetrics => {
+            Server::VictoriaMetrics(victoria_metrics(&["-retentionPeriod=10y", "-search.maxSeries=1000000"]))
+        }
+        _ => Server::start(product, options)?,
+    };
+    let mut times = Times::new();
     load(&server, scale, &clock)?;
     let (is_annal, mut reply) = (product == Product::Annal, Vec::new());
     let attach = options.attach.as_deref().filter(|_| is_annal);
