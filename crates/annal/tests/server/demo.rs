@@ -43,5 +43,5 @@ fn the_demo_avoids_a_taken_port_shows_its_event_runs_on_and_leaves_nothing() {
 
     assert_eq!(fs::read_dir(&scratch).unwrap().count(), 1);
     assert!(demo.end_with(Signal::HUP).success());
-    assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0);
+    assert_eq!(fs::read_dir(&scratch).unwrap().count(), 0, "{:?}", crate::files_under(scratch.path()));
 }
