@@ -104,6 +104,11 @@ export function changed(view: View, change: Partial<View>): View {
   return { ...view, pages: keepsPages ? view.pages : [], ...change };
 }
 
+/** Whether the URL still has a view's paths. An effect can run after the user has gone to another link. */
+export function hasCurrentPaths({ paths }: Pick<View, "paths">): boolean {
+  return JSON.stringify(parse(location.hash).paths) === JSON.stringify(paths);
+}
+
 const change: Change = (change, weight) => {
   const target = href(changed(parse(location.hash), change));
   history[weight ? "replaceState" : "pushState"](null, "", target);

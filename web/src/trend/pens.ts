@@ -5,7 +5,7 @@ import { search, type Series } from "../api/series";
 import { penColour } from "../chart/colours";
 import { countText, pathText, seriesName } from "../format";
 import { useLoad } from "../hooks";
-import { MAX_PATHS, type ViewProps } from "../view";
+import { hasCurrentPaths, MAX_PATHS, type ViewProps } from "../view";
 
 export interface Pen {
   path: string;
@@ -40,7 +40,8 @@ export function usePens({ view, change }: ViewProps): {
       ? []
       : (data ?? []).map(({ path }) => path).filter((path) => !view.paths.includes(path));
     const kept = view.paths.filter((path) => data?.some((series) => series.path === path));
-    if (added.length) change({ paths: [...kept, ...added] }, "minor");
+    if (added.length && hasCurrentPaths({ paths: view.paths }))
+      change({ paths: [...kept, ...added] }, "minor");
   }, [data, isStale, view.paths, change]);
   const key = JSON.stringify([view.paths, view.hidden]);
   return useMemo(() => {
