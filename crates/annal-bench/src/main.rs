@@ -4,6 +4,7 @@
 //! cargo build --release && target/release/annal-bench [SUITE]
 //! ```
 
+mod cameras;
 mod fleet;
 mod kept;
 mod meter;

@@ -50,6 +50,12 @@ pub fn agent(tls: TlsConfig) -> Agent {
         .into()
 }
 
+/// Whether routes can be appended to it.
+pub fn is_server_url(text: &str) -> bool {
+    text.parse::<ureq::http::Uri>()
+        .is_ok_and(|url| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none())
+}
+
 static PRINTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
 
 /// Prints it, unless it has before.

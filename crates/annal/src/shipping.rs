@@ -8,9 +8,9 @@ use std::time::Duration;
 use annal_remote::{Bucket, Credentials, Writer, WriterOptions};
 use annal_store::{Erased, Options, Store};
 use anyhow::{Context, Result, ensure};
-use axum::http::Uri;
 use rustix::process::{Signal, getpid, kill_process};
 
+use crate::client::is_server_url;
 use crate::config::Config;
 use crate::reading::{self, Reading};
 use crate::server::Server;
@@ -31,9 +31,8 @@ impl Config {
         );
         ensure!(self.node.is_none() || self.s3.is_some(), "--node names a writer in a bucket; give --s3 too");
         if let Some(url) = &self.advertise_url {
-            let is_bare = |it: Uri| matches!(it.scheme_str(), Some("http" | "https")) && it.query().is_none();
             ensure!(
-                url.parse().is_ok_and(is_bare),
+                is_server_url(url),
                 "advertise_url is {url:?}, but takes a URL such as http://10.0.0.7:9201"
             );
             ensure!(

@@ -4,19 +4,17 @@ mod reads;
 
 use std::fmt::Write;
 
-use annal_load::{Protocol, Workload, in_parallel};
-use annal_testkit::{Annal, Client, Minio};
-use anyhow::{Context, Result};
+use annal_load::{Protocol, Workload};
+use annal_testkit::{Annal, Minio};
+use anyhow::Result;
 
 use crate::Options;
+use crate::cameras::Cameras;
 use crate::fleet::{Fleet, Recording, recent_start_ms};
 use crate::meter::{Usage, measure};
 use crate::prepared::Prepared;
 use crate::server::{Product, Server};
 use crate::table::median;
-
-const CAMERAS: u64 = 4;
-const FRAME_BYTES: usize = 1_000_000;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -59,12 +57,6 @@ fn writer(minio: &Minio, options: &Options) -> Server {
     Server::Annal(Box::new(node(minio, options, "--node=a")))
 }
 
-fn frame() -> Vec<u8> {
-    let mut frame = vec![0; FRAME_BYTES];
-    fastrand::Rng::with_seed(1).fill(&mut frame);
-    frame
-}
-
 pub fn run(args: &Args, options: &Options) -> Result<String> {
     let mut tables = String::new();
     if args.part != Some(Part::Reads) {
@@ -80,23 +72,9 @@ fn cost(args: &Args, options: &Options) -> Result<String> {
     let (recording, start_ms) = (Recording::read(&options.recording)?, recent_start_ms(args.scrapes));
     let workload = Workload::new(Fleet { recording, hosts: args.hosts, start_ms });
     let samples = Prepared::new(&workload, args.scrapes, Protocol::V1)?;
-    let frame = frame();
-    let urls = |camera| (0..args.frames).map(move |it| format!("/api/v1/objects/root.cam{camera}?time={it}"));
-    let send_frames = |server: &Server| {
-        in_parallel(0..CAMERAS, |camera| {
-            let client = Client::new(server.url());
-            urls(camera).try_for_each(|url| {
-                client.try_send("PUT", &url, &[], &frame)?.expect_success();
-                Ok(())
-            })
-        })?;
-        Ok(())
-    };
-    let verify_frames = |server: &Server| {
-        let are_whole =
-            options.no_verify || (0..CAMERAS).flat_map(urls).all(|url| server.get(&url).body == frame);
-        are_whole.then_some(()).context("a frame differs")
-    };
+    let cameras = Cameras::new(args.frames);
+    let send_frames = |server: &Server| cameras.send(server);
+    let verify_frames = |server: &Server| if options.no_verify { Ok(()) } else { cameras.verify(server) };
     let mut table = String::from(
         "| Shipping | Seconds | Alone | Shipping | More, % | Target |\n|---|---|---|---|---|---|\n",
     );

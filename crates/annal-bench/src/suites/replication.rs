@@ -4,13 +4,13 @@ use std::fmt::Write;
 use std::fs;
 use std::time::Instant;
 
-use annal_load::{Protocol, Workload, in_parallel};
-use annal_testkit::Client;
-use anyhow::{Context, Result, ensure};
+use annal_load::{Protocol, Workload};
+use anyhow::{Result, ensure};
 use clap::Parser;
 use tempfile::NamedTempFile;
 
 use crate::Options;
+use crate::cameras::Cameras;
 use crate::fleet::{Fleet, Recording, recent_start_ms};
 use crate::meter::measure;
 use crate::plant::{Plant, Shape};
@@ -19,8 +19,6 @@ use crate::server::{Product, Server, start_annal};
 use crate::table::median;
 
 const HOSTS: usize = 100;
-const CAMERAS: u64 = 4;
-const FRAME_BYTES: usize = 1_000_000;
 
 #[derive(Parser)]
 pub struct Args {
@@ -68,9 +66,7 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
     let metrics = Prepared::new(&workload, args.scrapes, Protocol::V1)?;
     let plant = Plant::generate(args.seconds);
     let lines = plant.requests(Shape::Wide)?;
-    let mut frame = vec![0; FRAME_BYTES];
-    fastrand::Rng::with_seed(1).fill(&mut frame);
-    let urls = |camera| (0..args.frames).map(move |it| format!("/api/v1/objects/root.cam{camera}?time={it}"));
+    let cameras = Cameras::new(args.frames);
     let cases = [
         Case {
             name: "metrics",
@@ -89,21 +85,9 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
         },
         Case {
             name: "frames of 1 MB",
-            samples: CAMERAS * args.frames,
-            send: &|site| {
-                let camera = |camera| {
-                    let client = Client::new(site.url());
-                    urls(camera).try_for_each(|url| {
-                        client.try_send("PUT", &url, &[], &frame)?.expect_success();
-                        Ok(())
-                    })
-                };
-                in_parallel(0..CAMERAS, camera).map(drop)
-            },
-            verify: &|replica| {
-                let are_whole = (0..CAMERAS).flat_map(urls).all(|url| replica.get(&url).body == frame);
-                are_whole.then_some(()).context("a frame differs")
-            },
+            samples: cameras.frames(),
+            send: &|site| cameras.send(site),
+            verify: &|replica| cameras.verify(replica),
         },
     ];
     let mut backlog = String::from(

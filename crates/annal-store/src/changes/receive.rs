@@ -228,18 +228,13 @@ impl Store {
             };
             parts.extend(slices.split_off(..slices.iter().scan(0, fits).count()));
         }
-        let (writers, parts) = (parts.len().min(MAX_WRITERS), Mutex::new(parts.into_iter()));
-        let write = || {
-            let (mut decoder, mut batch) = (Decoder::default(), Batch::default());
-            std::iter::from_fn(|| parts.lock().next()).try_for_each(|part| {
-                slices::decode(part, &mut decoder, &mut batch).map_err(|Malformed(cause)| broken(cause))?;
-                self.write_replicated(&batch, self.upload(), receipt)
-            })
+        let write = |part: &&[_]| {
+            let mut batch = Batch::default();
+            slices::decode(part, &mut Decoder::default(), &mut batch)
+                .map_err(|Malformed(cause)| broken(cause))?;
+            self.write_replicated(&batch, self.upload(), receipt)
         };
-        std::thread::scope(|scope| {
-            let helpers = Vec::from_iter((1..writers).map(|_| scope.spawn(write)));
-            helpers.into_iter().fold(write(), |all, it| all.and(it.join().expect("a writer does not panic")))
-        })
+        crate::on_threads(MAX_WRITERS, &parts, write).map(drop)
     }
 
     /// Makes a batch of this store's from the sender's. `ids` has one for each run of a track.

@@ -8,7 +8,8 @@ use annal_promql::parse_selector;
 use annal_store::{Peer, Scope};
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
-use ureq::http::Uri;
+
+use crate::client::is_server_url;
 
 #[derive(Clone, Default, Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -59,9 +60,8 @@ pub fn gather(
     replicas.extend(url.map(|url| Replica { url, token_file, ..Replica::default() }));
     let mut names = HashSet::new();
     for replica in replicas {
-        let is_plain = |url: Uri| matches!(url.scheme_str(), Some("http" | "https")) && url.query().is_none();
         ensure!(
-            replica.url.parse().is_ok_and(is_plain) && !replica.url.contains('@'),
+            is_server_url(&replica.url) && !replica.url.contains('@'),
             "a replica's URL is like https://centre:9201, with its token in a file"
         );
         let name = replica.peer().with_context(|| format!("the replica {}", replica.name()))?.name;

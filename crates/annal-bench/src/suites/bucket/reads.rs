@@ -42,7 +42,7 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
     let start_ms = recent_start_ms(args.scrapes);
     let fleet = Fleet { recording: Recording::read(&options.recording)?, hosts: args.hosts, start_ms };
     Prepared::new(&Workload::new(fleet), args.scrapes, Protocol::V1)?.send(&writer)?;
-    writer.try_send("PUT", FRAME, &[], &super::frame())?.expect_success();
+    writer.try_send("PUT", FRAME, &[], &crate::cameras::frame())?.expect_success();
     writer.compact();
 
     let mut table = cold(&minio, args, options)?;

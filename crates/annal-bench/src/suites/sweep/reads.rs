@@ -12,6 +12,7 @@ use super::{Args, Times, timed, today};
 use crate::Options;
 use crate::meter::Profiler;
 use crate::server::{Product, Server};
+use crate::table::median;
 
 /// Of each kind, at the small size.
 const SERIES: usize = 10_000;
@@ -143,9 +144,8 @@ fn load(server: &Server, scale: usize, clock: &Clock) -> Result<()> {
 }
 
 fn median_of(mut ask: impl FnMut() -> Result<Duration>) -> Result<Duration> {
-    let mut times = (0..TURNS).map(|_| ask()).collect::<Result<Vec<_>>>()?;
-    times.sort();
-    Ok(times[TURNS / 2])
+    let seconds = (0..TURNS).map(|_| Ok(ask()?.as_secs_f64())).collect::<Result<_>>()?;
+    Ok(Duration::from_secs_f64(median(seconds).expect("there were turns")))
 }
 
 pub fn measure(product: Product, scale: usize, args: &Args, options: &Options) -> Result<Times> {

@@ -1,8 +1,8 @@
 //! Awkward shapes of writing, each into an empty store, which is then read whole and merged.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
-use std::thread;
+use std::convert::Infallible;
 
+use annal_store::on_threads;
 use annal_testkit::form;
 use anyhow::{Result, ensure};
 
@@ -107,13 +107,10 @@ impl Shape {
     fn send(&self, server: &Server, bodies: &[String]) {
         let route = if self.values == Values::Histograms { "/api/v1/points" } else { LINES };
         for bodies in bodies.chunks(self.flushes_after) {
-            let next = AtomicUsize::new(0);
-            let send = || {
-                while let Some(body) = bodies.get(next.fetch_add(1, Relaxed)) {
-                    server.post(route, &[], body.as_bytes()).expect_success();
-                }
+            let send = |body: &String| {
+                Ok::<_, Infallible>(_ = server.post(route, &[], body.as_bytes()).expect_success())
             };
-            thread::scope(|scope| (0..self.connections).for_each(|_| drop(scope.spawn(send))));
+            let Ok(_) = on_threads(self.connections, bodies, send);
             server.flush();
         }
     }
