@@ -11,6 +11,7 @@ use parking_lot::RwLock;
 use crate::cells::is_null;
 use crate::error::{Error, Result, unreadable};
 use crate::layout::Group;
+use crate::number::Mark;
 use crate::parallel::for_each_chunk;
 use crate::plan::TablePlan;
 use crate::report::{FIRST_ROWS, FirstRow, Report, SHARED_TIME};
@@ -18,7 +19,7 @@ use crate::rows::{Chunk, at};
 use crate::source::Progress;
 use crate::time::{Local, Localizer};
 use crate::timeline::{Pace, Timeline};
-use crate::walk::{TrackName, Visited, Visitor, Walked, walk};
+use crate::walk::{TrackName, Visited, Visitor, Walked, find_track, walk};
 use crate::{Sink, quality};
 
 /// Threads that wait for the sink leave their cores to these.
@@ -46,6 +47,7 @@ struct Converter<'a, 'b> {
     /// The words that stood in place of values, with how often.
     words: Vec<(String, u64)>,
     rows_a_track: usize,
+    next_track: usize,
 }
 
 struct Converted<'a> {
@@ -82,8 +84,15 @@ pub fn run(plan: &TablePlan, sink: &dyn Sink, progress: Progress) -> Result<Repo
 fn convert<'a>(plan: &'a TablePlan, chunk: &Chunk, timeline: Option<&Timeline>) -> Result<Converted<'a>> {
     let localizers = plan.clocks.iter().map(|clock| clock.zone.as_ref().map(Localizer::new)).collect();
     let rows_a_track = chunk.approximate_rows() * plan.clocks.len() / plan.tracks.len() + 1;
-    let mut converter =
-        Converter { plan, timeline, localizers, twice_shown: Vec::new(), words: Vec::new(), rows_a_track };
+    let mut converter = Converter {
+        plan,
+        timeline,
+        localizers,
+        twice_shown: Vec::new(),
+        words: Vec::new(),
+        rows_a_track,
+        next_track: 0,
+    };
     let walked = walk(&plan.layout, chunk, &mut converter)?;
     Ok(Converted { walked, twice_shown: converter.twice_shown, words: converter.words })
 }
@@ -165,8 +174,9 @@ impl<'a> Visitor for Converter<'a, '_> {
     type Track = Track<'a>;
 
     fn start(&mut self, name: &TrackName) -> Result<Track<'a>> {
-        let (number, points) =
-            self.plan.tracks.get(name).ok_or_else(|| unreadable!("it changed while it was read"))?;
+        let number = find_track(&self.plan.tracks, &mut self.next_track, name)
+            .ok_or_else(|| unreadable!("it changed while it was read"))?;
+        let points = &self.plan.tracks[number];
         let rows = self.rows_a_track.min(MAX_RESERVED_SAMPLES / points.len().max(1));
         let reserved = |_| {
             let mut samples = Samples::default();
@@ -178,8 +188,8 @@ impl<'a> Visitor for Converter<'a, '_> {
             samples
         };
         Ok(Track {
-            number: *number,
-            pace: self.timeline.map_or_else(Pace::default, |timeline| timeline.pace(*number)),
+            number,
+            pace: self.timeline.map_or_else(Pace::default, |timeline| timeline.pace(number)),
             times: Vec::with_capacity(rows),
             lines: Vec::with_capacity(rows),
             points,
@@ -192,7 +202,8 @@ impl<'a> Visitor for Converter<'a, '_> {
         let (plan, cells) = (self.plan, row.cells);
         let time = self.place(&row, track.pace)?;
         if let Some(export) = &plan.layout.export {
-            let (value, quality) = export.read(cells)?;
+            let mark = track.points[0].map_or(Mark::Point, |point| plan.points[point].reading.mark);
+            let (value, quality) = export.read(cells, mark)?;
             track.samples[0].push(time, value, quality);
         } else {
             let Group { values, doubt, .. } = &plan.layout.groups[row.group];

@@ -8,7 +8,7 @@ use annal_wire::native::read_histogram;
 
 use crate::error::{Result, unreadable};
 use crate::layout::{Group, Layout, ValueColumn};
-use crate::number::EXACT_IN_A_FLOAT;
+use crate::number::{EXACT_IN_A_FLOAT, Mark, respell};
 use crate::rows::{Cell, Row, at};
 use crate::time::TimeColumns;
 
@@ -30,7 +30,7 @@ pub struct ExportColumns {
 
 impl ExportColumns {
     pub fn find(names: &Row) -> Option<Self> {
-        let named = |name: &str| names.iter().position(|cell| cell.text() == name);
+        let named = |name: &str| names.iter().position(|cell| cell.text().eq_ignore_ascii_case(name));
         Some(Self {
             path: named("path")?,
             time: named("time")?,
@@ -68,6 +68,8 @@ impl ExportColumns {
             least_cells: names.len(),
             names,
             dated_share: 1.0,
+            is_crowded: false,
+            has_dotted_dates: false,
             groups: vec![group],
             left_out: Vec::new(),
             notes: Vec::new(),
@@ -75,9 +77,15 @@ impl ExportColumns {
         }
     }
 
+    /// A row's number, if that is text, which a spreadsheet may have given another decimal mark.
+    pub fn written_number<'a>(&self, row: &Row<'a>) -> Option<Cell<&'a str>> {
+        let is_number = || matches!(&*at(row, self.kind).text(), "float" | "int" | "uint");
+        Some(at(row, self.value)).filter(|cell| matches!(cell, Cell::Text(_)) && is_number())
+    }
+
     /// A row's sample, or why it has none.
     #[inline]
-    pub fn read(&self, row: &Row) -> std::result::Result<(Value, Quality), &'static str> {
+    pub fn read(&self, row: &Row, mark: Mark) -> std::result::Result<(Value, Quality), &'static str> {
         let quality = match (at(row, self.quality).text(), at(row, self.flags).text()) {
             (quality, flags) if flags.is_empty() => quality.parse(),
             (quality, flags) => format!("{quality}+{flags}").parse(),
@@ -93,17 +101,18 @@ impl ExportColumns {
             return Err("an object, whose bytes no table holds; annal get and annal put copy those");
         }
         Ok((
-            self.value(&kind, row).ok_or("a value that is not of its type")?,
+            self.value(&kind, row, mark).ok_or("a value that is not of its type")?,
             quality.map_err(|_| "no quality that can be read")?,
         ))
     }
 
     #[inline]
-    fn value(&self, kind: &str, row: &Row) -> Option<Value> {
+    fn value(&self, kind: &str, row: &Row, mark: Mark) -> Option<Value> {
         let cell = |column: Option<usize>| at(row, column.unwrap_or(self.value));
         let whole = |column| {
             let text = cell(column).text();
-            text.strip_suffix(".0").unwrap_or(&text).parse::<i128>().ok()
+            let parse = |text: &str| text.strip_suffix(".0").unwrap_or(text).parse::<i128>().ok();
+            parse(&text).or_else(|| parse(&respell(&text, mark)?))
         };
         let text = || match cell(self.text) {
             Cell::Text(text) => text.strip_prefix('\'').filter(|_| self.int.is_none()).unwrap_or(text).into(),
@@ -114,7 +123,9 @@ impl ExportColumns {
             // pandas saves a NaN as no value.
             ("float", Cell::Text("")) if text().is_empty() => Value::Float(f64::NAN),
             ("float", value) => {
-                let plain = value.text().parse().ok().filter(|value: &f64| !value.is_nan());
+                let plain =
+                    value.text().parse().ok().filter(|value: &f64| !value.is_nan() && mark == Mark::Point);
+                let plain = plain.or_else(|| respell(&value.text(), mark)?.parse().ok());
                 let bits =
                     || u64::from_str_radix(text().trim_start_matches("bits:").strip_prefix("0x")?, 16).ok();
                 Value::Float(

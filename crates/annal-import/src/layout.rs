@@ -6,6 +6,8 @@ mod roles;
 mod times;
 mod zones;
 
+use std::collections::HashSet;
+
 use jiff::tz::TimeZone;
 
 use annal_model::Kind;
@@ -19,6 +21,7 @@ use crate::time::{DateOrder, TimeColumns};
 use crate::vocabulary::letters;
 
 const MAX_COLUMNS: usize = 32_768;
+const CROWD: usize = 1500;
 
 #[derive(Clone)]
 pub struct Layout {
@@ -35,6 +38,10 @@ pub struct Layout {
     pub least_cells: usize,
     /// The share of its first rows that have a time, from where the data starts.
     pub dated_share: f64,
+    /// Whether those rows name a great many points.
+    pub is_crowded: bool,
+    /// As in 31.01.2024, which goes with decimal commas.
+    pub has_dotted_dates: bool,
     pub groups: Vec<Group>,
     /// The columns that give no point, with the reason.
     pub left_out: Vec<(usize, &'static str)>,
@@ -96,11 +103,14 @@ impl Layout {
     /// `separator` is that of a table in text.
     pub fn find(rows: &[OwnedRow], separator: Option<u8>, options: &Options) -> Result<Self> {
         let head: Vec<_> = rows.iter().map(|row| (row.0, row.cells())).collect();
-        let Some(first) = head.first() else { return Err(Error::NoTable("it is empty".into())) };
-        if let Some((line, _)) = head.iter().find(|row| row.1.len() > MAX_COLUMNS) {
+        let as_export =
+            |(line, names): &(u64, Vec<_>)| Some(ExportColumns::find(names)?.layout(*line, names));
+        if head.is_empty() {
+            return Err(Error::NoTable("it is empty".into()));
+        } else if let Some((line, _)) = head.iter().find(|row| row.1.len() > MAX_COLUMNS) {
             return Err(unreadable!("line {line} is over the limit of {MAX_COLUMNS} columns"));
-        } else if let Some(export) = ExportColumns::find(&first.1) {
-            return Ok(export.layout(first.0, &first.1));
+        } else if let Some(layout) = head.iter().take(header::MAX_ROWS).find_map(as_export) {
+            return Ok(layout);
         }
         let found = dates::find(&head, options)?;
         let (above, data) = head.split_at(found.first_row);
@@ -124,12 +134,20 @@ impl Layout {
                 0
             },
             dated_share: data.len() as f64 / (head.len() - found.first_row) as f64,
+            is_crowded: false,
+            has_dotted_dates: data
+                .first()
+                .is_some_and(|row| at(row, found.anchor).text().matches('.').count() > 1),
             groups: times.groups,
             left_out: times.left_out,
             notes: Vec::new(),
             export: None,
         };
         roles::assign(&mut layout, &header, &data, options)?;
+        let keys = data
+            .iter()
+            .map(|row| Vec::from_iter(layout.groups[0].keys.iter().map(|&key| at(row, key).text())));
+        layout.is_crowded = HashSet::<_>::from_iter(keys).len() >= CROWD;
         if separator == Some(b',') && header.names_row.is_some() && usual_width > header.named_width {
             let named = header.named_width;
             let line = head[found.first_row..]

@@ -24,6 +24,7 @@ mod exported;
 mod import;
 mod influx;
 mod layout;
+mod marks;
 mod number;
 mod options;
 mod parallel;

@@ -4,23 +4,23 @@ use std::collections::HashSet;
 
 use annal_model::{Kind, Settings, TreePath};
 use annal_wire::columns::{Series, SeriesName};
-use foldhash::HashMap;
 use jiff::tz::TimeZone;
 
 use crate::cells::{BadValues, Reading};
 use crate::error::{Error, Result, unreadable};
 use crate::layout::{Group, Layout, ValueColumn};
+use crate::marks::Marks;
 use crate::number::Mark;
 use crate::quality::Scheme;
 use crate::source::{Progress, Table};
-use crate::survey::{Evidence, Survey, Track};
+use crate::survey::{Survey, Track};
 use crate::time::DateOrder;
 use crate::vocabulary::{IDENTIFIER, VALIDITY, Words};
-use crate::walk::{KEY_SEPARATOR, TrackName};
+use crate::walk::{KEY_SEPARATOR, TrackName, Tracks};
 use crate::{Options, exported};
 
-/// So many numbers that all have three digits after their mark, and none fewer, are a logger's fixed decimals.
-const FIXED_DECIMALS_SHOWN_BY: u64 = 20;
+/// Each chunk pays for every track that it has, so it should have many rows of each.
+const CROWDED_PIECE_BYTES: usize = 8 << 20;
 
 pub struct TablePlan {
     pub table: Table,
@@ -30,8 +30,8 @@ pub struct TablePlan {
     /// By group.
     pub clocks: Vec<Clock>,
     pub points: Vec<Point>,
-    /// Each track's number, and by value column the index of its point.
-    pub tracks: HashMap<TrackName, (usize, Vec<Option<usize>>)>,
+    /// By value column, the index of a track's point.
+    pub tracks: Tracks<Vec<Option<usize>>>,
     /// The times of its first and last row, roughly and in order.
     pub span: [i64; 2],
     pub notes: Vec<String>,
@@ -53,7 +53,10 @@ pub struct Point {
 }
 
 impl TablePlan {
-    pub fn new(table: Table, mut layout: Layout, options: &Options, progress: Progress) -> Result<Self> {
+    pub fn new(mut table: Table, mut layout: Layout, options: &Options, progress: Progress) -> Result<Self> {
+        if layout.is_crowded {
+            table.piece_bytes = CROWDED_PIECE_BYTES;
+        }
         let bad = BadValues::new(&options.bad_values);
         let mut survey = Survey::of(&table, &layout, &bad, progress)?;
         let mut clocks = settle_clocks(&layout, &survey, options)?;
@@ -119,13 +122,13 @@ impl TablePlan {
         let numeric =
             || all().filter(|evidence| evidence.has_numbers() && evidence.kind(|_| false) != Kind::Text);
         let failures: HashSet<_> = numeric().flat_map(|evidence| &evidence.words).collect();
-        let marks = Marks {
-            are_needed: [0, 1].map(|mark| numeric().any(|evidence| evidence.marks[mark].is_needed)),
-            unclear: [0, 1].map(|mark| numeric().map(|evidence| evidence.marks[mark].unclear).sum()),
-            separator: self.table.separator(),
-            given: options.decimal,
-        };
-        for (number, (name, track)) in survey.tracks.iter().enumerate() {
+        let marks = Marks::new(numeric(), &self.layout, self.table.separator(), options.decimal);
+        let mut with_small_wholes = HashSet::new();
+        for (name, track) in &survey.tracks {
+            let values = self.layout.groups[name.group].values.iter().zip(&track.evidence);
+            with_small_wholes.extend(values.filter(|it| it.1.has_small_whole).map(|it| it.0.column));
+        }
+        for (name, track) in &survey.tracks {
             let (group, mut indexes) = (&self.layout.groups[name.group], Vec::new());
             for (value, evidence) in group.values.iter().zip(&track.evidence) {
                 let title = &self.layout.names[value.column];
@@ -150,7 +153,7 @@ impl TablePlan {
                     (_, found) => found,
                 };
                 if let Some(line) =
-                    evidence.broken_line.filter(|_| kind != Kind::Text && marks.separator.is_some())
+                    evidence.broken_line.filter(|_| kind != Kind::Text && self.table.separator().is_some())
                 {
                     return Err(unreadable!(
                         "a quote on line {line} is not closed in its line, among the numbers of {title:?}"
@@ -159,7 +162,10 @@ impl TablePlan {
                     self.notes
                         .push(format!("{title:?} is kept as text, since it mixes {first} and {second}; export it without formatting"));
                 }
-                let mark = if kind == Kind::Text { Mark::Point } else { marks.settle(evidence)? };
+                let mark = match kind {
+                    Kind::Text => Mark::Point,
+                    _ => marks.settle(evidence, with_small_wholes.contains(&value.column))?,
+                };
                 let unit = evidence.units.first().filter(|_| kind != Kind::Text).cloned();
                 let point = point(
                     name,
@@ -172,7 +178,7 @@ impl TablePlan {
                 indexes.push(Some(self.points.len()));
                 self.points.push(point);
             }
-            self.tracks.insert(name.clone(), (number, indexes));
+            self.tracks.insert(name.clone(), indexes);
         }
         self.layout.left_out.sort_unstable_by_key(|&(column, why)| (why, column));
         Ok(())
@@ -201,7 +207,7 @@ fn point(
     if let Some((first, other)) = unit.as_ref().zip(track.other_unit.as_ref()) {
         return Err(unreadable!(
             "{:?} has both the units {first:?} and {other:?}; to make a point for each, give the columns of names and of units as --name-column",
-            name.keys
+            if name.keys.is_empty() { value.name.as_deref().unwrap_or_default() } else { &name.keys }
         ));
     }
     let mut nodes: Vec<_> = name
@@ -250,47 +256,4 @@ fn settle_clocks(layout: &Layout, survey: &Survey, options: &Options) -> Result<
         Ok(Clock { order, has_open_dates: steps.has_open_dates, zone: zone.transpose()?, is_descending: back > forward })
     });
     clocks.collect()
-}
-
-/// What a whole table says of each decimal mark.
-struct Marks {
-    are_needed: [bool; 2],
-    unclear: [u64; 2],
-    separator: Option<u8>,
-    given: Option<Mark>,
-}
-
-impl Marks {
-    /// A column's own numbers come first, then the table's, then the custom of its separator.
-    fn settle(&self, column: &Evidence) -> Result<Mark> {
-        let only = |are_needed: [bool; 2]| match are_needed {
-            [true, false] => Some(Mark::Point),
-            [false, true] => Some(Mark::Comma),
-            _ => None,
-        };
-        let own = column.marks.each_ref().map(|mark| mark.is_needed);
-        let is_mixed = own == [true; 2];
-        if let Some(mark) = self.given.or(only(own)).or(only(self.are_needed).filter(|_| !is_mixed)) {
-            return Ok(mark);
-        }
-        let is_fixed = |mark: usize| self.unclear[mark] >= FIXED_DECIMALS_SHOWN_BY && !column.has_small_whole;
-        let (line, text) = match column.marks.each_ref().map(|mark| mark.example.as_ref()) {
-            [None, None] => return Ok(Mark::Point),
-            [Some(_), None]
-                if !is_mixed
-                    && (matches!(self.separator, Some(b',') | None)
-                        || is_fixed(0)
-                        || self.separator != Some(b';') && !column.has_small_whole) =>
-            {
-                return Ok(Mark::Point);
-            }
-            [None, Some(_)] if !is_mixed && self.separator == Some(b';') && is_fixed(1) => {
-                return Ok(Mark::Comma);
-            }
-            [Some(example), _] | [_, Some(example)] => example,
-        };
-        Err(unreadable!(
-            "{text} on line {line} may have decimals or thousands, and no other number settles it; give --decimal point or --decimal comma"
-        ))
-    }
 }

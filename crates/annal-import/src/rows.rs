@@ -125,6 +125,23 @@ impl OwnedRow {
 pub enum Chunk {
     Delimited { text: String, lines: Range<u64>, separator: u8 },
     Typed(Vec<OwnedRow>),
+    Columns { lines: Range<u64>, columns: Vec<Column> },
+}
+
+/// Cells that take no allocation each: their texts are ranges of one.
+#[derive(Default)]
+pub struct Column {
+    pub cells: Vec<Cell<Range<usize>>>,
+    text: String,
+}
+
+impl Column {
+    pub fn push(&mut self, cell: Cell<Cow<str>>) {
+        self.cells.push(cell.map_text(|text| {
+            self.text.push_str(text);
+            self.text.len() - text.len()..self.text.len()
+        }));
+    }
 }
 
 impl Chunk {
@@ -136,12 +153,24 @@ impl Chunk {
             Self::Typed(rows) => rows.iter().try_for_each(|row| {
                 visit(Place { line: row.0, is_unended: false, is_unclosed: false }, &row.cells())
             }),
+            Self::Columns { lines, columns } => {
+                let mut cells = Vec::new();
+                lines.clone().enumerate().try_for_each(|(row, line)| {
+                    cells.clear();
+                    cells.extend(
+                        columns.iter().map(|it| it.cells[row].map_text(|range| &it.text[range.clone()])),
+                    );
+                    visit(Place { line, is_unended: false, is_unclosed: false }, &cells)
+                })
+            }
         }
     }
 
     pub fn approximate_rows(&self) -> usize {
         match self {
-            Self::Delimited { lines, .. } => (lines.end - lines.start) as usize + 1,
+            Self::Delimited { lines, .. } | Self::Columns { lines, .. } => {
+                (lines.end - lines.start) as usize + 1
+            }
             Self::Typed(rows) => rows.len(),
         }
     }

@@ -22,6 +22,7 @@ use crate::{Options, influx};
 /// The layout is taken from so many rows, or from so many chunks if those hold fewer.
 const HEAD_ROWS: usize = 2000;
 const HEAD_CHUNKS: usize = 4;
+const PIECE_BYTES: usize = 1 << 20;
 const GZIP: &[u8] = b"\x1f\x8b";
 const ZIP: &[u8] = b"PK\x03\x04";
 const PARQUET: &[u8] = b"PAR1";
@@ -48,6 +49,8 @@ pub enum Format {
 #[derive(Clone)]
 pub struct Table {
     pub format: Format,
+    /// How much of a text makes a chunk.
+    pub piece_bytes: usize,
     file: Arc<Input>,
 }
 
@@ -104,7 +107,11 @@ impl Input {
 impl Table {
     /// The tables of the file at `path`, or of standard input for `-`.
     pub fn all_in(path: &Path, options: &Options) -> Result<Vec<Self>> {
-        let mut table = Self { format: Format::Parquet, file: Arc::new(Input::open(path, options)?) };
+        let mut table = Self {
+            format: Format::Parquet,
+            piece_bytes: PIECE_BYTES,
+            file: Arc::new(Input::open(path, options)?),
+        };
         let magic = table.file.magic()?;
         if let Some((_, what)) = UNREAD.iter().find(|known| known.0 == magic) {
             return Err(unreadable!("it is {what}"));
@@ -143,7 +150,7 @@ impl Table {
         emit: Emit<(String, Range<u64>)>,
     ) -> Result<()> {
         let file = File::open(&self.file.path)?;
-        text::read(&mut self.file.unpacked(&file), self.file.encoding, cut, &mut |piece| {
+        text::read(&mut self.file.unpacked(&file), self.file.encoding, self.piece_bytes, cut, &mut |piece| {
             progress((&file).stream_position().unwrap_or_default() as f64 / self.file.bytes as f64);
             emit(piece)
         })

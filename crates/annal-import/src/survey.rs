@@ -5,7 +5,6 @@ mod evidence;
 use std::collections::BTreeSet;
 
 use annal_store::cores;
-use foldhash::HashMap;
 
 pub use self::evidence::Evidence;
 use crate::cells::BadValues;
@@ -16,13 +15,11 @@ use crate::quality;
 use crate::rows::at;
 use crate::source::{Progress, Table};
 use crate::time::Steps;
-use crate::walk::{TrackName, Visited, Visitor, Walked, walk};
+use crate::walk::{TrackName, Tracks, Visited, Visitor, Walked, find_track, walk};
 
 #[derive(Default)]
 pub struct Survey {
-    /// In the order of their first rows.
-    pub tracks: Vec<(TrackName, Track)>,
-    indexes: HashMap<TrackName, usize>,
+    pub tracks: Tracks<Track>,
     /// By group.
     pub steps: Vec<Steps>,
     pub qualities: quality::Seen,
@@ -93,9 +90,10 @@ impl Survey {
         }
         self.qualities.merge(surveyor.qualities);
         self.new_title = self.new_title.or(walked.new_title);
+        let mut next = 0;
         for (name, later) in walked.tracks {
-            if let Some(&index) = self.indexes.get(&name) {
-                let track = &mut self.tracks[index].1;
+            if let Some(index) = find_track(&self.tracks, &mut next, &name) {
+                let track = &mut self.tracks[index];
                 later.about[0].iter().chain(&later.other_unit).for_each(|unit| track.compare_unit(unit));
                 track
                     .evidence
@@ -108,8 +106,7 @@ impl Survey {
                     .zip(later.about)
                     .for_each(|(about, later)| *about = about.take().or(later));
             } else {
-                self.indexes.insert(name.clone(), self.tracks.len());
-                self.tracks.push((name, later));
+                self.tracks.insert(name, later);
             }
         }
     }
@@ -135,7 +132,11 @@ impl Visitor for Surveyor<'_> {
                 *about = Some(at(cells, column).text()).filter(|text| !text.is_empty()).map(Into::into);
             }
         }
-        if self.layout.export.is_some() {
+        if let Some(export) = &self.layout.export {
+            export
+                .written_number(cells)
+                .into_iter()
+                .for_each(|cell| track.evidence[0].add(row.line, cell, self.bad));
             return Ok(());
         }
         group.unit.into_iter().for_each(|column| track.compare_unit(&at(cells, column).text()));

@@ -1,6 +1,7 @@
 //! Sorts a chunk's rows into those of each track and those that are skipped. Both passes see them alike.
 
 use foldhash::HashMap;
+use indexmap::IndexMap;
 
 use crate::cells::is_null;
 use crate::error::{Result, unreadable};
@@ -18,6 +19,15 @@ const NO_TIME: &str = "no time that can be read";
 pub struct TrackName {
     pub group: usize,
     pub keys: String,
+}
+
+/// In the order of their first rows.
+pub type Tracks<Track> = IndexMap<TrackName, Track, foldhash::fast::RandomState>;
+
+/// The index of a track. Loggers go round their points in one order, so the `next` after the last is tried first.
+pub fn find_track<Track>(tracks: &Tracks<Track>, next: &mut usize, name: &TrackName) -> Option<usize> {
+    let is_next = tracks.get_index(*next).is_some_and(|(known, _)| known == name);
+    is_next.then_some(*next).or_else(|| tracks.get_index_of(name)).inspect(|index| *next = index + 1)
 }
 
 pub trait Visitor {

@@ -128,6 +128,9 @@ fn no_times(head: &Head, given: Option<usize>) -> Error {
             "no column holds dates and times; if one counts them, give --time-column and --time-unit".into(),
         );
     };
+    if row.iter().all(|&cell| cell.is_blank() || is_word(cell)) && is_time_name(&cell.text()) {
+        return Error::NoTable("it has no rows of data".into());
+    }
     let remedy = if approximate(cell).is_some() {
         "if it counts from 1970, give --time-unit"
     } else {

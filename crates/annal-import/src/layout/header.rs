@@ -10,7 +10,7 @@ use crate::error::{Result, unreadable};
 use crate::rows::{Row, at, filled_width};
 use crate::vocabulary::{DESCRIPTION, IN_TIME, TIME, UNIT, VALUE, is_unit};
 
-const MAX_ROWS: usize = 12;
+pub const MAX_ROWS: usize = 12;
 
 /// Each row has a cell for each column, which may be empty.
 pub struct Header {

@@ -9,24 +9,24 @@ use memchr::{memchr_iter, memrchr2};
 use super::Emit;
 use crate::error::{Result, unreadable};
 
-const PIECE_BYTES: usize = 1 << 20;
 const MAX_ROW_BYTES: usize = 16 << 20;
 
 pub fn read(
     bytes: &mut dyn Read,
     encoding: &'static Encoding,
+    piece_bytes: usize,
     cut: impl Fn(&str) -> usize,
     emit: Emit<(String, Range<u64>)>,
 ) -> Result<()> {
     let (mut decoder, mut line) = (encoding.new_decoder(), 1);
-    let (mut raw, mut text) = (Vec::with_capacity(PIECE_BYTES), String::new());
+    let (mut raw, mut text) = (Vec::with_capacity(piece_bytes), String::new());
     loop {
         raw.clear();
         let is_last = bytes
-            .take(PIECE_BYTES as u64)
+            .take(piece_bytes as u64)
             .read_to_end(&mut raw)
             .map_err(|cause| unreadable!("it breaks off after line {line}: {cause}"))?
-            < PIECE_BYTES;
+            < piece_bytes;
         text.reserve(
             decoder.max_utf8_buffer_length_without_replacement(raw.len()).expect("a piece is small"),
         );

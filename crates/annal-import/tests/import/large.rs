@@ -157,3 +157,20 @@ fn numbers_and_times_of_any_length_are_read_as_the_standard_library_does() {
     assert_eq!(found.len(), expected.len());
     assert_eq!(found.iter().zip(&expected).find(|(found, expected)| found != expected), None);
 }
+
+#[test]
+fn thousands_of_points_in_any_order_keep_their_own_samples() {
+    let (mut file, mut random) = (String::from("tag,time,value\n"), fastrand::Rng::with_seed(1));
+    let (mut tags, padding) = (Vec::from_iter(0..2000), "x".repeat(1000));
+    for round in 0..10 {
+        tags.iter()
+            .for_each(|tag| writeln!(file, "{padding}{tag},{},{}", at(round), tag * 10 + round).unwrap());
+        random.shuffle(&mut tags[..100]);
+    }
+    let (stored, _) = import(file, &options()).unwrap();
+    for tag in tags {
+        let written =
+            Vec::from_iter((0..10).map(|round| (at(round), Value::Float((tag * 10 + round) as f64))));
+        assert_eq!(samples(&stored, &format!("root.p.{padding}{tag}")), written);
+    }
+}
