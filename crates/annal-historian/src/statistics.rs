@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 use std::ops::Range;
 
-use annal_model::{Sample, Samples, Sum, TimeRange};
+use annal_model::{Sample, Samples, Sum, TimeRange, Value};
 use annal_store::Summary;
 
 use crate::error::Result;
@@ -31,7 +31,11 @@ pub struct Statistics {
     count: u64,
     ends: Option<[Sample; 2]>,
     numbers: Option<Numbers>,
+    /// By [`INFINITIES`].
+    has_infinity: [bool; 2],
 }
+
+const INFINITIES: [f64; 2] = [f64::NEG_INFINITY, f64::INFINITY];
 
 #[derive(Clone, Debug)]
 struct Numbers {
@@ -89,7 +93,9 @@ impl Statistics {
             min: Extreme { sample: summary.min.clone(), repeats: summary.min_repeats },
             max: Extreme { sample: summary.max.clone(), repeats: summary.max_repeats },
         });
-        Self { count: stretch.count, ends: Some(stretch.ends.clone()), numbers }
+        let has_infinity =
+            INFINITIES.map(|it| matches!(stretch.ends[0].value, Value::Float(value) if value == it));
+        Self { count: stretch.count, ends: Some(stretch.ends.clone()), numbers, has_infinity }
     }
 
     /// Takes in some rows, which must be in order of time.
@@ -105,6 +111,7 @@ impl Statistics {
     /// Takes in the samples of `other`, whatever their times and series.
     pub fn merge(&mut self, other: &Self) {
         self.count += other.count;
+        self.has_infinity = [0, 1].map(|sign| self.has_infinity[sign] | other.has_infinity[sign]);
         match (&mut self.ends, &other.ends) {
             (Some([first, last]), Some([other_first, other_last])) => {
                 if other_first.time < first.time {
@@ -137,6 +144,11 @@ impl Statistics {
     /// The latest, of any type.
     pub fn last(&self) -> Option<&Sample> {
         self.ends.as_ref().map(|[_, last]| last)
+    }
+
+    /// Those of the two infinities that occur, in order. The figures below are of the finite numbers alone.
+    pub fn infinities(&self) -> impl Iterator<Item = f64> {
+        INFINITIES.into_iter().zip(self.has_infinity).filter_map(|(it, occurs)| occurs.then_some(it))
     }
 
     /// The sum.

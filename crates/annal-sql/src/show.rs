@@ -71,6 +71,7 @@ pub(crate) fn list(call: &Call<'_>, show: &Show) -> Result<Rows> {
                 }
                 table
             }
+            Subject::Servers => Table::new([("RpcAddress", Text), ("RpcPort", Int32)]),
             Subject::Version => {
                 let mut table = Table::of_texts(["Version", "BuildInfo"]);
                 table

@@ -170,7 +170,17 @@ fn result(function: Function, statistics: &Statistics) -> Option<Value> {
     let value = |sample: Option<&Sample>| sample.map(|sample| sample.value.clone());
     let time = |sample: Option<&Sample>| sample.map(|sample| Value::Int(sample.time.millis()));
     let variance = || statistics.sample_variance().filter(|_| statistics.count() > 1);
+    let infinities = || statistics.infinities();
+    let (least, greatest) = (infinities().next(), infinities().last());
+    let is_alone = statistics.min().is_none();
     match function {
+        Function::Sum | Function::Avg if least.is_some() => Some(Value::Float(infinities().sum())),
+        Function::MinValue if is_alone || least == Some(f64::NEG_INFINITY) => least.map(Value::Float),
+        Function::MaxValue if is_alone || greatest == Some(f64::INFINITY) => greatest.map(Value::Float),
+        Function::Extreme if greatest.is_some() => greatest.map(Value::Float),
+        Function::Stddev | Function::Variance if least.is_some() => {
+            (statistics.count() > 1).then_some(Value::Float(f64::NAN))
+        }
         Function::Count => Some(Value::Int(statistics.count() as i64)),
         Function::Sum => statistics.sum().map(Value::Float),
         Function::Avg => statistics.mean().map(Value::Float),

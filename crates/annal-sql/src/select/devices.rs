@@ -4,10 +4,11 @@ use std::cmp::Reverse;
 use std::collections::{BinaryHeap, VecDeque};
 
 use annal_model::Value;
+use annal_store::Direction;
 use foldhash::HashMap;
 use indexmap::IndexSet;
 
-use super::expand::Matches;
+use super::expand::{Matches, Term, TermOp};
 use super::{Query, fill};
 use crate::block::Block;
 use crate::context::Context;
@@ -51,8 +52,18 @@ pub(super) fn plan(cx: &mut Context<'_>, query: &Query<'_>, matches: Matches) ->
     let is_merged = select.order.first().is_some_and(|key| key.field == Field::Time);
     let rivals = if is_merged { devices.len() } else { 1 };
     let (mut projections, mut types) = (Vec::new(), vec![None; columns.len()]);
+    let (is_cut, mut lacking_rows) = (select.rows.limit.is_some() && !is_merged, select.rows.end());
     for (path, matches, terms) in &devices {
         let terms: Vec<_> = columns.iter().map(|column| terms.get(column).map(|term| &**term)).collect();
+        // A device past the limit matters only to a column that no earlier one has.
+        if lacking_rows == 0
+            && terms.iter().zip(&types).all(|(term, common)| term.is_none() || Option::is_some(common))
+        {
+            continue;
+        }
+        if is_cut && lacking_rows > 0 && surely_has_a_row(cx, query, &terms)? {
+            lacking_rows -= 1;
+        }
         let (projection, own_types) = query.projection(cx, matches, &terms, rivals)?;
         for ((common, own), _) in
             types.iter_mut().zip(own_types).zip(terms).filter(|(_, term)| term.is_some())
@@ -76,6 +87,18 @@ pub(super) fn plan(cx: &mut Context<'_>, query: &Query<'_>, matches: Matches) ->
         .chain(columns.into_iter().map(|it| it.1).zip(types));
     let headings = named.map(|(name, data_type)| Heading { name, data_type }).collect();
     Ok(Plan { headings, shape: query.shape(), source, slice: select.rows })
+}
+
+fn surely_has_a_row(cx: &mut Context<'_>, query: &Query<'_>, terms: &[Option<&Term>]) -> Result<bool> {
+    match terms.iter().flatten().next().map(|term| &term.op) {
+        _ if !query.keeps_every_row() => Ok(false),
+        // If there are no windows, no device has a row.
+        _ if query.windows.is_some() => Ok(true),
+        Some(TermOp::Series(series)) => {
+            Ok(cx.find(series, query.time.range(), Direction::Forward)?.is_some())
+        }
+        _ => Ok(false),
+    }
 }
 
 /// One device after another.

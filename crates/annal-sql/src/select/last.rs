@@ -40,7 +40,13 @@ pub(super) fn plan(cx: &mut Context<'_>, select: &Select, within: TimeFilter) ->
     all.sort_by(|a, b| a.path.cmp(&b.path));
     all.dedup_by(|a, b| a.path == b.path);
     let mut rows = Vec::new();
-    for some in all.chunks(SERIES_AT_ONCE) {
+    let is_by_path =
+        select.order.first().is_none_or(|key| key.field == Field::Timeseries && !key.is_descending);
+    let wanted_rows = if is_by_path { select.rows.end() } else { usize::MAX };
+    for some in all.chunks(wanted_rows.clamp(SERIES_A_THREAD, SERIES_AT_ONCE)) {
+        if rows.len() >= wanted_rows {
+            break;
+        }
         let typed: Vec<_> =
             some.iter().zip(cx.declared_types(some.iter().map(|series| &***series))?).collect();
         let found =

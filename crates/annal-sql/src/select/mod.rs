@@ -92,6 +92,11 @@ impl<'a> Query<'a> {
         if self.windows.is_some() && self.select.windows.is_none() { Shape::Totals } else { Shape::Timed }
     }
 
+    /// Whether no condition drops a row of the join or of the aggregation.
+    fn keeps_every_row(&self) -> bool {
+        self.select.having.is_none() && (self.conditions.is_empty() || self.windows.is_some())
+    }
+
     fn outputs(&self, cx: &mut Context<'_>, matches: &Matches) -> Result<Vec<Output>> {
         let (expander, mut outputs) = (Expander::new(self.select, matches), Vec::new());
         for (index, item) in self.select.items.iter().enumerate() {
@@ -137,10 +142,7 @@ impl<'a> Query<'a> {
         };
         let (filter, having) = (bind_all(&self.conditions)?, bind_all(&Vec::from_iter(&self.select.having))?);
 
-        let slice = self.select.rows;
-        let limit =
-            slice.limit.filter(|_| having.is_empty() && (filter.is_empty() || self.windows.is_some()));
-        let wanted_rows = limit.map_or(usize::MAX, |limit| limit.saturating_add(slice.offset).max(1));
+        let wanted_rows = if self.keeps_every_row() { self.select.rows.end().max(1) } else { usize::MAX };
         let sizes = Sizes {
             memory_bytes: cx.call.memory_bytes,
             threads: cx.call.threads,

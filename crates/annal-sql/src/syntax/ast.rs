@@ -100,6 +100,11 @@ pub(crate) struct Slice {
 }
 
 impl Slice {
+    /// How many items it looks at.
+    pub fn end(self) -> usize {
+        self.limit.map_or(usize::MAX, |limit| limit.saturating_add(self.offset))
+    }
+
     pub fn of<T>(self, items: impl IntoIterator<Item = T>) -> impl Iterator<Item = T> {
         items.into_iter().skip(self.offset).take(self.limit.unwrap_or(usize::MAX))
     }
@@ -126,6 +131,8 @@ pub(crate) enum Subject {
     Databases,
     Ttl,
     Version,
+    /// The other servers of a cluster, which the Java client asks for every minute.
+    Servers,
 }
 
 /// The `WHERE` of a `SHOW`.

@@ -265,6 +265,7 @@ peg::parser! {
             / when(!is_count) pattern:(k("ALL") k("TTL") { None } / k("TTL") k("ON") it:pattern() { Some(it) })
               { (Subject::Ttl, pattern, None) }
             / when(!is_count) k("VERSION") { (Subject::Version, None, None) }
+            / when(!is_count) quiet!{ k("DATANODES") / k("AVAILABLE") k("URLS") } { (Subject::Servers, None, None) }
         rule when(holds: bool) = quiet!{ {? if holds { Ok(()) } else { Err("") } } }
         rule storage_group() = quiet!{ k("STORAGE") } k("GROUP")
         rule database() = k("DATABASE") / storage_group()

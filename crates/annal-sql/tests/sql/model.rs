@@ -119,3 +119,36 @@ fn random_queries_agree_with_the_model() {
         }
     }
 }
+
+#[test]
+fn a_limit_gives_a_part_of_the_whole_result() {
+    let ((_folder, store), mut random) = (open(), fastrand::Rng::with_seed(3));
+    let call = Call::new(&store);
+    for device in 0..150 {
+        let (name, time) = (if device == 140 { "rare" } else { "v" }, random.u8(..9));
+        let insert = format!(
+            "insert into root.p.d{device:03}(time, {name}) values ({time}, 1), ({}, {device})",
+            time + 1
+        );
+        execute(&call, &insert).unwrap();
+    }
+    let rows =
+        |statement: &str| read_all(&call, &mut execute(&call, statement).unwrap().unwrap(), 7).unwrap();
+    for (start, end) in [
+        ("select last * from root.p.* where time > 7", ""),
+        ("select last * from root.p.* order by timeseries desc", ""),
+        ("select * from root.p.* where time > 7", "align by device"),
+        ("select * from root.p.* where v > 100 order by device desc", "align by device"),
+        ("select * from root.p.* order by time", "align by device"),
+        ("select sum(*) from root.p.* where v > 100", "align by device"),
+        ("select sum(*) from root.p.* having sum(v) > 100", "align by device"),
+        ("select count(*) from root.p.* group by ([0, 4), 2ms)", "align by device"),
+    ] {
+        let whole = rows(&format!("{start} {end}"));
+        assert!(whole.len() > 25, "{start}");
+        for (limit, offset) in [(1, 0), (5, 20), (500, 3)] {
+            let part = Vec::from_iter(whole.iter().skip(offset).take(limit).cloned());
+            assert_eq!(rows(&format!("{start} limit {limit} offset {offset} {end}")), part, "{start}");
+        }
+    }
+}
