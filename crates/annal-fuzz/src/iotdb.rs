@@ -1,6 +1,6 @@
 //! IoTDB's calls in both of Thrift's encodings, and its REST bodies.
 
-use annal_iotdb::thrift::Value::{self, Bytes, I32, I64, List};
+use annal_iotdb::thrift::Value::{self, Bool, Bytes, I32, I64, List};
 use annal_iotdb::thrift::{Encoding, Message};
 use annal_iotdb::{Host, Lease, Request, Session, rest};
 use annal_sql::{Call, Effect};
@@ -11,6 +11,7 @@ use crate::{Target, Verdict, each_line, queries};
 
 pub const TARGETS: &[Target] = &[
     Target { name: "thrift", seeds: calls, run: thrift },
+    Target { name: "encoded_tablet", seeds: encoded_tablets, run: encoded_tablet },
     Target { name: "iotdb_rest", seeds: || each_line(BODIES), run: rest_body },
 ];
 
@@ -72,6 +73,31 @@ fn thrift(input: &[u8]) -> Verdict {
         let reply = session.answer(&request, &Site(store));
         reply.error.map_or(Ok(()), |error| Err(error.into()))
     })
+}
+
+/// Each is a column: its rows, type, encoding and compression in a byte each, and then its bytes.
+fn encoded_tablets() -> Vec<Vec<u8>> {
+    let plain = [&[3, 1, 0, 7, 0xc0][..], &[9; 12], &[0, 0, 0, 12]].concat();
+    let differences =
+        [&[3, 1, 4, 0][..], &[2, 3, -1, 7].map(i32::to_be_bytes).concat(), &[0b1010_1100]].concat();
+    let xors = vec![3, 4, 8, 0, 0x3f, 0xf8, 0, 0, 0, 0, 0, 0, 0xc1, 0x2f, 0xff, 0xd3, 0xff, 0x80];
+    vec![plain, differences, xors, vec![10, 0, 2, 0, 6, 1, 18, 1, 3, 1, 0, 1, 2, 0]]
+}
+
+fn encoded_tablet(input: &[u8]) -> Verdict {
+    const TS_2DIFF: i32 = 4;
+    let (head, column) = input.split_first_chunk().ok_or("too short")?;
+    let [rows, data_type, encoding, compression] = head.map(i32::from);
+    let mut times = [&(rows - 1).to_be_bytes()[..], &[0; 4], &1i64.to_be_bytes(), &[0; 8]].concat();
+    if compression != 0 {
+        // LZ4's form of 24 literal bytes.
+        times = [&[0xf0, 9][..], &times, &24u32.to_be_bytes()].concat();
+    }
+    let (names, types) = (List(vec!["a".into()]), List(vec![I32(data_type)]));
+    let mut fields = vec!["root.d".into(), names, Bytes(column.to_vec()), Bytes(times), types, I32(rows)];
+    fields.extend([Bool(false), Bool(false), List(Vec::new()), Bool(true)]);
+    fields.extend([List(vec![I32(TS_2DIFF), I32(encoding)]), I32(compression)]);
+    thrift(&call("insertTablet", &fields, Encoding::Binary))
 }
 
 fn rest_body(input: &[u8]) -> Verdict {

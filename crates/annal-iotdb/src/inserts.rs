@@ -1,4 +1,4 @@
-//! Decodes the insert calls. Numbers are big-endian, and a text or blob follows its 32-bit length.
+//! Decodes the insert calls.
 //!
 //! A record's values are each a type's number and a value. A tablet has its times packed, and its values column by
 //! column, with a placeholder for each null. If any is null, each column then has a flag, and if that is set,
@@ -9,7 +9,10 @@ use std::convert::Infallible;
 use annal_model::{Quality, Samples, Tag, Timestamp, Value};
 use annal_sql::{Code, DataType, Insert, Literal, Result, blob, widen};
 
+use crate::bytes::{Bytes, width};
+use crate::encoded::EncodedTablet;
 use crate::thrift::{self, rows, same_length};
+use crate::{Host, Lease};
 
 /// In a record, in place of a type.
 const NULL_TYPE: u8 = 0xfe;
@@ -23,9 +26,14 @@ pub(crate) enum Form {
     Tablets,
 }
 
-/// Every form has its devices, measurements, values and times in the fields 2 to 5.
-pub(crate) fn decode(form: Form, request: &thrift::Value) -> Result<Insert<'_>> {
-    let mut insert = Insert::default();
+/// Every form has its devices, measurements, values and times in the fields 2 to 5. A tablet that grows as it is decoded
+/// leases the memory for that.
+pub(crate) fn decode<'a>(
+    form: Form,
+    request: &'a thrift::Value,
+    host: &dyn Host,
+) -> Result<(Insert<'a>, Option<Lease>)> {
+    let (mut insert, mut memory) = (Insert::default(), None);
     let (one, list) = (|id| request.field(id), |id| request.list(id));
     let is_set = |id| request.optional(id) == Some(&thrift::Value::Bool(true));
     match form {
@@ -42,16 +50,27 @@ pub(crate) fn decode(form: Form, request: &thrift::Value) -> Result<Insert<'_>> 
             return Err(Code::Unsupported.because("the table model is not supported"));
         }
         Form::Tablet if is_set(11) => {
-            return Err(Code::Unsupported
-                .because("a compressed tablet is not supported; in the Java client, set enableIoTDBRpcCompression(false)"));
+            let encoded = EncodedTablet::of(request)?;
+            memory = Some(host.lease(encoded.memory_bytes())?);
+            let [values, times] = encoded.decode()?;
+            tablet(&mut insert, [one(2)?, one(3)?, one(6)?, one(7)?], &values, &times)?;
         }
-        Form::Tablet => tablet(&mut insert, [one(2)?, one(3)?, one(4)?, one(5)?, one(6)?, one(7)?])?,
+        Form::Tablet => {
+            tablet(
+                &mut insert,
+                [one(2)?, one(3)?, one(6)?, one(7)?],
+                one(4)?.as_bytes()?,
+                one(5)?.as_bytes()?,
+            )?;
+        }
         Form::Tablets => {
-            let lists = [list(2)?, list(3)?, list(4)?, list(5)?, list(6)?, list(7)?];
-            rows(lists)?.try_for_each(|row| tablet(&mut insert, row))?;
+            let lists = [list(2)?, list(3)?, list(6)?, list(7)?, list(4)?, list(5)?];
+            for [about @ .., values, times] in rows(lists)? {
+                tablet(&mut insert, about, values.as_bytes()?, times.as_bytes()?)?;
+            }
         }
     }
-    Ok(insert)
+    Ok((insert, memory))
 }
 
 pub(crate) fn data_type(number: i64) -> Result<DataType> {
@@ -90,21 +109,18 @@ fn record<'a>(
 
 fn tablet<'a>(
     insert: &mut Insert<'a>,
-    [device, measurements, values, times, types, size]: [&'a thrift::Value; 6],
+    [device, measurements, types, size]: [&'a thrift::Value; 4],
+    values: &[u8],
+    times: &[u8],
 ) -> Result<()> {
-    let (device, measurements, millis) =
-        (device.as_text()?, measurements.as_list()?, times.as_bytes()?.as_chunks().0);
+    let (device, measurements, millis) = (device.as_text()?, measurements.as_list()?, times.as_chunks().0);
     let size = size.as_integer()? as usize;
     same_length([size, millis.len()])?;
     insert.expect(size.saturating_mul(measurements.len()))?;
-    let (mut bytes, mut columns) = (Bytes(values.as_bytes()?), Vec::new());
+    let (mut bytes, mut columns) = (Bytes(values), Vec::new());
     for [measurement, number] in rows([measurements, types.as_list()?])? {
-        let (data_type, start) = (data_type(number.as_integer()?)?, bytes.0);
-        match width(data_type) {
-            Some(width) => _ = bytes.take(size * width)?,
-            None => (0..size).try_for_each(|_| bytes.value(data_type).map(drop))?,
-        }
-        columns.push(((device, measurement.as_text()?), data_type, &start[..start.len() - bytes.0.len()]));
+        let data_type = data_type(number.as_integer()?)?;
+        columns.push(((device, measurement.as_text()?), data_type, bytes.column(data_type, size)?));
     }
     let times: Vec<_> =
         millis.iter().map(|&millis| insert.time(i64::from_be_bytes(millis), columns.len())).collect();
@@ -129,15 +145,6 @@ fn tablet<'a>(
         insert.column(name, data_type, samples);
     }
     bytes.end()
-}
-
-fn width(data_type: DataType) -> Option<usize> {
-    match data_type {
-        DataType::Boolean => Some(1),
-        DataType::Int32 | DataType::Date | DataType::Float => Some(4),
-        DataType::Int64 | DataType::Timestamp | DataType::Double => Some(8),
-        DataType::Text | DataType::String | DataType::Blob => None,
-    }
 }
 
 /// Gives the stored bits of each of these packed scalars to `sink`.
@@ -183,34 +190,6 @@ fn value(insert: &mut Insert<'_>, name: (&str, &str), data_type: DataType, bytes
             let mut bits = Last(0);
             decode_scalars(data_type, bytes, &mut bits);
             Value::from_scalar_bits(data_type.kind(), bits.0)
-        }
-    }
-}
-
-struct Bytes<'a>(&'a [u8]);
-
-impl<'a> Bytes<'a> {
-    fn take(&mut self, count: usize) -> Result<&'a [u8]> {
-        self.0
-            .split_off(..count)
-            .ok_or_else(|| Code::Malformed.because("the values end before their measurements do"))
-    }
-
-    fn value(&mut self, data_type: DataType) -> Result<&'a [u8]> {
-        let length = match width(data_type) {
-            Some(width) => width,
-            None => u32::from_be_bytes(self.take(4)?.try_into().expect("it has four bytes")) as usize,
-        };
-        self.take(length)
-    }
-
-    fn end(self) -> Result<()> {
-        match self.0.len() {
-            0 => Ok(()),
-            extra => {
-                Err(Code::Malformed
-                    .because(format!("the values have {extra} bytes more than their types take")))
-            }
         }
     }
 }

@@ -10,6 +10,8 @@
 //! ```
 
 mod blocks;
+mod bytes;
+mod encoded;
 mod inserts;
 mod methods;
 pub mod rest;
@@ -36,7 +38,7 @@ pub trait Host {
         &[]
     }
 
-    /// Takes memory for a query, until the lease is dropped.
+    /// Takes memory for a query or an encoded tablet, until the lease is dropped.
     fn lease(&self, bytes: usize) -> Result<Lease>;
 }
 

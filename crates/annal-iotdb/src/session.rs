@@ -201,9 +201,11 @@ impl Session {
                 self.queries.retain(|query| Some(query.id) != id);
             }
             Method::Insert(form) => {
-                *written = inserts::decode(form, body)?.write(call(Effect::Write)?.store)?
+                let (store, (insert, _memory)) =
+                    (call(Effect::Write)?.store, inserts::decode(form, body, host)?);
+                *written = insert.write(store)?;
             }
-            Method::TestInsert(form) => _ = inserts::decode(form, body)?,
+            Method::TestInsert(form) => _ = inserts::decode(form, body, host)?,
             Method::SetStorageGroup => call(Effect::Write)?.create_database(&arguments.text(2)?.parse()?)?,
             Method::DeleteStorageGroups => {
                 let patterns = schema::patterns(arguments.list(2)?)?;

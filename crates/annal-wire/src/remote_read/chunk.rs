@@ -4,8 +4,8 @@
 //! follows as a zigzag varint, the second as a varint difference, and the others as the change in that
 //! difference. Each time is followed by its value.
 
-mod bit_reader;
 mod bits;
+mod codes;
 pub mod decode;
 mod histogram;
 

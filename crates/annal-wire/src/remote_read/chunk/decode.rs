@@ -5,8 +5,9 @@ use std::sync::Arc;
 use annal_model::{NativeHistogram, ResetHint, STALE_MARKER_BITS, Value};
 
 use super::TIME_WIDTHS;
-use super::bit_reader::{BitReader, DeltaReader, XorReader};
 use super::bits::VARBIT_WIDTHS;
+use super::codes::{DeltaReader, XorReader};
+use crate::bit_reader::BitReader;
 use crate::prompb::{BucketSpan, Chunk, ChunkEncoding, Count, Histogram, ZeroCount};
 
 const GAUGE_FLAGS: u64 = 0b11;

@@ -6,10 +6,12 @@ from datetime import date
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from iotdb.dbapi import connect
 from iotdb.Session import Session
 from iotdb.SessionPool import PoolConfig, create_session_pool
 from iotdb.table_session import TableSession, TableSessionConfig
+from iotdb.thrift.rpc.ttypes import TSInsertTabletReq
 from iotdb.utils.exception import StatementExecutionException
 from iotdb.utils.IoTDBConstants import Compressor, TSEncoding
 from iotdb.utils.IoTDBConstants import TSDataType as Type
@@ -256,6 +258,87 @@ def daily_use():
     paging()
     zones()
     refused(300, "table model", TableSession, TableSessionConfig([f"{HOST}:{PORT}"]))
+
+
+# Ten rows, as the encoders of TsFile 2.5.0 write them.
+ENCODED_TIMES = bytes.fromhex("000000090000000200000000000003e600000000000003e8b3aa80")
+ENCODED = [
+    (Type.BOOLEAN, TSEncoding.RLE, "050105029d40", [1, 0, 0, 1, 1, 1, 0, 1, 0, 1]),
+    (
+        Type.INT32,
+        TSEncoding.TS_2DIFF,
+        "000000090000002080000001800000007ffffffe000000008000000080000000"
+        "8000000080000000800000008000000080000000",
+        [-(2**31), 2**31 - 1, 0, 1, 2, 3, 4, 5, 6, 7],
+    ),
+    (
+        Type.FLOAT,
+        TSEncoding.GORILLA,
+        "3f00000061440f02b01dff6004401ac097fe00",
+        [0.5, 0.5, np.nan, -1.25, 2, 3, 3, 3, 4, -0.0],
+    ),
+    (
+        Type.DOUBLE,
+        TSEncoding.GORILLA,
+        "3fb999999999999ac1f6020cccccccccccd60fdffe00000000000067fe000000000000"
+        "30008000000000000800600000000000028008000000000001805fffe019fff0",
+        [0.1, np.nan, np.nan, 5e-324, 1, 1.5, 1.25, 1.25, np.inf, -0.0],
+    ),
+    # Only the Java encoder writes repeats, so these are by hand: nine of true, and one packed false.
+    (Type.BOOLEAN, TSEncoding.RLE, "06011201030100", [1] * 9 + [0]),
+    (Type.TEXT, TSEncoding.PLAIN, "00000000" + "0000000161" * 9, [None] + ["a"] * 9),
+]
+NULL_MARKS = bytes([0, 0, 0, 0, 0, 1, 1, 0])
+CODECS = {"UNCOMPRESSED": None, "SNAPPY": "snappy", "GZIP": "gzip", "LZ4": "lz4_raw", "ZSTD": "zstd"}
+
+
+def encoded_tablets():
+    """Sends what the Java client does."""
+    annal = session()
+    values = bytes.fromhex("".join(column[2] for column in ENCODED)) + NULL_MARKS
+    encodings = [TSEncoding.TS_2DIFF] + [column[1] for column in ENCODED]
+
+    def send(name, **changes):
+        def packed(data):
+            return pa.compress(data, CODECS[name], asbytes=True) + len(data).to_bytes(4) if CODECS[name] else data
+
+        fields = {
+            "sessionId": 1,
+            "prefixPath": f"root.java.{name}",
+            "measurements": [f"m{index}" for index in range(len(ENCODED))],
+            "values": packed(values),
+            "timestamps": packed(ENCODED_TIMES),
+            "types": [column[0] for column in ENCODED],
+            "size": 10,
+            "isCompressed": True,
+            "encodingTypes": encodings,
+            "compressType": Compressor[name],
+        }
+        status = annal._Session__client.insertTablet(TSInsertTabletReq(**fields | changes))
+        return f"{status.code} {status.message}"
+
+    def spelled(values):
+        return [it if it is None or isinstance(it, str) else float(it).hex() for it in values]
+
+    for name in CODECS:
+        assert send(name) == "200 None", name
+        result, rows = annal.execute_query_statement(f"select * from root.java.{name}"), []
+        while result.has_next():
+            row = result.next()
+            rows.append([row.get_timestamp(), *(it.get_object_value(it.get_data_type()) for it in row.get_fields())])
+        times, *columns = zip(*rows)
+        assert times == (1000, 2000, 3001, 3999, *range(5000, 10001, 1000))
+        assert [spelled(it) for it in columns] == [spelled(it[3]) for it in ENCODED], columns
+    for changes, reply in [
+        ({"encodingTypes": encodings[:4] + encodings[:3]}, "300 the encoding TS_2DIFF is not supported for DOUBLE"),
+        ({"encodingTypes": [TSEncoding.CHIMP] * 7}, "300 the encoding CHIMP is not supported"),
+        ({"compressType": Compressor.LZMA2}, "300 the compression LZMA2 is not supported"),
+        ({"size": 11}, "303 a column of INT64 is not 11 values"),
+        ({"size": 2**31 - 1, "types": [], "measurements": [], "encodingTypes": [4]}, "708"),
+        ({"values": b"\xff" * 9}, "708 the tablet decompresses to 4294967295 bytes"),
+        ({"values": b"\xff\0\0\0\1"}, "303 the tablet's LZ4 is damaged"),
+    ]:
+        assert send("LZ4", **changes).startswith(reply), send("LZ4", **changes)
 
 
 def passwords():

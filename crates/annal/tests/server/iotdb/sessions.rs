@@ -35,6 +35,11 @@ fn schema_deletes_paging_zones_and_pools_work() {
 }
 
 #[test]
+fn the_java_clients_encoded_tablets_are_read_back() {
+    python(&listening(&[]), "encoded_tablets");
+}
+
+#[test]
 fn the_password_is_the_token() {
     let token = token_file("secret");
     python(&listening(&["--token-file", token.path().to_str().unwrap()]), "passwords");

@@ -1,60 +1,16 @@
 //! Reads the codes that [`super::bits`] writes. Whatever would reach past the end is `None`.
 
 use super::bits::VARBIT_WIDTHS;
+use crate::bit_reader::BitReader;
 
-pub struct BitReader<'a> {
-    bytes: &'a [u8],
-    position: usize,
-}
-
-impl<'a> BitReader<'a> {
-    pub fn new(bytes: &'a [u8]) -> Self {
-        Self { bytes, position: 0 }
-    }
-
-    pub fn left(&self) -> usize {
-        8 * self.bytes.len() - self.position
-    }
-
-    /// The next 64 bits, with zeros past the end.
+impl BitReader<'_> {
     #[inline]
-    fn peek(&self) -> u64 {
-        let rest = &self.bytes[self.position / 8..];
-        let word = rest.first_chunk().copied().unwrap_or_else(|| {
-            let mut word = [0; 16];
-            word[..rest.len()].copy_from_slice(rest);
-            word
-        });
-        (u128::from_be_bytes(word) << (self.position % 8) >> 64) as u64
-    }
-
-    /// Takes from 1 to 64 bits.
-    #[inline]
-    pub fn take(&mut self, width: u32) -> Option<u64> {
-        let value = (width as usize <= self.left()).then(|| self.peek() >> (64 - width))?;
-        self.position += width as usize;
-        Some(value)
-    }
-
-    pub fn varint(&mut self) -> Option<u64> {
-        let mut value = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.take(8)?;
-            value |= (byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return Some(value);
-            }
-        }
-        None
-    }
-
-    #[inline]
-    pub fn signed(&mut self, widths: &[u32]) -> Option<i64> {
+    pub(super) fn signed(&mut self, widths: &[u32]) -> Option<i64> {
         let (value, width) = self.sized(widths)?;
         Some(if width < 64 && value > 1 << (width - 1) { value as i64 - (1 << width) } else { value as i64 })
     }
 
-    pub fn unsigned(&mut self) -> Option<u64> {
+    pub(super) fn unsigned(&mut self) -> Option<u64> {
         Some(self.sized(&VARBIT_WIDTHS)?.0)
     }
 
