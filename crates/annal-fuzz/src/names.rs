@@ -45,7 +45,16 @@ pub const TARGETS: &[Target] = &[
     target!("template", "opcua root.plant.unit{unit}.`a.b`.{field}", |text: &str| Ok(text
         .parse::<Template>()
         .map(drop)?)),
+    target!("range", "bytes=0-9\nbytes=-5\nbytes=7-\nbytes=18446744073709551614-", range),
 ];
+
+fn range(text: &str) -> Verdict {
+    for size_bytes in [0, 1, 8, u64::MAX] {
+        let asked = annal_wire::byte_range::asked(text.as_bytes(), size_bytes);
+        assert!(asked.is_none_or(|it| it.start <= it.end && it.end <= size_bytes), "of {size_bytes} bytes");
+    }
+    Ok(annal_wire::byte_range::asked(text.as_bytes(), 100).map(drop).ok_or("ignored")?)
+}
 
 fn round_trip<T>(text: &str) -> Verdict<T>
 where

@@ -1,9 +1,10 @@
-//! What another server answers to the remote reads of a migration.
+//! What another server answers to the reads of a migration.
 
 use annal_model::TimeRange;
 use annal_wire::prompb::{Chunk, ChunkedReadResponse, ChunkedSeries};
 use annal_wire::remote_read::received::{Streamed, sampled};
 use annal_wire::remote_read::{Limits, Request};
+use annal_wire::victoria_metrics;
 use prost::Message;
 
 use crate::{Target, Verdict, queries, site};
@@ -16,7 +17,16 @@ pub const TARGETS: &[Target] = &[
         seeds: || vec![snap::raw::Decoder::new().decompress_vec(&reply(0)).expect("annal wrote it")],
         run: |input| Ok(sampled(input, TimeRange::ALL)?.try_for_each(|series| series.map(drop))?),
     },
+    Target {
+        name: "victoria_metrics",
+        seeds: || vec![EXPORTED.into()],
+        run: |input| Ok(victoria_metrics::pieces(input).try_for_each(|series| series.map(drop))?),
+    },
 ];
+
+const EXPORTED: &str = r#"{"metric":{"__name__":"up","job":"a"},"values":[1,-2.5e3,"+Inf",null],"timestamps":[-1,2,3,1772352000000]}
+{"metric":{},"values":[],"timestamps":[]}
+"#;
 
 fn reply(response_type: i32) -> Vec<u8> {
     let (request, mut reply) = (Request::decode(&queries::read_request(response_type)), Vec::new());

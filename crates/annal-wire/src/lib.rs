@@ -14,6 +14,8 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+pub mod bit_reader;
+pub mod byte_range;
 pub mod columns;
 pub mod compression;
 pub mod decimal;
@@ -28,4 +30,5 @@ pub mod prompb;
 pub mod refusals;
 pub mod remote_read;
 pub mod remote_write;
+pub mod victoria_metrics;
 mod words;

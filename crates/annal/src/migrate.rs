@@ -8,7 +8,6 @@ mod bookmark;
 mod prometheus;
 mod selection;
 mod source;
-mod victoria_metrics;
 mod walk;
 mod window;
 

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use annal_model::{METRIC_NAME, Timestamp};
 use annal_wire::remote_read::received::Fetched;
+use annal_wire::victoria_metrics;
 use anyhow::{Context, Error, Result, anyhow, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use percent_encoding::{NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
@@ -14,9 +15,9 @@ use ureq::http::header::AUTHORIZATION;
 use ureq::http::{HeaderMap, HeaderName, HeaderValue, Request, Response, Uri};
 use ureq::{Agent, AsSendBody, Body};
 
+use super::prometheus;
 use super::selection::Selection;
 use super::window::instant;
-use super::{prometheus, victoria_metrics};
 use crate::table::printable;
 use crate::tls;
 use crate::token::Token;
@@ -187,7 +188,8 @@ impl Source {
                 let body =
                     format!("{}&{}", form(Some(selection), window), victoria_metrics::options(is_probe));
                 let headers = [("Content-Type", "application/x-www-form-urlencoded")];
-                victoria_metrics::pieces(self.send("POST", self.kind.route(), "", &headers, body)?)
+                let reply = self.send("POST", self.kind.route(), "", &headers, body)?;
+                Box::new(victoria_metrics::pieces(reply.into_body().into_reader()))
             }
         };
         let selection = selection.clone();

@@ -1,6 +1,6 @@
 //! `GET` and `HEAD` of one object, with ranges and validators as RFC 9110 orders them.
 
-use std::ops::{ControlFlow, Range};
+use std::ops::ControlFlow;
 use std::sync::Arc;
 
 use annal_model::{Condition, Object, Sample, TimeRange, Timestamp, TreePath, Value};
@@ -97,7 +97,9 @@ fn open(
     }
     let is_current = !asked.contains_key(header::IF_RANGE)
         || asked.typed_get::<IfRange>().is_some_and(|it| !it.is_modified(Some(&validator), None));
-    let (status, range) = match asked_range(asked, size_bytes).filter(|_| is_current && !is_head) {
+    let range =
+        asked.get(header::RANGE).and_then(|it| annal_wire::byte_range::asked(it.as_bytes(), size_bytes));
+    let (status, range) = match range.filter(|_| is_current && !is_head) {
         None => (StatusCode::OK, 0..size_bytes),
         Some(range) if range.is_empty() => {
             let error = ApiError::new(Reason::OutOfRange, format!("the object has {size_bytes} bytes"));
@@ -112,17 +114,6 @@ fn open(
     };
     headers.insert(header::CONTENT_LENGTH, (range.end - range.start).into());
     Ok((Ok((status, headers)), Some(Unsent { body, range })))
-}
-
-/// The one range that is asked for, which is empty if it lies outside. Several, or a malformed one, are ignored.
-fn asked_range(asked: &HeaderMap, size_bytes: u64) -> Option<Range<u64>> {
-    let ranges = http_range_header::parse_range_header(asked.get(header::RANGE)?.to_str().ok()?).ok()?;
-    match ranges.validate(size_bytes).as_deref() {
-        _ if ranges.len() > 1 => None,
-        Ok([range]) => Some(*range.start()..range.end() + 1),
-        Ok(_) => None,
-        Err(_) => Some(0..0),
-    }
 }
 
 fn describe(series: &TreePath, sample: &Sample, object: &Object) -> HeaderMap {

@@ -5,18 +5,15 @@ use std::fmt;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read};
 
 use annal_model::{STALE_MARKER_BITS, Samples, Timestamp};
-use annal_wire::remote_read::received::Fetched;
 use serde::Deserialize;
 use serde::de::{self, Deserializer, Visitor};
-use ureq::Body;
-use ureq::http::Response;
 
-use super::source::Pieces;
+use crate::remote_read::received::Fetched;
 
 const BUFFER_BYTES: usize = 256 << 10;
 const MAX_LINE_BYTES: u64 = 64 << 20;
 
-/// With `reduce_mem_usage` the first line comes at once, but the source's deduplication is not applied.
+/// Parameters of the request. With `reduce_mem_usage` the first line comes at once, but the source's deduplication is not applied.
 pub fn options(is_probe: bool) -> &'static str {
     if is_probe { "max_rows_per_line=1&reduce_mem_usage=1" } else { "max_rows_per_line=10000" }
 }
@@ -28,14 +25,14 @@ struct Line {
     timestamps: Vec<i64>,
 }
 
-pub fn pieces(reply: Response<Body>) -> Pieces {
-    let (mut body, mut line) =
-        (BufReader::with_capacity(BUFFER_BYTES, reply.into_body().into_reader()), Vec::new());
-    Box::new(std::iter::from_fn(move || {
+/// What each line of a reply holds.
+pub fn pieces(body: impl Read) -> impl Iterator<Item = io::Result<Fetched>> {
+    let (mut body, mut line) = (BufReader::with_capacity(BUFFER_BYTES, body), Vec::new());
+    std::iter::from_fn(move || {
         line.clear();
         let read = body.by_ref().take(MAX_LINE_BYTES).read_until(b'\n', &mut line);
         read.and_then(|length| (length > 0).then(|| parse(&line)).transpose()).transpose()
-    }))
+    })
 }
 
 fn parse(line: &[u8]) -> io::Result<Fetched> {
