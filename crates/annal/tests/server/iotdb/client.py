@@ -268,7 +268,7 @@ ENCODED = [
         Type.INT32,
         TSEncoding.TS_2DIFF,
         "000000090000002080000001800000007ffffffe000000008000000080000000"
-        "8000000080000000800000008000000080000000",
+        + "8000000080000000800000008000000080000000",
         [-(2**31), 2**31 - 1, 0, 1, 2, 3, 4, 5, 6, 7],
     ),
     (
@@ -281,7 +281,7 @@ ENCODED = [
         Type.DOUBLE,
         TSEncoding.GORILLA,
         "3fb999999999999ac1f6020cccccccccccd60fdffe00000000000067fe000000000000"
-        "30008000000000000800600000000000028008000000000001805fffe019fff0",
+        + "30008000000000000800600000000000028008000000000001805fffe019fff0",
         [0.1, np.nan, np.nan, 5e-324, 1, 1.5, 1.25, 1.25, np.inf, -0.0],
     ),
     # Only the Java encoder writes repeats, so these are by hand: nine of true, and one packed false.
@@ -300,7 +300,11 @@ def encoded_tablets():
 
     def send(name, **changes):
         def packed(data):
-            return pa.compress(data, CODECS[name], asbytes=True) + len(data).to_bytes(4) if CODECS[name] else data
+            return (
+                pa.compress(data, CODECS[name], asbytes=True) + len(data).to_bytes(4)
+                if CODECS[name]
+                else data
+            )
 
         fields = {
             "sessionId": 1,
@@ -325,12 +329,17 @@ def encoded_tablets():
         result, rows = annal.execute_query_statement(f"select * from root.java.{name}"), []
         while result.has_next():
             row = result.next()
-            rows.append([row.get_timestamp(), *(it.get_object_value(it.get_data_type()) for it in row.get_fields())])
+            rows.append(
+                [row.get_timestamp(), *(it.get_object_value(it.get_data_type()) for it in row.get_fields())]
+            )
         times, *columns = zip(*rows)
         assert times == (1000, 2000, 3001, 3999, *range(5000, 10001, 1000))
         assert [spelled(it) for it in columns] == [spelled(it[3]) for it in ENCODED], columns
     for changes, reply in [
-        ({"encodingTypes": encodings[:4] + encodings[:3]}, "300 the encoding TS_2DIFF is not supported for DOUBLE"),
+        (
+            {"encodingTypes": encodings[:4] + encodings[:3]},
+            "300 the encoding TS_2DIFF is not supported for DOUBLE",
+        ),
         ({"encodingTypes": [TSEncoding.CHIMP] * 7}, "300 the encoding CHIMP is not supported"),
         ({"compressType": Compressor.LZMA2}, "300 the compression LZMA2 is not supported"),
         ({"size": 11}, "303 a column of INT64 is not 11 values"),
