@@ -143,6 +143,7 @@ impl Shared {
                 "one write of {bytes} bytes is over the limit of 1 GiB; split it"
             )));
         }
+        let _call = self.begin_call()?;
         let _loan = match &record {
             Some((RecordKind::Batch | RecordKind::Objects, payload)) => {
                 self.files.room.data.admit(payload.len() as u64).map(|()| None)?

@@ -1,12 +1,12 @@
 //! The state that writers, readers and the background threads share.
 //!
-//! Locks are taken in this order: the journal's turn, a maintenance task's own or the claims, the log, the manifest, a head, the view.
+//! Locks are taken in this order: the calls, the journal's turn, a maintenance task's own or the claims, the log, the manifest, a head, the view.
 
 use std::collections::HashSet;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RecursiveRwLock, RecursiveRwLockReadGuard, RwLock};
 
 use crate::catalog::Catalog;
 use crate::changes::Journal;
@@ -46,6 +46,8 @@ pub(crate) struct Shared {
     pub feed: Arc<Mutex<Feed>>,
     pub journal: Journal,
     pub closing: AtomicBool,
+    /// Read by each call that writes files. Closing waits for them.
+    pub calls: RecursiveRwLock<()>,
     pub view: RwLock<Arc<View>>,
     pub manifests: Mutex<Manifests>,
 }
@@ -108,6 +110,7 @@ impl Shared {
             meters: Default::default(),
             journal: Default::default(),
             closing: false.into(),
+            calls: RecursiveRwLock::default(),
             view: RwLock::new(Arc::new(view)),
             manifests: Mutex::new(Manifests { current: manifest, in_doubt: Vec::new() }),
             files,
@@ -121,6 +124,14 @@ impl Shared {
 
     pub fn check_open(&self) -> Result<()> {
         if self.closing.load(Relaxed) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Keeps the store from closing until it is dropped, or fails if that has begun.
+    pub fn begin_call(&self) -> Result<RecursiveRwLockReadGuard<'_, ()>> {
+        // First too, so that a stream of refused calls cannot hold the close up.
+        self.check_open()?;
+        let call = self.calls.read();
+        self.check_open().map(|()| call)
     }
 
     pub fn manifest(&self) -> Manifest {

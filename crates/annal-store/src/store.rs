@@ -121,6 +121,7 @@ impl Store {
     /// Like [`Self::write`], for a batch whose objects may have their bodies from `upload`.
     /// Says what became of each object, in the order of the rows.
     pub fn write_with(&self, batch: &Batch, upload: Upload, on_conflict: OnConflict) -> Result<Vec<Placed>> {
+        let _call = self.shared.begin_call()?;
         self.shared.write(batch, upload, on_conflict)
     }
 
@@ -152,7 +153,7 @@ impl Store {
     /// Removes from every file whatever these or any dropped series had in `range` that has been deleted or replaced,
     /// however much must be rewritten for it. The caller must hold no [`Timeline`], [`Selection`] or body.
     pub fn erase(&self, series: &[SeriesId], range: TimeRange) -> Result<Erased> {
-        self.shared.check_open()?;
+        let _call = self.shared.begin_call()?;
         let _loan = self.shared.borrow_room();
         // A dropped series has no name left to be asked for by.
         let deleted =
@@ -206,7 +207,7 @@ impl Store {
 
     /// Moves the head into segments and closes the open packs, which gives back the log's space and what they had reserved.
     pub fn flush(&self) -> Result<()> {
-        self.shared.check_open()?;
+        let _call = self.shared.begin_call()?;
         self.shared.pool.close_all();
         self.shared.flush()
     }
@@ -214,6 +215,7 @@ impl Store {
     /// Flushes, carries out deletes and retention, and merges files until they are as few and as small as is reasonable.
     /// Replaced files are removed, unless a [`Selection`] still holds them.
     pub fn compact(&self) -> Result<()> {
+        let _call = self.shared.begin_call()?;
         self.flush()?;
         let manifest = self.shared.manifest();
         let changes = manifest.tables.last().map_or(0, |table| table.meta.changes.end);
@@ -230,6 +232,7 @@ impl Store {
 
     /// Does the merges and the retention that the background threads would.
     pub fn maintain(&self) -> Result<()> {
+        let _call = self.shared.begin_call()?;
         self.shared.retain()?;
         self.shared.compact(Diligence::Routine)
     }
@@ -239,11 +242,12 @@ impl Store {
         self.shared.stats()
     }
 
-    /// Refuses further writes, stops merges, flushes so that the next start has nothing to replay,
-    /// and lets go of the folder.
+    /// Refuses further writes, waits for those under way, stops merges, flushes so that the next start has nothing
+    /// to replay, and lets go of the folder.
     pub fn close(&self) -> Result<()> {
         let mut folder_lock = self.life.folder_lock.lock();
         self.life.stop_background();
+        drop(self.shared.calls.write());
         self.shared.wait_for_merges();
         self.shared.pool.close_all();
         folder_lock.take().map_or(Ok(()), |_held| {

@@ -18,7 +18,6 @@ use std::time::Duration;
 use annal_model::Timestamp;
 use anyhow::{Context, Result};
 use clap::{Args as _, FromArgMatches};
-use parking_lot::Mutex;
 use rustix::process::{Signal, getpid, kill_process};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::warn;
@@ -52,8 +51,7 @@ pub fn run(args: &Args) -> Result<()> {
         eprintln!("Port {} is taken, so the demo uses another.", config.listen.port());
         config.listen.set_port(0);
     }
-    let recording = Arc::new(Mutex::new(()));
-    let outcome = server::run_with(config, |server, address, open_routes| {
+    server::run_with(config, |server, address, open_routes| {
         stop_with_the_terminal()?;
         let plant = Plant::starting_at(second_now());
         let mut recorder = Recorder::new(plant, server)?;
@@ -61,18 +59,15 @@ pub fn run(args: &Args) -> Result<()> {
         own_metrics::record(server, instant(plant.start))?;
         server.store.flush()?;
         open_routes();
-        let (server, recording) = (server.clone(), recording.clone());
-        thread::spawn(move || keep_running(recorder, &server, &recording));
+        let server = server.clone();
+        thread::spawn(move || keep_running(recorder, &server));
         Ok(writeln!(
             io::stdout(),
             "A simulated brewery is running, with a month of history. A bottle burst three hours ago:\n\n  \
              http://{address}/{}\n\nCtrl-C ends the demo and removes its data.",
             view_of_event(plant),
         )?)
-    });
-    // A write that began before the stop would make a new log in the folder while that is removed.
-    drop(recording.lock());
-    outcome
+    })
 }
 
 /// Goes by way of the flags of `serve`, whose rules for access so hold here too.
@@ -94,12 +89,12 @@ fn stop_with_the_terminal() -> io::Result<()> {
     Ok(())
 }
 
-fn keep_running(mut recorder: Recorder, server: &Arc<Server>, recording: &Mutex<()>) {
+fn keep_running(mut recorder: Recorder, server: &Arc<Server>) {
     loop {
         thread::sleep(Duration::from_nanos(
             (NANOS_PER_SECOND - Timestamp::now().0 % NANOS_PER_SECOND) as u64,
         ));
-        let (now, _recording) = (second_now(), recording.lock());
+        let now = second_now();
         let recorded =
             recorder.record([now], server).and_then(|()| own_metrics::record(server, instant(now)));
         if server.is_stopping.load(Relaxed) {

@@ -261,6 +261,7 @@ impl Outbox {
             let has_mark = !self.greets && (has_moved && is_due || self.beginning.is_some());
             let flushes = load.rest == Rest::InHead && std::mem::take(&mut may_flush);
             if flushes {
+                let _call = self.store.shared.begin_call()?;
                 self.store.shared.flush()?;
             }
             if has_news || has_mark || insists || self.greets || self.is_unconfirmed {

@@ -252,7 +252,7 @@ impl Store {
     /// Takes a snapshot, which has every write and delete that was acknowledged before the call. It copies no data,
     /// and writers wait only for a new log file to be started. Without a name, it is named after the time.
     pub fn snapshot(&self, name: Option<&str>) -> Result<Snapshot> {
-        self.shared.check_open()?;
+        let _call = self.shared.begin_call()?;
         let files = &self.shared.files;
         self.folder().make_snapshot(files, name, |assembly| {
             let manifest = self.link_logs(&assembly)?;

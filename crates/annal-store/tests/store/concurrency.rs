@@ -154,3 +154,27 @@ fn a_delete_by_condition_spares_an_object_that_has_been_overwritten_meanwhile() 
     assert_eq!(deleted.map(|it| (it.objects, it.series)).unwrap(), (2, 1));
     assert_frames(&store, &[frame(1, 8, 10)]);
 }
+
+#[test]
+fn a_close_waits_for_a_write_that_is_under_way() {
+    let disk = SimulatedDisk::new(1);
+    let store = open(&disk);
+    let (begun, paused) = (Arc::new(Barrier::new(2)), Once::new());
+    let (both, writing) = (begun.clone(), store.clone());
+    disk.watch(move |path| {
+        if path.starts_with("/data/packs") {
+            paused.call_once(|| {
+                both.wait();
+                // A close that did not wait would be over by then.
+                std::thread::sleep(Duration::from_millis(200));
+            });
+        }
+    });
+    let writer = std::thread::spawn(move || write(&writing, &named(CAMERA), [frame(1, 7, MB)]));
+    begun.wait();
+    store.close().unwrap();
+    let left = crate::stock::contents(&disk);
+    assert!(matches!(writer.join().unwrap(), Ok(()) | Err(Error::Closed)));
+    assert!(crate::stock::contents(&disk) == left);
+    assert!(matches!(write(&store, &named("m"), []), Err(Error::Closed)));
+}

@@ -83,6 +83,7 @@ impl Audit {
                 is_synced,
                 lender,
                 waiting: Vec::new(),
+                is_closed: false,
             })
         };
         Self {
@@ -116,6 +117,12 @@ impl Audit {
         }
     }
 
+    /// Writes no more to its folder once this returns, though a request or a reload may still be running.
+    pub fn close(&self) {
+        self.catch_up();
+        [&self.changes, &self.refusals].iter().for_each(|journal| journal.lock().is_closed = true);
+    }
+
     fn enter(&self, journal: &Mutex<Journal>, change: &Change, outcome: &str, result: &str) {
         let mut journal = journal.lock();
         let line = Line { time: Timestamp::now().to_string(), outcome, change, result: &bounded(result) };
@@ -138,12 +145,14 @@ struct Journal {
     /// Whose reserve it may take.
     lender: Option<Store>,
     waiting: Vec<u8>,
+    is_closed: bool,
 }
 
 impl Journal {
     fn write_waiting(&mut self) -> io::Result<()> {
         match self.lender.clone() {
             _ if self.waiting.is_empty() => Ok(()),
+            _ if self.is_closed => Err(io::Error::other("the server has stopped")),
             Some(store) => store.in_reserved_room(|| self.append_waiting()),
             None => self.append_waiting(),
         }
