@@ -139,7 +139,7 @@ pub fn run_with(
     server.scrubber.stop();
     server.replication.stop();
     let closed = server.store.close();
-    server.audit.catch_up();
+    server.audit.close();
     let shipped = server.stop_shipping(closed.is_ok());
     closed.context("cannot flush at the stop, so the next start will replay the log").and(shipped)?;
     info!("stopped");
