@@ -13,7 +13,7 @@
 //! | flushed sequence | the commits up to this one are in segments                           |
 //! | tables           | count; for each, oldest first: id, size and [`TableMeta`]            |
 //! | segments         | count; for each, by last sequence: id, folder, size, [`SegmentMeta`] and [`Holdings`] |
-//! | packs elsewhere  | 1 if they are outside the store's folder, or else 0                  |
+//! | flags            | one byte: 1 if the packs are outside the store's folder, plus 2 if the catalog may have retention rules |
 //! | packs            | count, and each [`Pack`]                                             |
 //! | object series    | length, and the [set](crate::ids) of those that ever held an object or long text |
 
@@ -43,6 +43,8 @@ pub(crate) struct Manifest {
     pub tables: Vec<Arc<Table>>,
     pub segments: Vec<Arc<Segment>>,
     pub has_packs_elsewhere: bool,
+    /// Set before a retention rule is stored, so that a loss need not stop the retention of a store that had none.
+    pub may_have_rules: bool,
     pub packs: Vec<Arc<Pack>>,
     pub object_series: IdSet,
 }
@@ -74,7 +76,7 @@ impl Manifest {
             segment.meta.encode(&mut out);
             segment.holdings.encode(&mut out);
         }
-        out.push(self.has_packs_elsewhere.into());
+        out.push(u8::from(self.has_packs_elsewhere) | u8::from(self.may_have_rules) << 1);
         put_varint(&mut out, self.packs.len() as u64);
         self.packs.iter().for_each(|pack| pack.encode(&mut out));
         let mut object_series = Vec::new();
@@ -139,14 +141,17 @@ impl Manifest {
             let (bytes, meta) = (reader.varint()?, SegmentMeta::decode(reader)?);
             Ok(Arc::new(Segment { file, bytes, meta, holdings: Holdings::decode(reader)? }))
         });
+        let segments = segments.collect::<Result<_, _>>()?;
+        let flags @ 0..4 = reader.byte()? else { return Err(Malformed("it has an unknown flag")) };
         let manifest = Self {
             identity,
             store_id,
             first_log,
             flushed_sequence,
             tables,
-            segments: segments.collect::<Result<_, _>>()?,
-            has_packs_elsewhere: reader.byte()? == 1,
+            segments,
+            has_packs_elsewhere: flags & 1 != 0,
+            may_have_rules: flags & 2 != 0,
             packs: (0..reader.count()?)
                 .map(|_| Pack::decode(reader, files).map(Arc::new))
                 .collect::<Result<_, _>>()?,

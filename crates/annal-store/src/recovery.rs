@@ -192,6 +192,7 @@ fn create(files: &Arc<Files>, options: &Options) -> Result<Manifest> {
         tables: Vec::new(),
         segments: Vec::new(),
         has_packs_elsewhere: false,
+        may_have_rules: false,
         packs: Vec::new(),
         object_series: Default::default(),
     };

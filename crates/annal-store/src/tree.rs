@@ -53,8 +53,12 @@ pub struct Point {
 impl Point {
     /// Whether its last value stays in force. By default, that of a series named by path does.
     pub fn holds(&self) -> bool {
-        self.settings.hold.unwrap_or(!self.path.is_labelled())
+        holds(&self.settings, &self.path)
     }
+}
+
+pub(crate) fn holds(settings: &Settings, path: &TreePath) -> bool {
+    settings.hold.unwrap_or(!path.is_labelled())
 }
 
 /// A node of the tree.

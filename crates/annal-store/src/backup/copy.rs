@@ -119,6 +119,7 @@ impl Backups {
             created,
             manifest,
             files,
+            setbacks: contents.setbacks()?,
         };
         let (key, bytes, backup) = (listing::listing_key(&listing.name), listing.encode(), listing.summary());
         self.put(&key, &bytes[..], &Progress::default())?;

@@ -7,12 +7,13 @@
 //! | created  | nanos                                                                          |
 //! | manifest | length, and the [fields](crate::manifest)                                      |
 //! | files    | count; for each its name and its key, each after its length, its size, the XXH3-128 of its bytes (16 bytes, little-endian), and 1 if it was damaged in the store or else 0 |
+//! | setbacks | count, and the name of each [empty file](crate::recovery::Setback) after its length |
 //!
 //! A key is `files/SS/NUMBER-STAMP.EXTENSION`. The stamp, 16 hexadecimal digits of which `SS` are the first, is a
 //! hash of the store's identity and the file's name, size and time of change: a store that was taken back to an
 //! earlier state gives out the same names again.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -25,6 +26,7 @@ use crate::catalog::Identity;
 use crate::error::{Error, Result};
 use crate::file::{Files, Format, name_of};
 use crate::manifest::Manifest;
+use crate::recovery::Setback;
 
 pub(super) const LISTINGS: &str = "backups";
 pub(super) const FILES: &str = "files";
@@ -35,6 +37,7 @@ pub(crate) struct Listing {
     pub manifest: Vec<u8>,
     /// By the name that each has in the store.
     pub files: BTreeMap<String, Kept>,
+    pub setbacks: BTreeSet<Setback>,
 }
 
 #[derive(Clone)]
@@ -81,6 +84,8 @@ impl Listing {
             out.extend(hash.to_le_bytes());
             out.push((*was_damaged).into());
         }
+        put_varint(&mut out, self.setbacks.len() as u64);
+        self.setbacks.iter().for_each(|setback| put_bytes(&mut out, setback.name().as_bytes()));
         Format::Backup.twice(&out)
     }
 
@@ -95,7 +100,21 @@ impl Listing {
                 .then_some((name, kept))
                 .ok_or(Malformed("a key is invalid"))
         });
-        Ok(Self { name: name.to_owned(), created, manifest, files: files.collect::<Result<_, _>>()? })
+        let files = files.collect::<Result<_, _>>()?;
+        let setbacks = (0..reader.count()?).map(|_| {
+            let name = reader.text()?;
+            Setback::ALL
+                .into_iter()
+                .find(|it| it.name() == name)
+                .ok_or(Malformed("a loss is of no known kind"))
+        });
+        Ok(Self {
+            name: name.to_owned(),
+            created,
+            manifest,
+            files,
+            setbacks: setbacks.collect::<Result<_, _>>()?,
+        })
     }
 
     /// The seed of the store's identity, and its id.

@@ -212,6 +212,7 @@ impl Backups {
         );
         progress.expect(listing.summary().bytes);
         let damage = on_all_cores(&paths, |path| self.fetch(listing, path, &files, path, progress))?;
+        assembly.note(&listing.setbacks)?;
         assembly.finish(manifest).map(|()| (listing.summary(), damage.into_iter().flatten().collect()))
     }
 }

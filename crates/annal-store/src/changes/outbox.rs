@@ -454,7 +454,7 @@ impl Outbox {
             Some(mark) if mark.marks == 0 => {
                 let count = first_event.saturating_sub(mark.event);
                 missed.add(count, || format!(
-                    "the replica has lost data in a repair, so it gets all the history again; {count} deletes, drops or renames that it lacks are no longer kept"
+                    "the replica has lost data to damage, so it gets all the history again; {count} deletes, drops or renames that it lacks are no longer kept"
                 ));
                 let start = Position::start(self.peer.selection(), mark.event.min(self.saved.event));
                 Position { left: mark.left, ..start }

@@ -126,7 +126,8 @@ impl Examination {
             }));
         }
         if self.has_lost_records(assessment) {
-            report.notes.extend([SUSPENDED, LOST_EVENTS].map(str::to_owned));
+            report.notes.extend(manifest.may_have_rules.then(|| SUSPENDED.to_owned()));
+            report.notes.push(LOST_EVENTS.to_owned());
         }
         report.references = assessment.segments.iter().chain(&assessment.logs).map(|it| it.references).sum();
         report.losses = self.named(losses);
@@ -134,10 +135,8 @@ impl Examination {
         Ok(())
     }
 
-    /// The log has each of the catalog's records twice, so only a cut loses one.
     fn has_lost_records(&self, assessment: &Assessment) -> bool {
-        assessment.tables.values().any(|remains| remains.may_lack_entries)
-            || self.contents.logs.iter().flat_map(|log| &log.gaps).any(|gap| gap.is_cut)
+        assessment.tables.values().any(|remains| remains.may_lack_entries) || self.contents.may_lack_changes()
     }
 
     pub(super) fn setbacks(&self, assessment: &Assessment, report: &Report) -> Vec<Setback> {

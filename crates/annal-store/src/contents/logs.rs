@@ -26,6 +26,7 @@ pub(crate) struct LogFile {
     /// Nothing if it is missing.
     pub bytes: Option<u64>,
     pub gaps: Vec<Gap>,
+    pub may_lack_twins: bool,
     /// Of its intact writes and deletes.
     pub sequences: Option<RangeInclusive<Sequence>>,
     pub samples: u64,
@@ -74,6 +75,7 @@ impl LogFile {
         if scanned.records.is_empty() && bytes.len() > PREAMBLE_BYTES {
             Format::Log.refuse_unknown_version(&bytes, &log.path)?;
         }
+        log.may_lack_twins = scanned.may_lack_twins(&bytes, number);
         let undecodable = scanned.records.extract_if(.., |(_, record)| log.add(*record, &mut batch).is_err());
         scanned.damage.extend(undecodable.map(|it| it.0));
         scanned.damage.sort_unstable();

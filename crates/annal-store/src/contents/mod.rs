@@ -4,7 +4,7 @@ mod logs;
 mod member;
 mod rebuild;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -17,6 +17,7 @@ use crate::ids::{FileId, IdSet};
 use crate::log::{self, Ends};
 use crate::manifest::Manifest;
 use crate::pack::{Packs, volume};
+use crate::recovery::Setback;
 
 pub(crate) struct Contents {
     pub files: Arc<Files>,
@@ -126,6 +127,18 @@ impl Contents {
             Err(Error::ManifestLost { .. } | Error::Damaged { .. }) => rebuild::rebuild(files),
             read => read,
         }
+    }
+
+    /// Whether the log may have lost changes to the catalog.
+    pub fn may_lack_changes(&self) -> bool {
+        self.logs.iter().any(|log| log.may_lack_twins || log.gaps.iter().any(|gap| gap.is_cut))
+    }
+
+    /// What a copy of it must tell its first start, which cannot see how long each log had been.
+    pub fn setbacks(&self) -> Result<BTreeSet<Setback>> {
+        let mut setbacks = Setback::noted(&self.files)?;
+        setbacks.extend([Setback::Records, Setback::Data].into_iter().filter(|_| self.may_lack_changes()));
+        Ok(setbacks)
     }
 
     /// Gives a pack that the log names and the manifest does not.

@@ -98,6 +98,8 @@ pub(super) fn rebuild(files: Arc<Files>) -> Result<Contents> {
         tables,
         segments,
         has_packs_elsewhere: volume::is_elsewhere(&files) && owner.is_some(),
+        // The ledger may be older than the first rule.
+        may_have_rules: true,
         packs,
         object_series,
     };

@@ -16,7 +16,7 @@
 //! A header is valid only where it was written, so a scan can search for the next one after damage
 //! without mistaking a stored value for it.
 
-use crate::file::{Format, PREAMBLE_BYTES, checksum};
+use crate::file::{BLOCK_BYTES, Format, PREAMBLE_BYTES, checksum};
 use crate::ids::Sequence;
 
 const MARKER: u8 = 0xA7;
@@ -67,15 +67,19 @@ impl<'a> Record<'a> {
         (has_packs || kind == RecordKind::Batch as u8).then_some((has_packs, rest))
     }
 
-    /// `bytes` are those of the file from `offset` on.
-    fn decode(bytes: &'a [u8], file_number: u64, offset: usize) -> Option<Self> {
+    /// The header and the payload, if the header is intact. `bytes` are those of the file from `offset` on.
+    fn split(bytes: &'a [u8], file_number: u64, offset: usize) -> Option<(&'a [u8; HEADER_BYTES], &'a [u8])> {
         let (header, rest) =
             bytes.split_first_chunk::<HEADER_BYTES>().filter(|split| split.0[0] == MARKER)?;
         if header[CHECKED_BYTES..] != header_checksum(&header[..CHECKED_BYTES], file_number, offset as u64) {
             return None;
         }
+        Some((header, rest.get(..u32::from_le_bytes(*header[2..].first_chunk()?) as usize)?))
+    }
+
+    fn decode(bytes: &'a [u8], file_number: u64, offset: usize) -> Option<Self> {
+        let (header, payload) = Self::split(bytes, file_number, offset)?;
         let kinds = [RecordKind::Catalog, RecordKind::Batch, RecordKind::Delete, RecordKind::Objects];
-        let payload = rest.get(..u32::from_le_bytes(*header[2..].first_chunk()?) as usize)?;
         (header[14..18] == checksum(payload).to_le_bytes()).then_some(Self {
             kind: kinds.into_iter().find(|&kind| kind as u8 == header[1] & !STARTS_GROUP)?,
             sequence: Sequence(u64::from_le_bytes(*header[6..].first_chunk()?)),
@@ -107,6 +111,22 @@ pub(crate) struct Scanned<'a> {
     pub last_group: usize,
 }
 
+impl Scanned<'_> {
+    /// Whether damage may have taken both copies of a synced record. Those of catalog changes each start a block.
+    pub fn may_lack_twins(&self, file: &[u8], file_number: u64) -> bool {
+        let mut last_end = PREAMBLE_BYTES;
+        self.records.iter().take_while(|it| it.0 <= self.last_group).any(|&(end, record)| {
+            let start = std::mem::replace(&mut last_end, end + record.stored_bytes());
+            let block = if start == PREAMBLE_BYTES { 0 } else { start.next_multiple_of(BLOCK_BYTES) };
+            let is_one_record = |at: usize| {
+                let found = Record::split(&file[at..], file_number, at);
+                found.is_some_and(|it| (at + HEADER_BYTES + it.1.len()).next_multiple_of(BLOCK_BYTES) >= end)
+            };
+            block + BLOCK_BYTES < end && !is_one_record(start) && !is_one_record(block)
+        })
+    }
+}
+
 pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
     let mut scanned = Scanned::default();
     let mut in_damage = !file.starts_with(&Format::Log.preamble());
@@ -123,7 +143,7 @@ pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
             continue;
         }
         // Padding never fills a block, so that many zeros stand where a record was.
-        if !in_damage && (byte != 0 || offset + 1 - padding_start >= crate::file::BLOCK_BYTES) {
+        if !in_damage && (byte != 0 || offset + 1 - padding_start >= BLOCK_BYTES) {
             scanned.damage.push(if byte == 0 { padding_start } else { offset });
             in_damage = true;
         }

@@ -12,8 +12,34 @@ use crate::file::{DAMAGED, Files, Format, MANIFEST, if_there};
 use crate::log::{self, Ends, Record, RecordKind};
 use crate::shared::Shared;
 
+/// A log file's number, and an offset in it.
+type Place = (u64, usize);
+
+/// Tells damage that has cost an acknowledged commit from a torn last group, or the loss of one of two copies.
+#[derive(Default)]
+struct Holes {
+    /// The first damage since the last intact commit.
+    open: Option<Place>,
+    /// The first after which a commit's number was missing.
+    proven: Option<Place>,
+}
+
+impl Holes {
+    fn note_damage(&mut self, place: Place) {
+        self.open.get_or_insert(place);
+    }
+
+    fn note_commit(&mut self, follows_the_last: bool) {
+        self.proven = self.proven.or(self.open.take().filter(|_| !follows_the_last));
+    }
+
+    fn has_one_before(&self, place: Place) -> bool {
+        self.proven.or(self.open).is_some_and(|hole| hole < place)
+    }
+}
+
 pub(super) fn replay(shared: &Shared, logs: Range<u64>, ends: &Ends) -> Result<()> {
-    let mut scratch = Scratch::default();
+    let (mut scratch, mut holes) = (Scratch::default(), Holes::default());
     for number in logs {
         // With less memory than before, the log may hold more than one head. If the disk is too full
         // to flush, the store must still open.
@@ -28,7 +54,7 @@ pub(super) fn replay(shared: &Shared, logs: Range<u64>, ends: &Ends) -> Result<(
             Ok(())
         };
         relief.unwrap_or_else(|error| tracing::warn!("cannot flush while replaying the log: {error}"));
-        let bytes = replay_file(shared, number, ends.of(number), &mut scratch)?;
+        let bytes = replay_file(shared, number, ends.of(number), &mut scratch, &mut holes)?;
         // A check still finds a cut, for as long as the file is in use.
         shared.committer.log.lock().ends.0.insert(number, bytes.max(ends.of(number)));
     }
@@ -37,7 +63,13 @@ pub(super) fn replay(shared: &Shared, logs: Range<u64>, ends: &Ends) -> Result<(
 }
 
 /// Gives the file's size.
-fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scratch) -> Result<u64> {
+fn replay_file(
+    shared: &Shared,
+    number: u64,
+    least_bytes: u64,
+    scratch: &mut Scratch,
+    holes: &mut Holes,
+) -> Result<u64> {
     let (files, path) = (&shared.files, &log::path(&shared.files, number));
     // What a killed process left unsynced is about to become readable, so it must be durable. After a failed
     // sync, the cache may hold what the disk never will.
@@ -56,7 +88,14 @@ fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scr
     let view = shared.view();
     let mut head = view.active_head().write();
     let (mut unnamed, mut recovered, mut torn) = (0, 0, Vec::new());
+    let mut damage = scanned.damage.clone().into_iter().peekable();
     for &(offset, record) in &scanned.records {
+        while let Some(at) = damage.next_if(|&at| at < offset) {
+            holes.note_damage((number, at));
+        }
+        if record.kind != RecordKind::Catalog {
+            holes.note_commit(record.sequence <= head.last_sequence.next());
+        }
         let applied = if record.kind == RecordKind::Catalog {
             shared.catalog.replay(record.payload).map(drop)
         } else if record.kind == RecordKind::Delete && record.sequence == head.last_sequence {
@@ -80,6 +119,7 @@ fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scr
         };
         if applied.is_ok() { recovered += 1 } else { scanned.damage.push(offset) }
     }
+    damage.for_each(|at| holes.note_damage((number, at)));
     if let Some(id) = scratch.unknown_pack {
         return Err(Error::ManifestLost {
             path: files.root.join(MANIFEST),
@@ -97,8 +137,11 @@ fn replay_file(shared: &Shared, number: u64, least_bytes: u64, scratch: &mut Scr
             path.display()
         ));
     }
-    if is_missing || is_cut {
-        Setback::Records.note(files).unwrap_or_else(|error| tracing::error!("cannot note the loss: {error}"));
+    let has_lost_records = is_missing || is_cut || scanned.may_lack_twins(&bytes, number);
+    let has_lost_data = !scanned.records.is_empty() && holes.has_one_before((number, scanned.last_group));
+    let setbacks = [(Setback::Records, has_lost_records), (Setback::Data, has_lost_records || has_lost_data)];
+    for (setback, _) in setbacks.into_iter().filter(|it| it.1) {
+        setback.note(files).unwrap_or_else(|error| tracing::error!("cannot note the loss: {error}"));
     }
     if is_missing {
         files.report_damage(format_args!(

@@ -1,7 +1,8 @@
 //! The two rules that a loss stores. The operator takes them away like any other.
 
 use super::{Keep, Rule, Target};
-use crate::catalog::Catalog;
+use crate::error::Result;
+use crate::shared::Shared;
 
 /// While this has a rule, nothing expires: a lost rule may have kept anything for longer.
 const RULES: &str = "root.lost.rules";
@@ -25,12 +26,26 @@ pub(super) fn count_others(rules: &[Rule]) -> usize {
     rules.iter().filter(|rule| !own.contains(&rule.target)).count()
 }
 
-impl Catalog {
-    pub fn suspend_retention(&self) {
-        self.store_rule(&target(RULES), Some(Keep::Forever));
+impl Shared {
+    /// Must come before a rule is stored. The manifest outlasts a loss in the catalog or the log.
+    pub(super) fn expect_rules(&self) -> Result<()> {
+        if self.manifests.lock().current.may_have_rules {
+            return Ok(());
+        }
+        let (_call, _loan) = (self.begin_call()?, self.borrow_room());
+        self.commit_manifest(|manifest| manifest.may_have_rules = true, |_| {})
     }
 
-    pub fn keep_rescued_series(&self) {
-        self.store_rule(&target(SERIES), Some(Keep::Forever));
+    pub fn suspend_retention(&self) {
+        if self.manifests.lock().current.may_have_rules {
+            self.catalog.store_rule(&target(RULES), Some(Keep::Forever));
+        }
+    }
+
+    /// The rule is in force even after an error.
+    pub fn keep_rescued_series(&self) -> Result<()> {
+        let expected = self.expect_rules();
+        self.catalog.store_rule(&target(SERIES), Some(Keep::Forever));
+        expected
     }
 }

@@ -39,6 +39,7 @@ use crate::options::Options;
 use crate::segment::Direction;
 use crate::shared::Shared;
 use crate::store::Store;
+use crate::tree::holds;
 
 /// Each new series is tested against each rule.
 const MAX_RULES: usize = 1000;
@@ -125,6 +126,7 @@ impl Shared {
             }
             read => read?,
         };
+        self.manifests.lock().current.may_have_rules &= !stored.rules.is_empty();
         self.retention.clock.resume(stored.mark);
         let before = self
             .retention
@@ -208,8 +210,7 @@ impl Shared {
             )
         };
         let Some(first) = end(Direction::Forward)?.filter(|first| first.time < cutoff) else { return Ok(()) };
-        let holds = catalog.entry_reader().settings(series)?.hold.unwrap_or(!path.is_labelled());
-        if holds
+        if holds(&catalog.entry_reader().settings(series)?, path)
             && as_object(&first.value).is_none()
             && end(Direction::Backward)?.is_some_and(|last| last.time == first.time)
         {
@@ -258,6 +259,7 @@ impl Store {
     pub fn set_retention_rule(&self, target: &Target, keep: Option<Keep>) -> Result<()> {
         let _changing = self.shared.retention.changing.lock();
         let (policy, replaced) = self.shared.policy_with(target, keep)?;
+        keep.map_or(Ok(()), |_| self.shared.expect_rules())?;
         // The new one comes first, so that a crash leaves no time without either.
         keep.inspect(|_| self.shared.catalog.store_rule(target, keep));
         let stale = replaced.filter(|rule| keep.is_none() || rule.target.encode() != target.encode());

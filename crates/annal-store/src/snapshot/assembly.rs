@@ -15,6 +15,7 @@ use crate::ledger::LEDGER;
 use crate::log;
 use crate::manifest::Manifest;
 use crate::pack::volume;
+use crate::recovery::Setback;
 use crate::scrub::SCRUB;
 
 pub(crate) const UNFINISHED: &str = "unfinished";
@@ -66,8 +67,10 @@ impl Assembly {
         }
         files.sync_folder(&files.root)?;
         volume::mark(&files, store_id)?;
-        let own = [MANIFEST, LEDGER, SCRUB, LOG, CATALOG, SEGMENTS].map(|name| files.root.join(name));
-        own.into_iter()
+        let own = [MANIFEST, LEDGER, SCRUB, LOG, CATALOG, SEGMENTS]
+            .into_iter()
+            .chain(Setback::ALL.map(Setback::name));
+        own.map(|name| files.root.join(name))
             .chain(files.numbered_folders(&files.packs_root)?)
             .try_for_each(|path| files.remove_all(&path))?;
         let mut assembly = Self { files, store_id, folders: BTreeSet::new(), _locks: locks };
@@ -92,6 +95,10 @@ impl Assembly {
             self.make_folder(file.path().parent().expect("a file lies in a folder"))?;
         }
         Ok(manifest)
+    }
+
+    pub fn note(&self, setbacks: &BTreeSet<Setback>) -> Result<()> {
+        setbacks.iter().try_for_each(|setback| setback.note(&self.files))
     }
 
     /// Returns whether the log was there.

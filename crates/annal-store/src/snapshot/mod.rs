@@ -23,6 +23,7 @@ use crate::file::{Files, MANIFEST, PACKS, SNAPSHOTS, name_of};
 use crate::folder::{Folder, Progress};
 use crate::manifest::Manifest;
 use crate::pack::volume;
+use crate::recovery::Setback;
 use crate::store::Store;
 
 const MAX_SNAPSHOTS: usize = 1000;
@@ -241,6 +242,7 @@ impl Contents {
     /// Gives the files that were missing.
     fn link_into(&self, assembly: Assembly, progress: &Progress) -> Result<Vec<PathBuf>> {
         let mut missing = Vec::new();
+        assembly.note(&self.setbacks()?)?;
         for log in &self.logs {
             missing.extend((!assembly.link_log(&self.files, log.number)?).then(|| log.path.clone()));
         }
@@ -255,6 +257,7 @@ impl Store {
         let _call = self.shared.begin_call()?;
         let files = &self.shared.files;
         self.folder().make_snapshot(files, name, |assembly| {
+            assembly.note(&Setback::noted(files)?)?;
             let manifest = self.link_logs(&assembly)?;
             // Later objects then go to files that the snapshot does not hold.
             self.shared.pool.close_all();

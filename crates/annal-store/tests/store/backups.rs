@@ -11,11 +11,11 @@ use crate::frames::*;
 use crate::stock::{open, options, *};
 use crate::support::*;
 
-fn backups(disk: &SimulatedDisk) -> Backups {
+pub fn backups(disk: &SimulatedDisk) -> Backups {
     Backups { destination: Box::new(BackupFolder { path: "/mnt".into(), disk: Arc::new(disk.clone()) }) }
 }
 
-fn back_up(disk: &SimulatedDisk, keep: usize) -> Result<BackedUp> {
+pub fn back_up(disk: &SimulatedDisk, keep: usize) -> Result<BackedUp> {
     let options = BackupOptions { keep: NonZeroUsize::new(keep), ..Default::default() };
     backups(disk).back_up(&folder(disk, ROOT), options, &Progress::default())
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use annal_model::{TimeRange, Timestamp};
 use annal_store::disk::{Disk, SimulatedDisk};
-use annal_store::{Keep, Options, Quota, Retention, ScrubSettings, Scrubber, Store};
+use annal_store::{Keep, Options, Quota, Retention, ScrubSettings, Scrubber, Store, Target};
 use crc_fast::crc32_iscsi;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
@@ -41,6 +41,10 @@ fn varints(numbers: &[u64]) -> Vec<u8> {
     let mut bytes = Vec::new();
     numbers.iter().for_each(|&number| annal_codec::raw::put_varint(&mut bytes, number));
     bytes
+}
+
+fn sized(bytes: &[u8]) -> Vec<u8> {
+    [&varints(&[bytes.len() as u64]), bytes].concat()
 }
 
 fn identity() -> Vec<u8> {
@@ -250,6 +254,37 @@ fn the_properties_of_retention() {
     );
     assert_eq!(first.retention_before_start(), Retention::default());
     assert_eq!(open(&disk.cut_power()).retention_before_start(), retention);
+}
+
+#[test]
+fn the_manifest_says_that_there_may_be_rules() {
+    let disk = SimulatedDisk::new(1);
+    open(&disk).set_retention_rule(&Target::Path("root.a".parse().unwrap()), Some(Keep::Forever)).unwrap();
+    let manifest =
+        |flags| twice(b"annalMAN", &[&identity_and_id()[..], &[1, 1, 0, 0, 0, flags, 0, 0]].concat());
+    assert_eq!(file(&disk, "manifest"), manifest(2));
+    crate::stock::put_file(&disk, "/data/manifest".as_ref(), &manifest(4));
+    assert!(Store::open(ROOT, options(&disk)).err().unwrap().to_string().contains("unknown flag"));
+}
+
+#[test]
+fn the_listing_of_a_backup() {
+    let disk = SimulatedDisk::new(1);
+    drop(open(&disk));
+    crate::stock::put_file(&disk, "/data/lost-data".as_ref(), &[]);
+    let backup = crate::backups::back_up(&disk, 0).unwrap().backup;
+    let (log, mut fields) = (preamble(b"annalLOG"), Vec::new());
+    let changed = disk.describe("/data/log/0000000001.log".as_ref()).unwrap().changed;
+    let stamp = xxh3_64_with_seed(format!("0000000001.log 12 {}", changed.0).as_bytes(), catalog_seed());
+    let key = format!("files/{:02x}/0000000001-{stamp:016x}.log", stamp >> 56);
+    annal_codec::raw::put_nanos(&mut fields, backup.created.0);
+    fields.extend(sized(&[&identity_and_id()[..], &[1, 1, 0, 0, 0, 0, 0, 0]].concat()));
+    fields.extend([&[1][..], &sized(b"0000000001.log"), &sized(key.as_bytes()), &[12]].concat());
+    fields.extend(
+        [&xxhash_rust::xxh3::xxh3_128(&log).to_le_bytes()[..], &[0, 1], &sized(b"lost-data")].concat(),
+    );
+    assert_eq!(file(&disk, &format!("/mnt/backups/{}.backup", backup.name)), twice(b"annalBAK", &fields));
+    assert_eq!(file(&disk, &format!("/mnt/{key}")), log);
 }
 
 #[test]

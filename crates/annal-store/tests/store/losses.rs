@@ -2,8 +2,9 @@
 
 use annal_model::{Sample, TimeRange};
 use annal_store::disk::SimulatedDisk;
-use annal_store::{Options, Store, Tuning};
+use annal_store::{Keep, Options, Progress, Store, Target, Tuning};
 
+use crate::backups::{back_up, backups};
 use crate::repair::assert_lost_as_reported;
 use crate::stock::{open, options, *};
 use crate::support::*;
@@ -128,6 +129,74 @@ fn deleted_data_stays_deleted_when_a_segment_of_deletes_is_lost() {
         // The repair has made a second copy again.
         disk.corrupt(&files_in(&disk, "segments")[copy], Vec::clear).unwrap();
         assert!(repair(&disk).is_lossless() && sound_data(&disk, &folder(&disk, ROOT)) == before);
+    }
+}
+
+fn keep_branch(store: &Store, keep: Option<Keep>) {
+    store.set_retention_rule(&Target::Path("root.kept".parse().unwrap()), keep).unwrap();
+}
+
+fn rules(store: &Store) -> Vec<String> {
+    store.retention_rules().iter().map(|rule| rule.target.to_string()).collect()
+}
+
+#[test]
+fn a_loss_suspends_retention_only_where_a_rule_may_have_been() {
+    for (has_rule, is_unset) in [(false, false), (true, false), (true, true)] {
+        let disk = SimulatedDisk::new(1);
+        has_rule.then(|| keep_branch(&open(&disk), Some(Keep::Forever)));
+        is_unset.then(|| keep_branch(&open(&disk), None));
+        let store = open(&disk);
+        write(&store, &named("m"), readings(0, 0..9)).and_then(|()| store.close()).unwrap();
+        lose(&disk, largest_in(&disk, "catalog"));
+        let is_told = repair(&disk).to_string().contains("unset root.lost.rules");
+        let is_suspended = rules(&open(&disk)).contains(&"root.lost.rules".to_owned());
+        assert_eq!([is_told, is_suspended], [has_rule && !is_unset; 2]);
+    }
+}
+
+#[test]
+fn damage_to_both_copies_of_a_logged_rule_suspends_retention() {
+    let sound = SimulatedDisk::new(1);
+    let store = open(&sound);
+    write(&store, &named("m"), readings(0, 0..1)).unwrap();
+    let log = files_in(&sound, "log").pop().unwrap();
+    let start = sound.files()[&log];
+    keep_branch(&store, Some(Keep::Forever));
+    write(&store, &named("m"), readings(0, 1..2)).unwrap();
+    drop(store);
+    for (blocks, left) in [(1, "root.kept"), (2, "root.lost.rules")] {
+        for is_repaired in [false, true] {
+            let disk = copy_of(&sound, 1);
+            disk.corrupt(&log, |bytes| bytes[start..][..blocks * BLOCK].fill(0)).unwrap();
+            is_repaired.then(|| repair(&disk));
+            assert_eq!(rules(&open(&disk)), [left]);
+        }
+    }
+}
+
+#[test]
+fn a_copy_that_is_made_before_the_next_start_knows_of_the_loss() {
+    for lost in ["catalog", "log"] {
+        let disk = SimulatedDisk::new(1);
+        let store = open(&disk);
+        keep_branch(&store, Some(Keep::Forever));
+        write(&store, &named("m"), readings(0, 0..9)).and_then(|()| store.flush()).unwrap();
+        write(&store, &named("m"), readings(0, 9..10)).unwrap();
+        drop(store);
+        let (own, file, progress) = (folder(&disk, ROOT), largest_in(&disk, lost), Progress::default());
+        if lost == "log" {
+            disk.corrupt(&file, |bytes| bytes.truncate(12)).unwrap();
+        } else {
+            lose(&disk, file);
+            repair(&disk);
+        }
+        let copies = ["/restored", "/cloned"].map(|path| folder(&disk, path));
+        back_up(&disk, 0).and_then(|_| backups(&disk).restore(None, &copies[0], &progress)).unwrap();
+        own.take_snapshot(None).and_then(|it| it.folder.clone_to(&copies[1], &progress)).unwrap();
+        let expected = rules(&open(&disk));
+        assert!(expected.contains(&"root.lost.rules".to_owned()));
+        copies.iter().for_each(|copy| assert_eq!(rules(&open_folder(&disk, copy)), expected));
     }
 }
 

@@ -11,7 +11,8 @@ use annal_store::disk::SimulatedDisk;
 use annal_store::{Batch, Gate, OnConflict, Options, Outbox, Peer, Result, Scope, Store};
 use fastrand::Rng;
 
-use crate::support::{DAY, ROOT, options, read};
+use crate::stock::{BLOCK, flip};
+use crate::support::{DAY, ROOT, files_in, float, named, options, read, write};
 
 const BRANCHES: [&str; 5] = ["root.a", "root.a.x", "root.a.x.x", "root.b", "root.c"];
 
@@ -181,6 +182,40 @@ fn trial(seed: u64) {
 #[test]
 fn a_peer_ends_up_equal() {
     (0..std::env::var("ANNAL_SEEDS").map_or(10, |count| count.parse().unwrap())).for_each(trial);
+}
+
+/// Gives how many samples the peer stored.
+fn catch_up(outbox: &mut Outbox, peer: &Store) -> u64 {
+    let mut samples = 0;
+    while let Some(parcel) = outbox.next(false, true).unwrap() {
+        let (receipt, stored) = peer.receive(&parcel.bytes, &mut &[][..], &Anything).unwrap();
+        outbox.delivered(parcel, &receipt).unwrap();
+        samples += stored;
+    }
+    samples
+}
+
+#[test]
+fn a_peer_that_skips_a_damaged_record_gets_it_again_but_not_for_a_torn_end() {
+    for is_torn_end in [false, true] {
+        let [site, mut peer] = [1, 2].map(|seed| Node::on(SimulatedDisk::new(seed)));
+        let (mut outbox, mut starts) = (site.outbox(), Vec::new());
+        let log = |peer: &Node| files_in(&peer.disk, "log").pop().unwrap();
+        for time in 0..3 {
+            write(&site.store, &named("m"), [float(time, 1.0)]).unwrap();
+            starts.push(peer.disk.files()[&log(&peer)]);
+            assert_eq!(catch_up(&mut outbox, &peer.store), 1);
+        }
+        write(&peer.store, &named("m"), [float(0, 1.0)]).unwrap();
+        let offset = if is_torn_end { peer.disk.files()[&log(&peer)] - BLOCK } else { starts[1] };
+        flip(&peer.disk, &log(&peer), offset + 25);
+        peer = Node::on(peer.disk.kill());
+        assert_eq!(peer.store.stats().damage_found, 1);
+        assert_eq!(site.contents() == peer.contents(), is_torn_end);
+        write(&site.store, &named("m"), [float(3, 1.0)]).unwrap();
+        assert_eq!(catch_up(&mut outbox, &peer.store), if is_torn_end { 1 } else { 4 });
+        assert_eq!(site.contents(), peer.contents());
+    }
 }
 
 #[test]

@@ -110,7 +110,7 @@ fn a_repaired_replica_gets_its_losses_again() {
     standby.annal.restart();
     relays[1].lead_to(Some(&standby));
     main.annal.restart();
-    assert_eq!(trouble(&main, "missed", "lost data in a repair"), 0);
+    assert_eq!(trouble(&main, "missed", "lost data to damage"), 0);
     assert_same(&main, &standby, "root.**");
 }
 
