@@ -164,11 +164,13 @@ impl Store {
 
     /// Finds the series that pass any of the selectors, to read their samples in `range`.
     pub fn select(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
+        let _names = self.steady_names();
         self.shared.select(self.catalog()?, selectors, range, false)
     }
 
     /// Like [`Self::select`], but also finds the series that hold, which may have been quiet since long before `range`.
     pub fn select_in_force(&self, selectors: &[Selector], range: TimeRange) -> Result<Selection> {
+        let _names = self.steady_names();
         self.shared.select(self.catalog()?, selectors, range, true)
     }
 

@@ -14,7 +14,7 @@ use std::sync::Arc;
 
 use annal_codec::Malformed;
 use annal_codec::raw::Reader;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::{Mutex, RecursiveRwLock, RwLock};
 
 pub(crate) use self::id_map::IdMap;
 pub use self::source::Source;
@@ -30,6 +30,7 @@ use crate::follow::Feed;
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
 use crate::log::{self, Record, RecordKind};
 use crate::manifest::Manifest;
+use crate::read::Timeline;
 use crate::shared::Shared;
 use crate::shipping::shipped_name;
 use crate::store::Store;
@@ -43,6 +44,8 @@ pub(crate) struct Mounts {
     all: RwLock<Arc<[Mounted]>>,
     /// Held through a change of the union. It counts the mounts that there have been.
     changing: Mutex<u16>,
+    /// Written to while a writer's series change their names or ids in the union. See [`Store::steady_names`].
+    names: RecursiveRwLock<()>,
 }
 
 /// A writer, as reads see it.
@@ -61,6 +64,8 @@ impl Mounts {
 
     /// It takes the place of any with its name.
     fn show(&self, mounted: Mounted) {
+        let has_other_ids = |it: &Mounted| it.name == mounted.name && !Arc::ptr_eq(&it.ids, &mounted.ids);
+        let _names = self.all().iter().any(has_other_ids).then(|| self.names.write());
         let mut all = self.all.write();
         let mut next: Vec<_> = all.iter().filter(|it| it.name != mounted.name).cloned().collect();
         next.insert(next.partition_point(|it| it.name < mounted.name), mounted);
@@ -102,6 +107,25 @@ pub struct Mount {
 }
 
 impl Store {
+    /// Until this is dropped, no mounted store's rename shows. A read holds it while it finds its series and takes its
+    /// [`Timeline`], since a rename between the two could leave it with an id that no longer has the samples.
+    #[must_use]
+    pub fn steady_names(&self) -> impl Sized {
+        self.shared.mounts.names.read()
+    }
+
+    /// A newer timeline, for the ids that were found together with `earlier`.
+    pub fn timeline_after(&self, earlier: &Timeline) -> Timeline {
+        let mut timeline = self.timeline();
+        for mount in &mut timeline.sources.mounts {
+            if let Some(same) = earlier.sources.mounts.iter().find(|it| it.sources.mark == mount.sources.mark)
+            {
+                mount.ids = same.ids.clone();
+            }
+        }
+        timeline
+    }
+
     /// Starts to read another store through this one, which must not be written to. Once it is shown, it takes the
     /// place of any mount with this name. Where two have a sample of one series and time, the greater name counts.
     pub fn mount(&self, name: &str, source: Arc<dyn Source>, cache_bytes: usize) -> Mount {

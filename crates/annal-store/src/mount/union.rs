@@ -93,6 +93,7 @@ impl Mount {
         if renames.is_empty() {
             return Ok(false);
         }
+        let _names = union.mounts.names.write();
         let renamed: IdSet = renames.iter().map(|(id, _)| id.0).collect();
         union
             .catalog

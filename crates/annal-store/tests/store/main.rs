@@ -14,6 +14,7 @@ mod formats;
 mod listing;
 mod losses;
 mod model;
+mod mounts;
 mod objects;
 mod packs;
 mod rebuild;
