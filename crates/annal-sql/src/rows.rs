@@ -72,6 +72,7 @@ pub struct Rows {
 
 impl Rows {
     pub(crate) fn plan(call: &Call<'_>, plan: impl FnOnce(&mut Context<'_>) -> Result<Plan>) -> Result<Self> {
+        let _names = call.store.steady_names();
         let timeline = call.store.timeline();
         let mut cx = Context::new(call, &timeline);
         let (Plan { headings, shape, source, slice }, memory_bytes) = (plan(&mut cx)?, cx.held_bytes);

@@ -63,6 +63,7 @@ pub struct Read<'a> {
 
 impl<'a> Read<'a> {
     pub fn new(store: &'a Store, query: &'a Query, client_left: Arc<AtomicBool>) -> Result<Self, ApiError> {
+        let _names = store.steady_names();
         let paths = store.paths(&query.scope)?;
         if matches!(query.mode, Mode::Raw { raw: Raw { after: Some(_), .. }, .. }) && paths.len() > 1 {
             return Err(invalid("after", "each series has its own next page, so ask for one path"));

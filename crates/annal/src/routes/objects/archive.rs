@@ -51,6 +51,7 @@ pub async fn reply(server: Arc<Server>, parameters: Parameters, is_head: bool) -
     asked.finish()?;
     let range = Raw::between(start, end).range();
     let ((), body) = pieces::begin(server, move |store| {
+        let _names = store.steady_names();
         let (series, timeline) = (store.points(&Scope::Paths(vec![pattern]))?.into(), store.timeline());
         let (page, unsent) = (VecDeque::new(), None);
         Ok((
@@ -107,7 +108,7 @@ impl Source for Archive {
 
 impl Archive {
     fn list_page(&mut self, store: &Store) -> Result<(), ApiError> {
-        self.timeline = store.timeline();
+        self.timeline = store.timeline_after(&self.timeline);
         let page = &mut self.page;
         self.timeline.reader().scan_objects(
             self.series[0].id,
