@@ -24,6 +24,8 @@ pub(crate) const VERSION: u32 = 1;
 pub(crate) const NOTHING_SHIPPED: &str = "nothing is shipped yet\n";
 /// A writer takes no write until it has been live in the bucket for so long, so readers need not ask for every read.
 pub(crate) const NOTICE: Duration = Duration::from_millis(500);
+/// How long a process waits for the holder of its name to answer, and before it takes writes without having reached the bucket.
+pub(crate) const SILENCE: Duration = Duration::from_secs(5);
 
 /// Names a writer. Where two have a sample of one series and time, that of the greater name counts.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,7 +48,7 @@ pub struct Node {
     /// Names the process that holds the name.
     pub run: u64,
     /// Another process that wants the name. The holder clears this to show that it is running.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub rival: Option<u64>,
 }
 

@@ -2,24 +2,22 @@
 
 mod follower;
 mod link;
+mod lookout;
 mod rounds;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::io::Result;
-use std::sync::atomic::Ordering::Relaxed;
-use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::sync::Arc;
+use std::time::Instant;
 
 use annal_store::Store;
 use parking_lot::Mutex;
 
-use self::follower::{Follower, Hints};
+use self::follower::Follower;
+use self::lookout::Lookout;
 use self::rounds::{Rounds, Trouble, Witness};
-use crate::{Bucket, Cache, Node, NodeName};
-
-/// A rival asks for longer than this before it takes a name.
-const RECORD_INTERVAL: Duration = Duration::from_secs(2);
+use crate::{Bucket, Cache, NodeName};
 
 /// What a [`Reader`] works with.
 pub struct ReaderOptions {
@@ -37,7 +35,12 @@ pub struct ReaderOptions {
     pub authorization: Option<String>,
 }
 
-type Writers = Mutex<BTreeMap<NodeName, Arc<Rounds>>>;
+struct Followed {
+    rounds: Rounds,
+    lookout: Arc<Lookout>,
+}
+
+type Writers = Mutex<BTreeMap<NodeName, Arc<Followed>>>;
 
 /// Keeps a store in step with the writers for as long as it lives.
 pub struct Reader {
@@ -58,30 +61,10 @@ fn find_writers(writers: &Writers, options: &Arc<ReaderOptions>) -> Result<Witne
     Ok(Witness::Bucket)
 }
 
-fn follow(name: &NodeName, options: &Arc<ReaderOptions>) -> Result<Rounds> {
-    let hints = Arc::default();
-    let (bucket, agent) = (options.bucket.clone(), options.agent.clone());
-    let (key, weak) = (name.key(Node::FILE), Arc::downgrade(&hints));
-    std::thread::Builder::new().spawn(move || watch_record(&bucket, &agent, &key, &weak))?;
-    let mut follower = Follower::new(name.clone(), options.clone(), hints);
-    Rounds::start(format!("the writer {name}"), move || follower.round())
-}
-
-/// A writer that is cut off from the bucket goes on answering after another process has taken its name, and can start
-/// without saying so. This has a thread of its own, so that no read waits for it.
-fn watch_record(bucket: &Bucket, agent: &ureq::Agent, key: &str, hints: &Weak<Hints>) {
-    let (mut known, mut stopped_at) = (None, None);
-    while let Some(hints) = hints.upgrade() {
-        if let Ok(Some((json, tag))) = bucket.get_if_changed(key, known.as_deref()) {
-            (known, stopped_at) = (tag, Node::decode(&json).ok().filter(|it| !it.is_live).map(|it| it.url));
-            hints.has_changed.store(true, Relaxed);
-        }
-        let probe = |url| agent.get(format!("{url}/-/ready")).config().timeout_global(Some(RECORD_INTERVAL));
-        let is_answered = stopped_at.as_ref().is_some_and(|url| probe(url).build().call().is_ok());
-        hints.may_be_back.store(is_answered, Relaxed);
-        drop(hints);
-        std::thread::sleep(RECORD_INTERVAL);
-    }
+fn follow(name: &NodeName, options: &Arc<ReaderOptions>) -> Result<Followed> {
+    let lookout = Lookout::start(name, options)?;
+    let mut follower = Follower::new(name.clone(), options.clone(), lookout.clone());
+    Ok(Followed { rounds: Rounds::start(format!("the writer {name}"), move || follower.round())?, lookout })
 }
 
 impl Reader {
@@ -95,33 +78,36 @@ impl Reader {
         let shared = (writers.clone(), options.clone());
         let listing = Rounds::start("the bucket".to_owned(), move || find_writers(&shared.0, &shared.1))?;
         let reader = Self { options, listing, writers };
-        reader.all().iter().for_each(|(_, rounds)| rounds.wait_for_first());
+        reader.all().iter().for_each(|(_, writer)| writer.rounds.wait_for_first());
         Ok(reader)
     }
 
-    fn all(&self) -> Vec<(NodeName, Arc<Rounds>)> {
-        self.writers.lock().iter().map(|(name, rounds)| (name.clone(), rounds.clone())).collect()
+    fn all(&self) -> Vec<(NodeName, Arc<Followed>)> {
+        self.writers.lock().iter().map(|(name, writer)| (name.clone(), writer.clone())).collect()
     }
 
     /// Returns once the store shows every write that any writer had acknowledged before the call.
     /// Where that is not sure, it gives warnings. They are in ASCII and name no address, so any client may see them.
     pub async fn catch_up(&self) -> Vec<String> {
         let (now, mut troubles) = (Instant::now(), Vec::new());
-        self.writers.lock().values().map(|it| &**it).chain([&self.listing]).for_each(|it| it.ask(now));
+        let is_blind = || self.writers.lock().values().any(|it| it.lookout.is_blind());
+        let was_blind = is_blind();
+        self.writers.lock().values().map(|it| &it.rounds).chain([&self.listing]).for_each(|it| it.ask(now));
         let is_unlisted = self.listing.trouble(now).await.is_some();
-        for (name, rounds) in self.all() {
-            troubles.extend(rounds.trouble(now).await.map(|trouble| match trouble {
+        for (name, writer) in self.all() {
+            troubles.extend(writer.rounds.trouble(now).await.map(|trouble| match trouble {
                 Trouble::Failed => format!("the writer {name} cannot be reached"),
                 Trouble::Slow => format!("the writer {name} is still being caught up with"),
             }));
         }
-        troubles.extend(is_unlisted.then(|| "the bucket cannot be asked for new writers".to_owned()));
+        let is_unsure = is_unlisted || was_blind || is_blind();
+        troubles.extend(is_unsure.then(|| "the bucket cannot be asked for new writers".to_owned()));
         troubles.iter().map(|it| format!("{it}, so the answer may lack recent writes and deletes")).collect()
     }
 
     /// Each writer, and whether the last attempt to follow it failed.
     pub fn writers(&self) -> Vec<(NodeName, bool)> {
-        self.all().into_iter().map(|(name, rounds)| (name, rounds.has_failed())).collect()
+        self.all().into_iter().map(|(name, writer)| (name, writer.rounds.has_failed())).collect()
     }
 
     /// What it was started with.

@@ -164,7 +164,7 @@ impl Writer {
     /// Each task has a thread, so that a long upload never keeps the writer from answering a rival.
     fn start_threads(self: &Arc<Self>) -> Result<()> {
         self.repeat("keep in touch with the bucket", |writer| {
-            writer.leases.expire();
+            writer.leases.expire(Instant::now());
             writer.holder.confirm(writer)?;
             writer.positions.catch_up(&writer.store)
         })?;

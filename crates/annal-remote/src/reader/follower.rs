@@ -2,12 +2,13 @@
 
 use std::io::{Error, ErrorKind, Result};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::Ordering::SeqCst;
 
 use annal_store::Mount;
 
 use super::ReaderOptions;
 use super::link::{Files, Link};
+use super::lookout::Lookout;
 use super::rounds::Witness;
 use crate::node::NOTHING_SHIPPED;
 use crate::writer::MANIFEST;
@@ -21,16 +22,7 @@ pub(super) struct Follower {
     /// Reads go on with this until `mounted` takes its place.
     outdated: Option<Mount>,
     is_answering: bool,
-    hints: Arc<Hints>,
-}
-
-/// What is seen of a writer between rounds.
-#[derive(Default)]
-pub(super) struct Hints {
-    /// Its record has changed.
-    pub has_changed: AtomicBool,
-    /// Its record says that it has stopped, but some server answers at its address.
-    pub may_be_back: AtomicBool,
+    lookout: Arc<Lookout>,
 }
 
 struct Mounted {
@@ -39,11 +31,13 @@ struct Mounted {
     mount: Mount,
     /// The ETag of the shipped manifest, while that is what the mount shows.
     shipped_tag: Option<String>,
+    /// Whether it has answered since its record last changed, whatever that says.
+    has_answered: bool,
 }
 
 impl Follower {
-    pub fn new(name: NodeName, options: Arc<ReaderOptions>, hints: Arc<Hints>) -> Self {
-        Self { name, options, node_tag: None, mounted: None, outdated: None, is_answering: false, hints }
+    pub fn new(name: NodeName, options: Arc<ReaderOptions>, lookout: Arc<Lookout>) -> Self {
+        Self { name, options, node_tag: None, mounted: None, outdated: None, is_answering: false, lookout }
     }
 
     /// Fails unless the mount shows all that the writer had acknowledged before the call.
@@ -56,12 +50,19 @@ impl Follower {
 
     fn follow(&mut self) -> Result<Witness> {
         let mut failure = None;
-        let is_sure = !self.hints.has_changed.swap(false, Relaxed) && self.is_answering;
-        if let Some(mounted) = self.mounted.as_mut().filter(|it| is_sure && it.node.rival.is_none()) {
+        // Answers carry a warning while the bucket is down, and should not wait for it too.
+        let is_blind = self.lookout.is_blind();
+        let has_changed = !is_blind && self.lookout.has_changed.swap(false, SeqCst);
+        // A successor must first ask a live writer, which gives the lookout time.
+        let is_sure = |node: &Node| is_blind || (!has_changed && node.is_live && node.rival.is_none());
+        if let Some(mounted) = self.mounted.as_mut().filter(|it| self.is_answering && is_sure(&it.node)) {
             let Err(error) = mounted.follow_log() else { return Ok(Witness::Writer) };
             failure = Some(error);
         }
         let looked_up = self.look_up();
+        if looked_up.as_ref().is_err_and(|error| error.kind() != ErrorKind::NotFound) {
+            self.lookout.note_failure();
+        }
         let Some(mounted) = &mut self.mounted else {
             return match looked_up {
                 // Without files, it is just starting or has been removed.
@@ -75,14 +76,17 @@ impl Follower {
             };
         };
         // Without the bucket, a writer that had stopped may be back unannounced.
-        let may_be_live = mounted.node.is_live || looked_up.is_err();
-        let is_worth_asking = may_be_live || self.hints.may_be_back.swap(false, Relaxed);
+        let may_be_live = mounted.node.is_live || mounted.has_answered || looked_up.is_err();
+        let is_worth_asking = may_be_live || self.lookout.may_be_back.load(SeqCst);
         if is_worth_asking && (failure.is_none() || matches!(looked_up, Ok(true))) {
             let Err(error) = mounted.follow_log() else { return Ok(Witness::Writer) };
             failure = Some(error);
         }
         let shipped = looked_up.and_then(|_| mounted.follow_shipped(&self.name, &self.options));
-        failure.filter(|_| may_be_live).map_or(shipped, Err).map(|()| Witness::Bucket)
+        // A server that is starting may take a write at any moment.
+        let is_starting = failure.as_ref().is_some_and(|error| error.kind() == ErrorKind::ResourceBusy);
+        let witness = if is_starting { Witness::Writer } else { Witness::Bucket };
+        failure.filter(|_| may_be_live).map_or(shipped, Err).map(|()| witness)
     }
 
     /// Reads the writer's record, and returns whether it has changed.
@@ -94,15 +98,18 @@ impl Follower {
         self.node_tag = tag;
         // Unless it had shipped everything, its next process may be on a copy of its folder that lacks what was
         // seen here, and give the same ids to other series and files.
-        let goes_on = |known: &Node| known.epoch == node.epoch && (known.run == node.run || !known.is_live);
-        if let Some(mounted) = self.mounted.as_mut().filter(|it| goes_on(&it.node)) {
+        let goes_on = |Mounted { node: known, has_answered, .. }: &Mounted| {
+            known.epoch == node.epoch && (known.run == node.run || !(known.is_live || *has_answered))
+        };
+        if let Some(mounted) = self.mounted.as_mut().filter(|it| goes_on(it)) {
             mounted.link.move_to(&node.url);
-            mounted.node = node;
+            (mounted.node, mounted.has_answered) = (node, false);
             return Ok(true);
         }
         let link = Link::new(self.name.clone(), &node, self.options.clone());
         let mount = store.mount(&self.name.to_string(), Arc::new(Files(link.clone())), *memory_bytes_each);
-        let earlier = self.mounted.replace(Mounted { node, link, mount, shipped_tag: None });
+        let earlier =
+            self.mounted.replace(Mounted { node, link, mount, shipped_tag: None, has_answered: false });
         self.outdated = earlier.map(|it| it.mount).filter(Mount::is_shown).or(self.outdated.take());
         Ok(true)
     }
@@ -116,6 +123,7 @@ impl Mounted {
                 break;
             }
         }
+        self.has_answered = true;
         Ok(())
     }
 

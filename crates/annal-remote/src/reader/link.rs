@@ -13,7 +13,7 @@ use ureq::Body;
 use ureq::http::Response;
 
 use super::ReaderOptions;
-use crate::{FILE_ROUTE, Fetched, Node, NodeName, Origin, SIZE_HEADER, TAIL_ROUTE};
+use crate::{FILE_ROUTE, Fetched, Node, NodeName, Origin, SIZE_HEADER, TAIL_ROUTE, explain_failure};
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(3);
 const BODY_TIMEOUT: Duration = Duration::from_secs(60);
@@ -43,10 +43,9 @@ impl Link {
         url.clone_into(&mut self.url.lock());
     }
 
+    /// A server that is starting or overloaded gives [`ErrorKind::ResourceBusy`].
     fn ask(&self, route: &str, fields: &[(&str, String)]) -> Result<Response<Body>> {
         let url = self.url.lock().clone();
-        let unreachable =
-            |cause: &dyn fmt::Display| Error::new(ErrorKind::NotConnected, format!("{url}: {cause}"));
         let request = self.options.agent.post(format!("{url}{route}")).config();
         let request =
             request.timeout_connect(Some(ANSWER_TIMEOUT)).timeout_recv_response(Some(ANSWER_TIMEOUT));
@@ -65,17 +64,14 @@ impl Link {
         // Without a body, a request is one packet.
         let is_short = fields.iter().all(|field| field.1.len() <= MAX_QUERY_BYTES);
         let reply = if is_short { request.query_pairs(query).send_empty() } else { request.send_form(query) };
-        let mut reply = reply.map_err(|cause| unreachable(&cause))?;
-        let status = reply.status();
-        if !status.is_success() {
-            let said: serde_json::Value =
-                serde_json::from_reader(reply.body_mut().as_reader()).unwrap_or_default();
-            let is_refused = matches!(status.as_u16(), 401 | 403);
-            let remedy = if is_refused { "; see --writer-token-file" } else { "" };
-            let said = said["error"].as_str().unwrap_or_default();
-            return Err(unreachable(&format_args!("{status}: {said}{remedy}")));
-        }
-        Ok(reply)
+        let reply = reply.map_err(|cause| Error::new(ErrorKind::NotConnected, format!("{url}: {cause}")))?;
+        let (kind, remedy) = match reply.status().as_u16() {
+            200..300 => return Ok(reply),
+            401 | 403 => (ErrorKind::NotConnected, "; see --writer-token-file"),
+            503 => (ErrorKind::ResourceBusy, ""),
+            _ => (ErrorKind::NotConnected, ""),
+        };
+        Err(Error::new(kind, format!("{url}: {}{remedy}", explain_failure(reply))))
     }
 
     /// Gives nothing if nothing is new.

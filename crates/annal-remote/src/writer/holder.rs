@@ -13,12 +13,10 @@ use parking_lot::Mutex;
 
 use super::record::Record;
 use super::shipper::{MANIFEST, newest_shipped_id};
-use super::{TICK, Writer, refusal};
-use crate::node::{NOTHING_SHIPPED, VERSION};
+use super::{Writer, refusal};
+use crate::node::{NOTHING_SHIPPED, SILENCE, VERSION};
 use crate::{Bucket, Node, NodeName};
 
-/// A holder of the name that does not answer a rival within this time is taken to be lost.
-const RIVAL_PATIENCE: Duration = TICK.saturating_mul(5);
 const RIVAL_POLL: Duration = Duration::from_millis(200);
 
 pub(super) struct Holder {
@@ -73,7 +71,7 @@ pub(super) fn ask_holder(
         (|| still_running(bucket, name, node), Node { rival: Some(run), ..node.clone() });
     let tag = put_node(bucket, name, &question, Some(&tag))?.ok_or_else(running)?;
     let asked = Instant::now();
-    while asked.elapsed() < RIVAL_PATIENCE {
+    while asked.elapsed() < SILENCE {
         std::thread::sleep(RIVAL_POLL);
         bucket.get_if_changed(&name.key(Node::FILE), Some(&tag))?.map_or(Ok(()), |_| Err(running()))?;
     }

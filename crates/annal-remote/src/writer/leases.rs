@@ -46,8 +46,8 @@ impl Leases {
     }
 
     /// Lets go of the files of readers that are gone.
-    pub(super) fn expire(&self) {
-        let gone = Vec::from_iter(self.all.lock().extract_if(|_, held| held.renewed.elapsed() > LIFETIME));
+    pub(super) fn expire(&self, now: Instant) {
+        let gone = Vec::from_iter(self.all.lock().extract_if(|_, held| now - held.renewed > LIFETIME));
         // Only now, since removing their files must not hold up the others.
         drop(gone);
     }
@@ -80,5 +80,32 @@ impl Leases {
             file.read_at(offset, &mut bytes).map(|()| (bytes, size))
         });
         read.map_err(|cause| Error::Io { action: "read", path: path.into(), cause: cause.into() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use annal_model::{Labels, TimeRange, Timestamp};
+    use annal_store::{Batch, Options};
+
+    use super::*;
+
+    #[test]
+    fn a_silent_reader_loses_its_hold_after_a_minute() {
+        let folder = tempfile::tempdir().unwrap();
+        let store = Store::open(&folder, Options { background: false, ..Options::default() }).unwrap();
+        let (series, mut batch) = (store.series(&Labels::from([("a", "b")])).unwrap(), Batch::default());
+        batch.push_float(series, Timestamp(1), 1.0);
+        store.write(&batch).and_then(|()| store.flush()).unwrap();
+        let (segment, leases) = (store.files().pop().unwrap().name(), Leases::new(store.clone()));
+        let (before, is_there) = (Instant::now(), || folder.path().join(&segment).exists());
+        leases.tail(7, &Place::default()).unwrap();
+        store.delete(&[series], TimeRange::ALL).and_then(|()| store.compact()).unwrap();
+
+        leases.expire(before + LIFETIME);
+        assert!(is_there() && leases.part(7, &segment, Some(0), 8).unwrap().0 == b"annalSEG");
+        leases.expire(Instant::now() + LIFETIME + Duration::from_nanos(1));
+        assert!(!is_there() && leases.count() == 0);
+        assert!(leases.part(7, &segment, Some(0), 8).unwrap_err().to_string().contains("was not told"));
     }
 }

@@ -24,12 +24,10 @@ pub(super) struct Record {
     /// The last process of this folder that held the name, and any that may have since.
     pub runs: Vec<u64>,
     /// The [`place_of`] the folder in which the name was last held.
-    #[serde(default)]
     pub place: String,
     /// The next file id at the first start that has not reached the bucket. A key from there on is another's.
     pub unconfirmed_from: Option<u64>,
     /// The keys that are waiting out their grace, each with its start in Unix nanoseconds.
-    #[serde(default)]
     pub unused_since: BTreeMap<String, i64>,
 }
 

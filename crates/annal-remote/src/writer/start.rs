@@ -3,6 +3,7 @@
 
 use std::io::{Error, ErrorKind, Result};
 use std::sync::Arc;
+use std::time::Instant;
 
 use annal_store::disk::{Disk, OsDisk};
 use annal_store::{Folder, Options, Store};
@@ -14,7 +15,7 @@ use super::positions::{self, Positions};
 use super::record::{self, Record};
 use super::shipper::MANIFEST;
 use super::{Writer, WriterOptions, refusal};
-use crate::node::{NOTHING_SHIPPED, NOTICE, VERSION};
+use crate::node::{NOTHING_SHIPPED, NOTICE, SILENCE, VERSION};
 use crate::{Bucket, Cache, Credentials, Node};
 
 /// The most of the cache that is for parts of evicted files, which are indexed in memory.
@@ -22,12 +23,13 @@ const MAX_FETCHED_BYTES: u64 = 16 << 30;
 
 impl Writer {
     /// Opens the store in `data` and starts to ship it. Only a folder that has shipped before opens while the bucket is down.
+    /// Its address must be answering already, with 503, since that is how readers then learn of it.
     pub fn open(
         data: &std::path::Path,
         mut store_options: Options,
         options: WriterOptions,
     ) -> Result<(Store, Arc<Self>)> {
-        let bucket = Bucket::connect(&options.url, options.credentials)?;
+        let (began, bucket) = (Instant::now(), Bucket::connect(&options.url, options.credentials)?);
         let home = Folder::new(data, &store_options);
         let cache = Cache::new(data, fetched_bytes(data, options.cache_bytes)?)?;
         let far = Far::Server(bucket.clone(), cache.clone());
@@ -98,6 +100,7 @@ impl Writer {
                 return Err(error);
             }
             writer.holder.save().unwrap_or_else(|error| tracing::warn!("{error}"));
+            std::thread::sleep(SILENCE.saturating_sub(began.elapsed()));
         }
         writer.start_threads()?;
         std::thread::sleep(NOTICE);

@@ -3,17 +3,17 @@
 use std::io::{Cursor, Read};
 use std::time::Duration;
 
+use annal_remote::explain_failure;
 use annal_store::Parcel;
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, ensure};
 use ureq::{Agent, SendBody};
 
 use super::ROUTE;
 use super::settings::Replica;
-use crate::tls;
 use crate::token::Token;
+use crate::{client, tls};
 
 const COMPRESSION_LEVEL: i32 = 1;
-const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// An erase may have to rewrite many files.
 const REPLY_TIMEOUT: Duration = Duration::from_secs(300);
 /// A body has this long, and a second for each of these bytes.
@@ -29,15 +29,10 @@ pub struct Link {
 impl Link {
     pub fn new(replica: &Replica) -> Result<Self> {
         replica.token_file.as_deref().map(Token::read).transpose()?;
-        let config = Agent::config_builder()
-            .http_status_as_error(false)
-            .proxy(None)
-            .max_redirects(0)
-            .tls_config(tls::for_client(replica.ca_file.as_deref())?)
-            .timeout_connect(Some(CONNECT_TIMEOUT))
-            .timeout_recv_response(Some(REPLY_TIMEOUT))
-            .timeout_recv_body(Some(SEND_TIMEOUT));
-        Ok(Self { agent: config.build().into(), replica: replica.clone() })
+        Ok(Self {
+            agent: client::agent(tls::for_client(replica.ca_file.as_deref())?),
+            replica: replica.clone(),
+        })
     }
 
     /// Gives the receipt, and the length of the request.
@@ -47,8 +42,9 @@ impl Link {
         let (url, length) =
             (self.replica.url.trim_end_matches('/'), start.len() as u64 + parcel.streamed_bytes);
         let patience = SEND_TIMEOUT + Duration::from_secs(length / LEAST_BYTES_A_SECOND);
+        let config = self.agent.post(format!("{url}{ROUTE}")).config().timeout_send_body(Some(patience));
         let mut request =
-            self.agent.post(format!("{url}{ROUTE}")).config().timeout_send_body(Some(patience)).build();
+            config.timeout_recv_response(Some(REPLY_TIMEOUT)).timeout_recv_body(Some(SEND_TIMEOUT)).build();
         // The file is read each time, so that a token can be changed without a restart.
         if let Some(path) = &self.replica.token_file {
             request = request.header("Authorization", Token::read(path)?.authorization());
@@ -56,17 +52,8 @@ impl Link {
         let reply = request
             .header("Content-Length", length)
             .send(SendBody::from_reader(&mut Cursor::new(start).chain(parcel)));
-        let (head, body) =
-            reply.map_err(tls::advised).with_context(|| format!("cannot reach {url}"))?.into_parts();
-        let body = body.into_with_config().limit(MAX_RECEIPT_BYTES).read_to_vec()?;
-        if !head.status.is_success() {
-            let error: serde_json::Value = serde_json::from_slice(&body).unwrap_or_default();
-            bail!(
-                "{url} answered {}: {}",
-                head.status,
-                error["error"].as_str().unwrap_or("it is no annal that replicates")
-            );
-        }
-        Ok((body, length))
+        let reply = reply.map_err(tls::advised).with_context(|| format!("cannot reach {url}"))?;
+        ensure!(reply.status().is_success(), "{url} answered {}", explain_failure(reply));
+        Ok((reply.into_body().into_with_config().limit(MAX_RECEIPT_BYTES).read_to_vec()?, length))
     }
 }

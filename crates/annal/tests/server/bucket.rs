@@ -4,7 +4,7 @@ mod backups;
 mod evicting;
 mod fencing;
 mod lost_keys;
-mod readers;
+pub mod readers;
 mod room;
 mod shipping;
 mod trees;

@@ -5,10 +5,11 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::{Child, Command, Output};
 
-use annal_testkit::{Client, peers, run_python, wait_for};
+use annal_testkit::{Client, Minio, peers, run_python, wait_for};
 use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
+use crate::bucket::readers::{WARNING, reader, unwarned};
 use crate::iotdb::sessions::is_closed;
 use crate::{BINARY, scrape_target};
 
@@ -34,11 +35,14 @@ fn openssl(folder: &TempDir, line: &str) -> bool {
 
 impl Secured {
     fn start(flags: &[&str]) -> Self {
+        Self::start_with(Command::new(BINARY), flags)
+    }
+
+    fn start_with(mut command: Command, flags: &[&str]) -> Self {
         let folder = TempDir::new().unwrap();
         certify(&folder, "own");
         let line =
             "serve --listen 127.0.0.1:0 --iotdb-listen 127.0.0.1:0 --tls-cert own.crt --tls-key own.key";
-        let mut command = Command::new(BINARY);
         command.args(line.split(' ')).args(flags).env("ANNAL_TOKEN", "secret").current_dir(&folder);
         Self {
             child: command.stderr(File::create(folder.path().join("log")).unwrap()).spawn().unwrap(),
@@ -179,4 +183,21 @@ fn a_stalled_or_broken_handshake_delays_nobody_and_is_ended() {
     }
     server.expect("stats --ca-file own.crt");
     assert!(stalled.iter().all(is_closed));
+}
+
+#[test]
+fn a_reader_follows_a_writer_only_if_it_trusts_its_certificate() {
+    let minio = Minio::start();
+    let writer = Secured::start_with(minio.command(BINARY), &["--s3", &minio.s3_url("plant"), "--node=a"]);
+    certify(&writer.folder, "other");
+    let file = |name: &str| writer.folder.path().join(name).display().to_string();
+    fs::write(file("token"), "secret").unwrap();
+    fs::write(file("frame"), "bytes").unwrap();
+    writer.expect("put root.cam.frame frame --time=1 --ca-file=own.crt");
+    let trusting =
+        |name| reader(&minio, &["--writer-token-file", &file("token"), "--writer-ca-file", &file(name)]);
+    let (trusted, other) = (trusting("own.crt"), trusting("other.crt"));
+    assert_eq!(unwarned(|| trusted.get("/api/v1/objects/root.cam.frame?time=1")).body, b"bytes");
+    assert!(other.get("/api/v1/search").header(WARNING).unwrap().contains("cannot be reached"));
+    wait_for("the cause", || other.log().contains("certificate").then_some(()));
 }

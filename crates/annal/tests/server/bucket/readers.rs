@@ -6,7 +6,7 @@ mod guarding;
 mod warnings;
 
 use annal_testkit::remote::{request_v1, snappy};
-use annal_testkit::{Annal, Client, Minio, Reply, wait_for};
+use annal_testkit::{ANY_PORT, Annal, Client, Minio, Process, Reply, wait_for};
 use annal_wire::prompb::{Exemplar, MetricMetadata};
 use serde_json::{Value, json};
 
@@ -101,12 +101,12 @@ fn a_writer_that_still_answers_is_left_for_its_successor() {
     relay.lead_to(None);
     let second = writer(&minio, "a", &[]);
     second.write(&series("m", [(2000, 2.0)])).expect_success();
-    wait_for("the successor", || (values(&reader) == json!([[1, "1"], [2, "2"]])).then_some(()));
+    assert_eq!(values(&reader), json!([[1, "1"], [2, "2"]]));
     first.get("/-/ready").expect_success();
 }
 
 #[test]
-fn a_writer_that_starts_without_the_bucket_is_found() {
+fn a_writer_that_starts_without_the_bucket_is_found_and_so_is_its_successor() {
     let (minio, address) = (Minio::start(), Relay::to(None));
     let (bucket, mut command) = (Relay::to(Some(&minio)), minio.command(BINARY));
     command.env("AWS_ENDPOINT", &bucket.url);
@@ -117,10 +117,18 @@ fn a_writer_that_starts_without_the_bucket_is_found() {
     let reader = reader(&minio, &[]);
     assert_eq!(values(&reader), json!([[1, "1"]]));
     bucket.lead_to(None);
-    writer.restart();
-    address.lead_to(Some(&writer));
-    writer.write(&series("m", [(2000, 2.0)])).expect_success();
-    wait_for("the writer", || (values(&reader) == json!([[1, "1"], [2, "2"]])).then_some(()));
+    let mut again = minio.command(BINARY);
+    again.env("AWS_ENDPOINT", &bucket.url).args(["serve", "--listen", ANY_PORT]).args(flags);
+    let cut_off = Process::start(again.arg("--data").arg(writer.data()), "/-/healthy");
+    address.lead_to(Some(&cut_off));
+    wait_for("the start", || (cut_off.get("/-/ready").status == 200).then_some(()));
+    cut_off.write(&series("m", [(2000, 2.0)])).expect_success();
+    assert_eq!(values(&reader), json!([[1, "1"], [2, "2"]]));
+
+    // The bucket says that the name is free, so this one asks nobody.
+    let successor = super::writer(&minio, "a", &[]);
+    successor.write(&series("m", [(3000, 3.0)])).expect_success();
+    assert_eq!(values(&reader), json!([[1, "1"], [3, "3"]]));
 }
 
 #[test]
