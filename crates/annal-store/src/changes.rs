@@ -24,12 +24,14 @@ mod position;
 mod receive;
 mod recent;
 mod selection;
+mod skipped;
 mod slices;
 mod tree_shape;
 
 pub(crate) use self::event::Deed;
 pub(crate) use self::journal::{Journal, LOST_EVENTS};
 pub use self::outbox::{Delivery, Outbox};
-pub use self::parcel::{Parcel, Shortfall};
+pub use self::parcel::Parcel;
 pub use self::receive::Gate;
 pub use self::selection::Peer;
+pub use self::skipped::{Shortfall, Skip};

@@ -70,7 +70,7 @@ mod window;
 pub use backup::{BackedUp, Backup, BackupFolder, BackupOptions, Backups, Destination};
 pub use batch::Batch;
 pub use catalog::{Arbiter, LabelTables};
-pub use changes::{Delivery, Gate, Outbox, Parcel, Peer, Shortfall};
+pub use changes::{Delivery, Gate, Outbox, Parcel, Peer, Shortfall, Skip};
 pub use check::{Damage, LostSamples, Report};
 pub use confine::Confinement;
 pub use error::{Error, Remedy, Result};

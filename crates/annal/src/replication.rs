@@ -5,8 +5,8 @@
 
 mod link;
 pub mod settings;
+mod tallies;
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::thread::{self, JoinHandle};
@@ -16,11 +16,12 @@ use annal_model::Timestamp;
 use annal_store::{Outbox, Shortfall, Store};
 use anyhow::{Result, bail, ensure};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use tracing::{info, warn};
 
 use self::link::Link;
 use self::settings::Replica;
+use self::tallies::{Skipped, Tally};
 use crate::server::figures::Figure::{Bytes, Count, Time};
 use crate::server::figures::{Family, Figure};
 
@@ -33,10 +34,7 @@ const POLL: Duration = Duration::from_millis(100);
 const HEARTBEAT: Duration = Duration::from_secs(5);
 const LONGEST_PAUSE: Duration = Duration::from_secs(5);
 const MAX_UNSTORED: u32 = 20;
-/// What was skipped is a property of the store, under this and the replica's name.
-const SKIPPED: &str = "replica/";
 const SAVE_INTERVAL: Duration = Duration::from_secs(1);
-const LOG_INTERVAL: Duration = Duration::from_secs(60);
 /// How long a stop waits for the last changes to go out.
 const GRACE: Duration = Duration::from_secs(3);
 
@@ -57,18 +55,10 @@ pub struct Status {
     sent_bytes: u64,
     /// The requests that failed, and why the replica is not up.
     failures: Tally,
-    refused: Tally,
-    unreadable: Tally,
-    expired: Tally,
-    missed: Tally,
+    #[serde(flatten)]
+    skipped: Skipped,
     /// Why labelled series have other paths there, if that has been noticed.
     other_paths: Option<String>,
-}
-
-#[derive(Clone, Default, Serialize, Deserialize)]
-struct Tally {
-    count: u64,
-    last: Option<String>,
 }
 
 impl Replication {
@@ -84,38 +74,17 @@ impl Replication {
         }
         let links = replicas.iter().map(Link::new).collect::<Result<Vec<_>>>()?;
         let outboxes = store.outboxes(replicas.iter().map(Replica::peer).collect::<Result<_>>()?)?;
-        let mut skipped = HashMap::new();
-        // A damaged catalog must not keep a server that has no replica from starting.
-        for (key, text) in store.properties(SKIPPED).unwrap_or_default() {
-            match key.strip_prefix(SKIPPED).filter(|&name| replicas.iter().any(|it| it.name() == name)) {
-                Some(name) => {
-                    _ = skipped.insert(
-                        name.to_owned(),
-                        serde_json::from_str::<[Tally; 4]>(&text).unwrap_or_default(),
-                    )
-                }
-                None => store.stage_property(&key, None)?,
-            }
-        }
+        let names = Vec::from_iter(replicas.iter().map(Replica::name));
+        let skipped = Skipped::load(store, &names)?;
         let is_stopping = Arc::new(AtomicBool::new(false));
-        let start = |((outbox, link), replica): ((Outbox, _), &Replica)| {
-            let [refused, unreadable, expired, missed] = skipped.remove(&replica.name()).unwrap_or_default();
-            let status = Status {
-                name: replica.name(),
-                as_of: outbox.as_of(),
-                refused,
-                unreadable,
-                expired,
-                missed,
-                ..Status::default()
-            };
+        let start = |((outbox, link), (name, skipped)): ((Outbox, _), _)| {
+            let status = Status { name, as_of: outbox.as_of(), skipped, ..Status::default() };
             let (status, is_stopping) = (Arc::new(Mutex::new(status)), is_stopping.clone());
             let forwarder = Forwarder {
                 outbox,
                 link,
                 status: status.clone(),
                 is_stopping,
-                logged: [None; TROUBLES],
                 unstored: 0,
                 store: store.clone(),
                 is_unsaved: false,
@@ -123,8 +92,8 @@ impl Replication {
             };
             Ok((status, thread::Builder::new().name("replicate".into()).spawn(|| forwarder.run())?))
         };
-        let replicas = outboxes.into_iter().zip(links).zip(replicas).map(start).collect::<Result<_>>()?;
-        Ok(Self { replicas, is_stopping })
+        let replicas = outboxes.into_iter().zip(links).zip(names.into_iter().zip(skipped)).map(start);
+        Ok(Self { replicas: replicas.collect::<Result<_>>()?, is_stopping })
     }
 
     /// Lets the replicas that are up get the last changes, so that the next start has nothing to send again.
@@ -154,14 +123,8 @@ impl Replication {
             members: statuses.iter().map(|status| (labels(status), figure(status))).collect(),
         };
         let skipped = statuses.iter().flat_map(|it| {
-            [
-                ("refused", &it.refused),
-                ("unreadable", &it.unreadable),
-                ("expired", &it.expired),
-                ("missed", &it.missed),
-            ]
-            .map(|(reason, tally)| {
-                ([labels(it), vec![("reason", reason.into())]].concat(), Count(tally.count))
+            it.skipped.0.iter().map(move |(reason, tally)| {
+                ([labels(it), vec![("reason", reason.clone())]].concat(), Count(tally.count))
             })
         });
         let mut families = vec![
@@ -190,25 +153,12 @@ struct Forwarder {
     link: Link,
     status: Arc<Mutex<Status>>,
     is_stopping: Arc<AtomicBool>,
-    /// When each kind of [`Trouble`] was last logged.
-    logged: [Option<Instant>; TROUBLES],
     /// How many parcels in a row were answered but not stored.
     unstored: u32,
     store: Store,
     /// Whether more has been skipped since that was last saved, and when it was.
     is_unsaved: bool,
     saved: Option<Instant>,
-}
-
-const TROUBLES: usize = Trouble::Missed as usize + 1;
-
-#[derive(Clone, Copy)]
-enum Trouble {
-    Failure,
-    Refused,
-    Unreadable,
-    Expired,
-    Missed,
 }
 
 impl Forwarder {
@@ -221,10 +171,12 @@ impl Forwarder {
                 Ok(Some(true)) => Duration::ZERO,
                 Ok(_) => POLL,
                 Err(error) => {
-                    if self.status.lock().up {
+                    let Status { name, up, failures, .. } = &mut *self.status.lock();
+                    if std::mem::take(up) {
                         backoff = Duration::ZERO;
                     }
-                    self.report(Trouble::Failure, Shortfall { count: 1, example: format!("{error:#}") });
+                    let failure = Shortfall { count: 1, example: format!("{error:#}") };
+                    failures.add(name, "cannot replicate, and will go on trying", failure, true);
                     backoff = (2 * backoff).clamp(POLL / 2, LONGEST_PAUSE);
                     backoff
                 }
@@ -239,21 +191,12 @@ impl Forwarder {
 
     fn rest(&mut self, pause: Duration) {
         let start = Instant::now();
-        self.status.lock().as_of = self.outbox.as_of();
-        if let count @ 1.. = self.outbox.take_expired() {
-            self.report(
-                Trouble::Expired,
-                Shortfall { count, example: "room was short, or an erase ran".into() },
-            );
-        }
-        let missed = self.outbox.take_missed();
-        self.report(Trouble::Missed, missed);
+        self.take_stock();
         let is_due =
             self.is_stopping.load(Relaxed) || self.saved.is_none_or(|it| it.elapsed() >= SAVE_INTERVAL);
         if self.is_unsaved && is_due {
-            let Status { name, refused, unreadable, expired, missed, .. } = self.status.lock().clone();
-            let text = serde_json::json!([refused, unreadable, expired, missed]).to_string();
-            self.is_unsaved = self.store.set_property(&format!("{SKIPPED}{name}"), Some(&text)).is_err();
+            let Status { name, skipped, .. } = self.status.lock().clone();
+            self.is_unsaved = skipped.save(&self.store, &name).is_err();
             self.saved = Some(Instant::now());
         }
         while start.elapsed() < pause && !self.is_stopping.load(Relaxed) {
@@ -267,18 +210,14 @@ impl Forwarder {
         let (receipt, sent_bytes) = match self.link.post(&mut parcel) {
             Ok(answer) => answer,
             Err(error) => {
-                let unreadable = self.outbox.failed(parcel);
-                self.report(Trouble::Unreadable, unreadable);
+                self.outbox.failed(parcel);
                 return Err(error);
             }
         };
         let is_full = parcel.is_full;
         let delivery = self.outbox.delivered(parcel, &receipt)?;
-        self.report(Trouble::Refused, delivery.refused);
-        self.report(Trouble::Unreadable, delivery.unreadable);
-        self.report(Trouble::Missed, delivery.missed);
+        self.take_stock();
         let mut status = self.status.lock();
-        status.as_of = self.outbox.as_of();
         if !delivery.other_paths.is_empty() && status.other_paths.is_none() {
             warn!(replica = status.name, cause = ?delivery.other_paths, "labelled series have other paths at the replica");
             status.other_paths = Some(delivery.other_paths);
@@ -298,31 +237,13 @@ impl Forwarder {
         Ok(Some(is_full || !delivery.is_stored))
     }
 
-    fn report(&mut self, trouble: Trouble, Shortfall { count, example }: Shortfall) {
-        if example.is_empty() {
-            return;
+    /// Both at once, so that no status shows the lag gone without what was skipped for that.
+    fn take_stock(&mut self) {
+        let Status { name, as_of, skipped, .. } = &mut *self.status.lock();
+        *as_of = self.outbox.as_of();
+        for (reason, shortfall) in self.outbox.take_skipped() {
+            skipped.add(name, reason, shortfall);
+            self.is_unsaved = true;
         }
-        let status = &mut *self.status.lock();
-        let (Tally { count: total, last }, message) = match trouble {
-            Trouble::Failure => (&mut status.failures, "cannot replicate, and will go on trying"),
-            Trouble::Refused => (&mut status.refused, "the replica refused some changes for good"),
-            Trouble::Unreadable => (&mut status.unreadable, "damaged data was not replicated"),
-            Trouble::Expired => {
-                (&mut status.expired, "retention removed samples before they were replicated")
-            }
-            Trouble::Missed => (&mut status.missed, "the replica may have missed changes"),
-        };
-        *total += count;
-        self.is_unsaved |= !matches!(trouble, Trouble::Failure);
-        let logged = &mut self.logged[trouble as usize];
-        let is_new = last
-            .as_ref()
-            .is_none_or(|last| matches!(trouble, Trouble::Failure | Trouble::Missed) && *last != example);
-        if is_new || logged.is_none_or(|logged| logged.elapsed() >= LOG_INTERVAL) {
-            *logged = Some(Instant::now());
-            warn!(replica = status.name, so_far = *total, cause = ?example, "{message}");
-        }
-        *last = Some(example);
-        status.up &= !matches!(trouble, Trouble::Failure);
     }
 }

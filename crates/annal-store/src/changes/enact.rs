@@ -5,8 +5,8 @@ use annal_model::TreePath;
 
 use super::event::{Deed, Event, Subject, name};
 use super::journal::{STAMP, numbered};
-use super::parcel::Shortfall;
 use super::receive::Gate;
+use super::skipped::Shortfall;
 use crate::catalog::Note;
 use crate::error::{Remedy, Result};
 use crate::ids::{IdSet, SeriesId};

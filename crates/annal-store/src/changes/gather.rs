@@ -7,10 +7,11 @@ use annal_codec::raw::{Reader, put_value};
 use annal_model::{Labels, Object, ObjectBody, Sample, Samples, Settings, TimeRange, Timestamp, Value};
 use bytes::Bytes;
 
-use super::parcel::{Introduction, Shortfall};
+use super::parcel::Introduction;
 use super::position::{FIRST_PLACE, Place, Position};
 use super::recent::Commit;
 use super::selection::Placer;
+use super::skipped::Shortfall;
 use super::slices::{self, SliceWriter};
 use crate::batch::Batch;
 use crate::catalog::encode_settings;

@@ -1,6 +1,7 @@
 //! Keeps [events](super::event) until every peer has them.
 //!
-//! All that replication stores are notes in the catalog. Numbers in their names are 8 bytes, big-endian.
+//! All that replication stores are notes in the catalog. Numbers in their names are 8 bytes, big-endian, and a peer's
+//! name is UTF-8. A 0 or 1 is one byte, and an empty note is one that was removed.
 //!
 //! | name       | content |
 //! |------------|---------|
@@ -11,7 +12,7 @@
 //! | `b` peer   | the last commit and the next event (varints) at the first start since that peer last answered |
 //! | `f` stream | for a stream that was given up before it had carried everything: 1 if its peer has since sent back, or 0; and the peer's name |
 //! | `l`        | 1, from a loss that may have taken events until the outboxes are told |
-//! | `m` stream | at a peer: the mark |
+//! | `m` stream | at a peer: the mark, which is the sender's position |
 //! | `s` stream | at a peer: the stamp of the last event that took effect (varint) |
 //! | `u` stream | at a peer: 1, for each stream that has led to it, directly or not |
 

@@ -30,6 +30,7 @@ use bytes::{Buf, Bytes};
 
 use super::event::{put_list, read_list};
 use super::position::{Place, Position};
+use super::skipped::Shortfall;
 use super::tree_shape::TreeShape;
 use crate::batch::Batch;
 use crate::catalog::{encode_settings, read_settings};
@@ -38,25 +39,6 @@ use crate::ids::{IdSet, SeriesId};
 use crate::object::Body;
 
 const VERSION: u8 = 1;
-const MAX_EXAMPLE_CHARS: usize = 1000;
-
-/// Samples, series or events that did not get through, and never will.
-#[derive(Debug, Default)]
-pub struct Shortfall {
-    /// How many.
-    pub count: u64,
-    /// Names the first, and the cause. It is empty if nothing fell short.
-    pub example: String,
-}
-
-impl Shortfall {
-    pub(super) fn add(&mut self, count: u64, example: impl FnOnce() -> String) {
-        if self.example.is_empty() {
-            self.example = example().chars().take(MAX_EXAMPLE_CHARS).collect();
-        }
-        self.count += count;
-    }
-}
 
 pub(super) struct Label {
     pub stream: u64,

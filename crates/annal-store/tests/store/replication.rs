@@ -8,7 +8,7 @@ use annal_model::{
     Labels, Object, ObjectBody, Quality, Sample, Selector, Settings, TimeRange, Timestamp, TreePath, Value,
 };
 use annal_store::disk::SimulatedDisk;
-use annal_store::{Batch, Gate, OnConflict, Options, Outbox, Peer, Result, Scope, Store};
+use annal_store::{Batch, Gate, OnConflict, Options, Outbox, Parcel, Peer, Result, Scope, Store};
 use fastrand::Rng;
 
 use crate::stock::{BLOCK, flip};
@@ -38,6 +38,11 @@ impl Gate for Anything {
     }
 }
 
+pub fn outbox_of(store: &Store) -> Outbox {
+    let peer = Peer { name: "peer".into(), scope: None, scope_text: String::new() };
+    store.outboxes(vec![peer]).unwrap().remove(0)
+}
+
 struct Node {
     disk: SimulatedDisk,
     store: Store,
@@ -51,8 +56,7 @@ impl Node {
     }
 
     fn outbox(&self) -> Outbox {
-        let peer = Peer { name: "peer".into(), scope: None, scope_text: String::new() };
-        self.store.outboxes(vec![peer]).unwrap().remove(0)
+        outbox_of(&self.store)
     }
 
     fn has_halted(&self) -> bool {
@@ -131,18 +135,16 @@ fn send(
     };
     match receipt {
         Some((receipt, _)) => {
-            let delivery = match outbox.delivered(parcel, &receipt) {
+            match outbox.delivered(parcel, &receipt) {
                 // A late greeting of an ended run looks like one of a copy, once.
                 Err(error) if error.to_string().contains("a copy of this store") => return Ok(true),
-                delivery => delivery?,
-            };
-            assert!(
-                delivery.refused.count + delivery.unreadable.count + delivery.missed.count == 0,
-                "{delivery:?}"
-            );
+                delivery => _ = delivery?,
+            }
         }
-        None => assert_eq!(outbox.failed(parcel).count, 0),
+        None => outbox.failed(parcel),
     }
+    let skipped = outbox.take_skipped();
+    assert!(skipped.iter().all(|it| it.1.count == 0), "{skipped:?}");
     Ok(true)
 }
 
@@ -184,13 +186,17 @@ fn a_peer_ends_up_equal() {
     (0..std::env::var("ANNAL_SEEDS").map_or(10, |count| count.parse().unwrap())).for_each(trial);
 }
 
+/// Gives the receipt for a parcel that has no large objects.
+pub fn receive(peer: &Store, parcel: &Parcel) -> Vec<u8> {
+    peer.receive(&parcel.bytes, &mut &[][..], &Anything).unwrap().0
+}
+
 /// Gives how many samples the peer stored.
-fn catch_up(outbox: &mut Outbox, peer: &Store) -> u64 {
+pub fn catch_up(outbox: &mut Outbox, peer: &Store) -> u64 {
     let mut samples = 0;
     while let Some(parcel) = outbox.next(false, true).unwrap() {
-        let (receipt, stored) = peer.receive(&parcel.bytes, &mut &[][..], &Anything).unwrap();
-        outbox.delivered(parcel, &receipt).unwrap();
-        samples += stored;
+        let receipt = receive(peer, &parcel);
+        samples += outbox.delivered(parcel, &receipt).unwrap().samples;
     }
     samples
 }
