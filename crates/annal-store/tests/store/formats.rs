@@ -1,5 +1,7 @@
 //! Each format's bytes, built here field by field from the table at the top of its module.
 
+mod replication;
+
 use std::path::Path;
 use std::time::Duration;
 
