@@ -1,6 +1,6 @@
 //! A snapshot is a whole store under `snapshots/NAME`, whose files are hard links to those of one moment.
 //!
-//! It has the logs of that moment, so taking it flushes nothing. If the packs are on another volume, its links to
+//! It has the logs of that moment, so taking it seldom flushes. If the packs are on another volume, its links to
 //! them are under `snapshots/NAME` there.
 //!
 //! Invariants:
@@ -28,6 +28,8 @@ use crate::store::Store;
 
 const MAX_SNAPSHOTS: usize = 1000;
 const MAX_NAME_BYTES: usize = 100;
+/// Each snapshot starts a log file and links all before it, so a run of them would grow by the square.
+const MAX_LINKED_LOGS: u64 = 64;
 const PROBE: &str = ".link";
 const POLL: Duration = Duration::from_millis(5);
 
@@ -255,7 +257,12 @@ impl Store {
     /// and writers wait only for a new log file to be started. Without a name, it is named after the time.
     pub fn snapshot(&self, name: Option<&str>) -> Result<Snapshot> {
         let _call = self.shared.begin_call()?;
-        let files = &self.shared.files;
+        let (files, next_log) = (&self.shared.files, self.shared.committer.log.lock().next_number);
+        if next_log.saturating_sub(self.shared.view().first_log) > MAX_LINKED_LOGS {
+            self.shared
+                .flush()
+                .unwrap_or_else(|error| tracing::warn!("cannot flush before a snapshot: {error}"));
+        }
         self.folder().make_snapshot(files, name, |assembly| {
             assembly.note(&Setback::noted(files)?)?;
             let manifest = self.link_logs(&assembly)?;

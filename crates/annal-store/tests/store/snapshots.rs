@@ -204,3 +204,17 @@ fn a_restore_keeps_what_it_replaces_and_can_be_repeated_after_a_power_cut() {
         }
     }
 }
+
+#[test]
+fn a_run_of_snapshots_links_ever_the_same_number_of_logs_at_most() {
+    let disk = SimulatedDisk::new(1);
+    let store = open(&disk);
+    for second in 0..70 {
+        write(&store, &named("m"), readings(0, second..second + 1)).unwrap();
+        store.snapshot(Some(&second.to_string())).unwrap();
+    }
+    let logs = (0..70).map(|name| files_in(&disk, &format!("snapshots/{name}/log")).len());
+    assert_eq!(logs.max(), Some(64));
+    let last = folder(&disk, ROOT).snapshot("69").unwrap();
+    assert!(sound_data(&disk, &cloned(&disk, &last, "/clone")) == everything(&store));
+}
