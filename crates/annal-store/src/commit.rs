@@ -13,7 +13,6 @@ use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use annal_codec::Malformed;
-use annal_codec::raw::Reader;
 use annal_model::{TimeRange, Timestamp};
 use parking_lot::Mutex;
 
@@ -22,8 +21,8 @@ use crate::error::{Error, Result};
 use crate::follow::Feed;
 use crate::head::Head;
 use crate::ids::{IdSet, Sequence};
-use crate::log::{LogWriter, Record, RecordKind};
-use crate::pack::{Fill, Packs};
+use crate::log::{LogWriter, Record, RecordKind, split_write};
+use crate::pack::Packs;
 use crate::shared::Shared;
 use crate::stats::nanos_since;
 use crate::tombstone::Tombstone;
@@ -80,15 +79,14 @@ impl Scratch {
             head.delete(Tombstone::decode(record.sequence, record.payload)?);
             return Ok(());
         }
-        let mut reader = Reader::new(record.payload);
-        for _ in 0..if record.kind == RecordKind::Objects { reader.count()? } else { 0 } {
-            let (id, fill) = (reader.varint()?, Fill::decode(&mut reader)?);
+        let (fills, rows) = split_write(record.payload, record.kind == RecordKind::Objects)?;
+        for (id, fill) in fills {
             match packs.get(id) {
                 Some(pack) => pack.grow_to(fill),
                 None => self.unknown_pack = Some(id),
             }
         }
-        self.batch.decode(reader.rest(), &mut self.times)?;
+        self.batch.decode(rows, &mut self.times)?;
         sift(&mut self.batch);
         head.append(record.sequence, &self.batch);
         if record.kind == RecordKind::Objects {

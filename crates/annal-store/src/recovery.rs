@@ -113,20 +113,7 @@ struct Found {
 
 impl Found {
     fn list(files: &Files) -> Result<Self> {
-        let list = |folder: &Path| files.disk.list(folder).doing("list", folder);
-        let numbered = |folder: &Path, format: Format| {
-            Ok(list(folder)?.into_iter().filter_map(move |path| Some((format.number_of(&path)?, path))))
-        };
-        let mut data: HashSet<_> =
-            numbered(&files.root.join(CATALOG), Format::Table)?.map(|it| it.1).collect();
-        for (parent, format) in
-            [(&files.root.join(SEGMENTS), Format::Segment), (&files.packs_root, Format::Pack)]
-        {
-            for folder in files.numbered_folders(parent)? {
-                data.extend(numbered(&folder, format)?.map(|it| it.1));
-            }
-        }
-        Ok(Self { logs: numbered(&files.root.join(LOG), Format::Log)?.collect(), data })
+        Ok(Self { logs: files.list_logs()?, data: files.list_data()?.into_iter().map(|it| it.2).collect() })
     }
 
     /// Removes the files that the manifest has no use for, and gives the number of the last log.

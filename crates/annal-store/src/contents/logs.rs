@@ -5,7 +5,6 @@ use std::ops::RangeInclusive;
 use std::path::PathBuf;
 
 use annal_codec::Malformed;
-use annal_codec::raw::Reader;
 use annal_model::{Sample, TimeRange, Timestamp, Value};
 
 use crate::batch::Batch;
@@ -54,11 +53,8 @@ pub(crate) struct Gap {
 
 /// Decodes a write, and gives the fills of its packs.
 fn decode(payload: &[u8], has_packs: bool, batch: &mut Batch) -> Result<Vec<(u64, Fill)>, Malformed> {
-    let mut reader = Reader::new(payload);
-    let count = if has_packs { reader.count()? } else { 0 };
-    let fills =
-        (0..count).map(|_| Ok((reader.varint()?, Fill::decode(&mut reader)?))).collect::<Result<_, _>>()?;
-    batch.decode(reader.rest(), &mut Vec::new()).map(|()| fills)
+    let (fills, rows) = log::split_write(payload, has_packs)?;
+    batch.decode(rows, &mut Vec::new()).map(|()| fills)
 }
 
 impl LogFile {

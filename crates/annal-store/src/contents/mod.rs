@@ -5,7 +5,7 @@ mod member;
 mod rebuild;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub(crate) use self::logs::{Gap, LogFile};
@@ -45,27 +45,45 @@ struct Found {
     logs: Vec<u64>,
 }
 
-impl Found {
-    fn list(files: &Files) -> Result<Self> {
-        let numbers = |folder: &std::path::Path, format: Format| {
-            Ok(Vec::from_iter(files.list(folder)?.iter().filter_map(|path| format.number_of(path))))
-        };
-        let mut folders = vec![(files.root.join(CATALOG), Format::Table, Place::Catalog)];
+impl Files {
+    /// Each table, segment and pack that is on the disk.
+    pub fn list_data(&self) -> Result<Vec<(FileId, Place, PathBuf)>> {
+        let mut folders = vec![(self.root.join(CATALOG), Format::Table, Place::Catalog)];
         let kinds = [
-            (&files.root.join(SEGMENTS), Format::Segment, Place::Segments as fn(u32) -> Place),
-            (&files.packs_root, Format::Pack, Place::Packs),
+            (&self.root.join(SEGMENTS), Format::Segment, Place::Segments as fn(u32) -> Place),
+            (&self.packs_root, Format::Pack, Place::Packs),
         ];
         for (parent, format, place) in kinds {
-            for folder in files.numbered_folders(parent)? {
+            for folder in self.numbered_folders(parent)? {
                 let number = name_of(&folder).parse().expect("the folder is numbered");
                 folders.push((folder, format, place(number)));
             }
         }
-        let mut data = BTreeMap::new();
+        let mut data = Vec::new();
         for (folder, format, place) in folders {
-            data.extend(numbers(&folder, format)?.into_iter().map(|id| (FileId(id), place)));
+            data.extend(self.numbered(&folder, format)?.map(|(id, path)| (FileId(id), place, path)));
         }
-        Ok(Self { data, logs: numbers(&files.root.join(LOG), Format::Log)? })
+        Ok(data)
+    }
+
+    /// Each log file that is on the disk, by its number.
+    pub fn list_logs(&self) -> Result<BTreeMap<u64, PathBuf>> {
+        self.numbered(&self.root.join(LOG), Format::Log).map(BTreeMap::from_iter)
+    }
+
+    fn numbered(
+        &self,
+        folder: &Path,
+        format: Format,
+    ) -> Result<impl Iterator<Item = (u64, PathBuf)> + use<>> {
+        Ok(self.list(folder)?.into_iter().filter_map(move |path| Some((format.number_of(&path)?, path))))
+    }
+}
+
+impl Found {
+    fn list(files: &Files) -> Result<Self> {
+        let data = files.list_data()?.into_iter().map(|(id, place, _)| (id, place)).collect();
+        Ok(Self { data, logs: files.list_logs()?.into_keys().collect() })
     }
 
     fn next_id(&self) -> FileId {

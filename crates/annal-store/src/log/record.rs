@@ -16,8 +16,12 @@
 //! A header is valid only where it was written, so a scan can search for the next one after damage
 //! without mistaking a stored value for it.
 
+use annal_codec::Malformed;
+use annal_codec::raw::Reader;
+
 use crate::file::{BLOCK_BYTES, Format, PREAMBLE_BYTES, checksum};
 use crate::ids::Sequence;
+use crate::pack::Fill;
 
 const MARKER: u8 = 0xA7;
 const STARTS_GROUP: u8 = 0x80;
@@ -86,6 +90,18 @@ impl<'a> Record<'a> {
             payload,
         })
     }
+}
+
+/// The id of each pack that a write has added to, and how full that then was.
+type Fills = Vec<(u64, Fill)>;
+
+/// Parts the payload of a write into those and the encoded batch.
+pub(crate) fn split_write(payload: &[u8], has_packs: bool) -> Result<(Fills, &[u8]), Malformed> {
+    let mut reader = Reader::new(payload);
+    let count = if has_packs { reader.count()? } else { 0 };
+    let fills =
+        (0..count).map(|_| Ok((reader.varint()?, Fill::decode(&mut reader)?))).collect::<Result<_, _>>()?;
+    Ok((fills, reader.rest()))
 }
 
 /// The intact records in the bytes of a file from `offset` on.
