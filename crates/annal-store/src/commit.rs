@@ -13,6 +13,7 @@ use std::thread::{self, ThreadId};
 use std::time::Instant;
 
 use annal_codec::Malformed;
+use annal_codec::raw::Reader;
 use annal_model::{TimeRange, Timestamp};
 use parking_lot::Mutex;
 
@@ -21,8 +22,8 @@ use crate::error::{Error, Result};
 use crate::follow::Feed;
 use crate::head::Head;
 use crate::ids::{IdSet, Sequence};
-use crate::log::{LogWriter, Record, RecordKind, split_write};
-use crate::pack::Packs;
+use crate::log::{LogWriter, Record, RecordKind};
+use crate::pack::{Fill, Packs};
 use crate::shared::Shared;
 use crate::stats::nanos_since;
 use crate::tombstone::Tombstone;
@@ -64,6 +65,18 @@ pub(crate) struct Scratch {
     times: Vec<Timestamp>,
     /// A pack that a record named and the manifest does not.
     pub unknown_pack: Option<u64>,
+}
+
+/// The id of each pack that a write has added to, and how full that then was.
+type Fills = Vec<(u64, Fill)>;
+
+/// Parts the payload of a write into those and the encoded batch.
+pub(crate) fn split_write(payload: &[u8], has_packs: bool) -> Result<(Fills, &[u8]), Malformed> {
+    let mut reader = Reader::new(payload);
+    let count = if has_packs { reader.count()? } else { 0 };
+    let fills =
+        (0..count).map(|_| Ok((reader.varint()?, Fill::decode(&mut reader)?))).collect::<Result<_, _>>()?;
+    Ok((fills, reader.rest()))
 }
 
 impl Scratch {

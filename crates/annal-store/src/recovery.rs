@@ -1,5 +1,6 @@
 //! Opens a folder: reads the manifest, removes what a crash left half done, and replays the log.
 
+mod holes;
 mod replay;
 mod setback;
 

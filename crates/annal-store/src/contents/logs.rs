@@ -8,6 +8,7 @@ use annal_codec::Malformed;
 use annal_model::{Sample, TimeRange, Timestamp, Value};
 
 use crate::batch::Batch;
+use crate::commit::split_write;
 use crate::error::Result;
 use crate::file::{BLOCK_BYTES, Files, Flaw, Format, PREAMBLE_BYTES};
 use crate::ids::{IdSet, Sequence, Track};
@@ -53,7 +54,7 @@ pub(crate) struct Gap {
 
 /// Decodes a write, and gives the fills of its packs.
 fn decode(payload: &[u8], has_packs: bool, batch: &mut Batch) -> Result<Vec<(u64, Fill)>, Malformed> {
-    let (fills, rows) = log::split_write(payload, has_packs)?;
+    let (fills, rows) = split_write(payload, has_packs)?;
     batch.decode(rows, &mut Vec::new()).map(|()| fills)
 }
 

@@ -11,7 +11,7 @@ use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
 
 use crate::error::{Error, Result};
-use crate::file::{Files, Format};
+use crate::file::{Files, Format, LOG};
 
 pub(crate) const LOG_ENDS: &str = "log-ends";
 
@@ -34,8 +34,8 @@ impl Ends {
     /// Those of the log files that are there, for a store that is being made or repaired.
     pub fn found(files: &Files) -> Result<Self> {
         let mut ends = Self::default();
-        for (number, path) in files.list_logs()? {
-            ends.0.extend(files.describe(&path)?.map(|file| (number, file.bytes)));
+        for path in files.list(&files.root.join(LOG))? {
+            ends.0.extend(Format::Log.number_of(&path).zip(files.describe(&path)?.map(|file| file.bytes)));
         }
         Ok(ends)
     }

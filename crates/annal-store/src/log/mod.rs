@@ -13,7 +13,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(crate) use ends::{Ends, LOG_ENDS, last_found};
-pub(crate) use record::{Record, RecordKind, records_from, scan, split_write};
+pub(crate) use record::{Record, RecordKind, records_from, scan};
 
 use crate::disk::File;
 use crate::error::{IoContext, Result};

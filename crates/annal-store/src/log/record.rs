@@ -16,12 +16,10 @@
 //! A header is valid only where it was written, so a scan can search for the next one after damage
 //! without mistaking a stored value for it.
 
-use annal_codec::Malformed;
-use annal_codec::raw::Reader;
+mod twins;
 
-use crate::file::{BLOCK_BYTES, Format, PREAMBLE_BYTES, checksum};
+use crate::file::{Format, PREAMBLE_BYTES, checksum};
 use crate::ids::Sequence;
-use crate::pack::Fill;
 
 const MARKER: u8 = 0xA7;
 const STARTS_GROUP: u8 = 0x80;
@@ -92,18 +90,6 @@ impl<'a> Record<'a> {
     }
 }
 
-/// The id of each pack that a write has added to, and how full that then was.
-type Fills = Vec<(u64, Fill)>;
-
-/// Parts the payload of a write into those and the encoded batch.
-pub(crate) fn split_write(payload: &[u8], has_packs: bool) -> Result<(Fills, &[u8]), Malformed> {
-    let mut reader = Reader::new(payload);
-    let count = if has_packs { reader.count()? } else { 0 };
-    let fills =
-        (0..count).map(|_| Ok((reader.varint()?, Fill::decode(&mut reader)?))).collect::<Result<_, _>>()?;
-    Ok((fills, reader.rest()))
-}
-
 /// The intact records in the bytes of a file from `offset` on.
 pub(crate) fn records_from(bytes: &[u8], file_number: u64, offset: u64) -> impl Iterator<Item = Record<'_>> {
     let mut next = 0;
@@ -127,22 +113,6 @@ pub(crate) struct Scanned<'a> {
     pub last_group: usize,
 }
 
-impl Scanned<'_> {
-    /// Whether damage may have taken both copies of a synced record. Those of catalog changes each start a block.
-    pub fn may_lack_twins(&self, file: &[u8], file_number: u64) -> bool {
-        let mut last_end = PREAMBLE_BYTES;
-        self.records.iter().take_while(|it| it.0 <= self.last_group).any(|&(end, record)| {
-            let start = std::mem::replace(&mut last_end, end + record.stored_bytes());
-            let block = if start == PREAMBLE_BYTES { 0 } else { start.next_multiple_of(BLOCK_BYTES) };
-            let is_one_record = |at: usize| {
-                let found = Record::split(&file[at..], file_number, at);
-                found.is_some_and(|it| (at + HEADER_BYTES + it.1.len()).next_multiple_of(BLOCK_BYTES) >= end)
-            };
-            block + BLOCK_BYTES < end && !is_one_record(start) && !is_one_record(block)
-        })
-    }
-}
-
 pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
     let mut scanned = Scanned::default();
     let mut in_damage = !file.starts_with(&Format::Log.preamble());
@@ -159,7 +129,7 @@ pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
             continue;
         }
         // Padding never fills a block, so that many zeros stand where a record was.
-        if !in_damage && (byte != 0 || offset + 1 - padding_start >= BLOCK_BYTES) {
+        if !in_damage && (byte != 0 || offset + 1 - padding_start >= crate::file::BLOCK_BYTES) {
             scanned.damage.push(if byte == 0 { padding_start } else { offset });
             in_damage = true;
         }

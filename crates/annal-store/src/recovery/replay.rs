@@ -5,38 +5,13 @@ use std::path::{Path, PathBuf};
 
 use annal_codec::Malformed;
 
+use super::holes::Holes;
 use super::{MAX_COUNT, Setback};
 use crate::commit::Scratch;
 use crate::error::{Error, IoContext, Result};
 use crate::file::{DAMAGED, Files, Format, MANIFEST, if_there};
 use crate::log::{self, Ends, Record, RecordKind};
 use crate::shared::Shared;
-
-/// A log file's number, and an offset in it.
-type Place = (u64, usize);
-
-/// Tells damage that has cost an acknowledged commit from a torn last group, or the loss of one of two copies.
-#[derive(Default)]
-struct Holes {
-    /// The first damage since the last intact commit.
-    open: Option<Place>,
-    /// The first after which a commit's number was missing.
-    proven: Option<Place>,
-}
-
-impl Holes {
-    fn note_damage(&mut self, place: Place) {
-        self.open.get_or_insert(place);
-    }
-
-    fn note_commit(&mut self, follows_the_last: bool) {
-        self.proven = self.proven.or(self.open.take().filter(|_| !follows_the_last));
-    }
-
-    fn has_one_before(&self, place: Place) -> bool {
-        self.proven.or(self.open).is_some_and(|hole| hole < place)
-    }
-}
 
 pub(super) fn replay(shared: &Shared, logs: Range<u64>, ends: &Ends) -> Result<()> {
     let (mut scratch, mut holes) = (Scratch::default(), Holes::default());
