@@ -1,6 +1,7 @@
 //! One store that reads others.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use annal_model::{Selector, TimeRange, TreePath};
 use annal_store::disk::{Disk, File, SimulatedDisk};
@@ -68,21 +69,23 @@ fn count(timeline: &Timeline, ids: &[SeriesId]) -> usize {
 fn no_read_misses_a_series_that_one_writer_renames() {
     let union = open(&SimulatedDisk::new(1));
     let [mut renaming, _other] = [1, 2].map(|number| Writer::mounted_in(&union, number));
-    let find = || {
-        let _names = union.steady_names();
-        (union.ids(&Scope::all()).unwrap(), union.timeline())
-    };
-    let (first_ids, first) = find();
-    std::thread::scope(|scope| {
-        // Away from the other's series, in place, and back to it.
-        let renames = scope.spawn(|| (0..301).for_each(|round| renaming.rename(round % 3, (round + 1) % 3)));
-        while !renames.is_finished() {
-            let selected = read(&union, &Selector::default(), TimeRange::ALL);
-            assert_eq!(selected.unwrap().values().flatten().count(), 2);
-            let (ids, timeline) = find();
-            assert_eq!(count(&timeline, &ids), 2);
-        }
-    });
+    let (first_ids, first) = (union.ids(&Scope::all()).unwrap(), union.timeline());
+    // Away from the other's series, in place, back to it, and away again.
+    for (from, to) in [(0, 1), (1, 2), (2, 0), (0, 1)] {
+        std::thread::scope(|scope| {
+            let _names = union.steady_names();
+            let paths = union.paths(&Scope::all()).unwrap();
+            scope.spawn(|| renaming.rename(from, to));
+            // A rename that did not wait would be over by then.
+            std::thread::sleep(Duration::from_millis(50));
+            assert_eq!(count(&union.timeline(), &Vec::from_iter(paths.iter().map(|it| it.1))), 2);
+            assert!(paths.iter().all(|(path, id)| union.find_series(path).unwrap() == Some(*id)));
+        });
+        let renamed = path(&format!("root.n{to}.v")).point_labels().unwrap();
+        assert!(
+            read(&union, &Selector::default(), TimeRange::ALL).unwrap()[&renamed].contains(&float(1, 1.0))
+        );
+    }
     let counts = [union.timeline_after(&first), union.timeline()].map(|it| count(&it, &first_ids));
     assert_eq!(counts, [2, 1]);
 }
