@@ -303,6 +303,10 @@ impl File for Cached {
         Err(ErrorKind::ReadOnlyFilesystem.into())
     }
 
+    fn write_at(&mut self, _: u64, _: &[u8]) -> Result<()> {
+        Err(ErrorKind::ReadOnlyFilesystem.into())
+    }
+
     fn truncate(&mut self, _: u64) -> Result<()> {
         Err(ErrorKind::ReadOnlyFilesystem.into())
     }

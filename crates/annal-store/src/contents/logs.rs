@@ -76,7 +76,8 @@ impl LogFile {
         let undecodable = scanned.records.extract_if(.., |(_, record)| log.add(*record, &mut batch).is_err());
         scanned.damage.extend(undecodable.map(|it| it.0));
         scanned.damage.sort_unstable();
-        log.gaps = scanned.damage.iter().map(|&offset| Gap::at(offset, &bytes, &scanned.records)).collect();
+        let bytes = &bytes[..scanned.end];
+        log.gaps = scanned.damage.iter().map(|&offset| Gap::at(offset, bytes, &scanned.records)).collect();
         Ok(Self { bytes: Some(bytes.len() as u64), ..log })
     }
 

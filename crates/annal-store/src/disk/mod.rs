@@ -98,6 +98,8 @@ pub trait File: Send + Sync {
     fn prefetch(&self, _offset: u64, _len: u64) {}
     /// Adds to its end. A failure may leave a part written.
     fn append(&mut self, bytes: &[u8]) -> Result<()>;
+    /// Writes over what it has from `offset` on, and beyond its end if need be. A failure may leave a part written.
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()>;
     /// Sets space aside, if it can, for the file to grow to `size`. Its length stays as it is.
     fn reserve(&mut self, _size: u64) {}
     /// Shortens it.

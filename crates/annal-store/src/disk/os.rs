@@ -147,6 +147,10 @@ impl File for fs::File {
         self.write_all(bytes)
     }
 
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.write_all_at(bytes, offset)
+    }
+
     fn truncate(&mut self, size: u64) -> Result<()> {
         self.set_len(size)?;
         self.seek(SeekFrom::Start(size)).map(drop)

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::io::{Error, ErrorKind, Result};
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Weak};
 
@@ -51,6 +52,8 @@ type Node = Option<Arc<Mutex<Content>>>;
 struct Content {
     cached: Vec<u8>,
     durable: Vec<u8>,
+    /// Of the durable bytes, those that have been written over since.
+    overwritten: Vec<Range<usize>>,
     changed: i64,
 }
 
@@ -151,7 +154,7 @@ impl SimulatedDisk {
         let content = self.running()?.content(path)?;
         let mut content = content.lock();
         change(&mut content.cached);
-        content.durable = content.cached.clone();
+        (content.durable, content.overwritten) = (content.cached.clone(), Vec::new());
         Ok(())
     }
 
@@ -225,6 +228,16 @@ impl State {
 
 impl Content {
     fn lose_power(&mut self, random: &mut fastrand::Rng) {
+        for range in self.overwritten.drain(..) {
+            let sectors = self.durable[range.clone()].chunks_mut(SECTOR_BYTES);
+            for (sector, written) in sectors.zip(self.cached[range].chunks(SECTOR_BYTES)) {
+                match random.u8(..8) {
+                    0 => {}
+                    1 => random.fill(sector),
+                    _ => sector.copy_from_slice(written),
+                }
+            }
+        }
         let synced = self.durable.len();
         let size = if random.bool() { self.cached.len() } else { random.usize(synced..=self.cached.len()) };
         for sector in self.cached[synced..size].chunks_mut(SECTOR_BYTES) {
@@ -371,18 +384,30 @@ impl File for SimulatedFile {
     }
 
     fn forget_cached(&self) {
-        let Content { cached, durable, .. } = &mut *self.content.lock();
+        let Content { cached, durable, overwritten, .. } = &mut *self.content.lock();
+        let unsynced =
+            Vec::from_iter(overwritten.iter().map(|range| (range, cached[range.clone()].to_vec())));
         cached[..durable.len()].copy_from_slice(durable);
+        unsynced.into_iter().for_each(|(range, bytes)| cached[range.clone()].copy_from_slice(&bytes));
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.write_at(self.size()?, bytes)
+    }
+
+    fn write_at(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         let mut state = self.disk.step()?;
-        let fitting =
-            bytes.len().min(state.free_bytes.unwrap_or(usize::MAX)).min(state.space().free_bytes as usize);
+        let room = state.free_bytes.unwrap_or(usize::MAX).min(state.space().free_bytes as usize);
+        let (content, offset) = (&mut *self.content.lock(), offset as usize);
+        let (over, bytes) = bytes.split_at(bytes.len().min(content.cached.len() - offset));
+        content.cached[offset..][..over.len()].copy_from_slice(over);
+        let durable = offset..content.durable.len().min(offset + over.len());
+        content.overwritten.extend((!durable.is_empty()).then_some(durable));
+        let fitting = bytes.len().min(room);
         state.free_bytes = state.free_bytes.map(|free| free - fitting);
-        self.content.lock().cached.extend_from_slice(&bytes[..fitting]);
+        content.cached.extend_from_slice(&bytes[..fitting]);
         state.clock += 1;
-        self.content.lock().changed = state.clock;
+        content.changed = state.clock;
         if fitting == bytes.len() { Ok(()) } else { Err(ErrorKind::StorageFull.into()) }
     }
 
@@ -390,14 +415,20 @@ impl File for SimulatedFile {
         let (_step, mut content) = (self.disk.step()?, self.content.lock());
         content.cached.truncate(size as usize);
         content.durable.truncate(size as usize);
+        content.overwritten.retain_mut(|range| {
+            range.end = range.end.min(size as usize);
+            range.start < range.end
+        });
         Ok(())
     }
 
     fn sync(&self) -> Result<()> {
         let mut state = self.disk.step()?;
-        let Content { cached, durable, .. } = &mut *self.content.lock();
+        let Content { cached, durable, overwritten, .. } = &mut *self.content.lock();
         // As on Linux, a failure marks the pages clean, so no later sync writes them.
+        let overwritten = std::mem::take(overwritten);
         state.try_sync().inspect_err(|_| durable.resize(cached.len(), 0))?;
+        overwritten.into_iter().for_each(|range| durable[range.clone()].copy_from_slice(&cached[range]));
         durable.extend_from_slice(&cached[durable.len()..]);
         Ok(())
     }

@@ -3,8 +3,10 @@
 
 use std::fs;
 use std::io::{ErrorKind, Result};
-use std::os::unix::fs::{FileExt, MetadataExt, OpenOptionsExt};
+use std::os::unix::fs::{FileExt, OpenOptionsExt};
 use std::path::Path;
+
+use rustix::fs::{AtFlags, StatxFlags, statx};
 
 use super::File;
 use crate::file::BLOCK_BYTES;
@@ -38,9 +40,9 @@ impl UncachedFile {
         Self { file, direct: direct.ok(), size: 0, buffer: Vec::new() }
     }
 
-    fn write(&mut self, bytes: &[u8]) -> Result<()> {
+    fn write(&mut self, offset: u64, bytes: &[u8]) -> Result<()> {
         let whole_blocks =
-            self.size.is_multiple_of(BLOCK_BYTES as u64) && bytes.len().is_multiple_of(BLOCK_BYTES);
+            offset.is_multiple_of(BLOCK_BYTES as u64) && bytes.len().is_multiple_of(BLOCK_BYTES);
         if let Some(direct) = self.direct.as_ref().filter(|_| whole_blocks) {
             let mut aligned = bytes;
             if !is_aligned(bytes) {
@@ -51,12 +53,12 @@ impl UncachedFile {
                 self.buffer.extend_from_slice(bytes);
                 aligned = &self.buffer[start..];
             }
-            match direct.write_all_at(aligned, self.size) {
+            match direct.write_all_at(aligned, offset) {
                 Err(error) if error.kind() == ErrorKind::InvalidInput => self.direct = None,
                 written => return written,
             }
         }
-        self.file.write_all_at(bytes, self.size)
+        self.file.write_all_at(bytes, offset)
     }
 }
 
@@ -81,12 +83,17 @@ impl File for UncachedFile {
     }
 
     fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        let to_boundary = (self.size.wrapping_neg() as usize % BLOCK_BYTES).min(bytes.len());
+        self.write_at(self.size, bytes)
+    }
+
+    fn write_at(&mut self, mut offset: u64, bytes: &[u8]) -> Result<()> {
+        let to_boundary = (offset.wrapping_neg() as usize % BLOCK_BYTES).min(bytes.len());
         let (first, rest) = bytes.split_at(to_boundary);
         let part_bytes = if is_aligned(rest) { usize::MAX } else { MAX_COPIED_BYTES };
         for part in [first].into_iter().chain(rest.chunks(part_bytes)).filter(|part| !part.is_empty()) {
-            self.write(part)?;
-            self.size += part.len() as u64;
+            self.write(offset, part)?;
+            offset += part.len() as u64;
+            self.size = self.size.max(offset);
         }
         Ok(())
     }
@@ -104,7 +111,9 @@ impl File for UncachedFile {
 
     fn sync(&self) -> Result<()> {
         self.file.sync()?;
-        // A file that someone has removed still takes writes, and loses them all.
-        if self.file.metadata()?.nlink() == 0 { Err(ErrorKind::NotFound.into()) } else { Ok(()) }
+        // A file that someone has removed still takes writes, and loses them all. Asking for its times as well
+        // would make the next write change them, and the next sync store that.
+        let names = statx(&self.file, "", AtFlags::EMPTY_PATH, StatxFlags::NLINK).map(|it| it.stx_nlink);
+        if names == Ok(0) { Err(ErrorKind::NotFound.into()) } else { Ok(()) }
     }
 }

@@ -10,15 +10,15 @@ use std::collections::BTreeMap;
 use annal_codec::Malformed;
 use annal_codec::raw::{Reader, put_varint};
 
-use crate::error::{Error, Result};
-use crate::file::{Files, Format, LOG};
+use crate::error::{Error, IoContext, Result};
+use crate::file::{Files, Format, if_there};
 
 pub(crate) const LOG_ENDS: &str = "log-ends";
 
 /// More than so many in a row are not missing: a number is wrong.
 const MAX_MISSING_LOGS: u64 = 10_000;
 
-/// The size of each log file, by its number.
+/// The size of each log file without its filler, by its number.
 #[derive(Clone, Default)]
 pub(crate) struct Ends(pub BTreeMap<u64, u64>);
 
@@ -34,8 +34,9 @@ impl Ends {
     /// Those of the log files that are there, for a store that is being made or repaired.
     pub fn found(files: &Files) -> Result<Self> {
         let mut ends = Self::default();
-        for path in files.list(&files.root.join(LOG))? {
-            ends.0.extend(Format::Log.number_of(&path).zip(files.describe(&path)?.map(|file| file.bytes)));
+        for (number, path) in files.list_logs()? {
+            let size = files.disk.open(&path).and_then(|file| super::filler::size_without(&*file));
+            ends.0.extend(if_there(size).doing("read", &path)?.map(|size| (number, size)));
         }
         Ok(ends)
     }

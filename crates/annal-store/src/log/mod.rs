@@ -1,10 +1,11 @@
 //! The write-ahead log: numbered files that hold every commit since the last flush.
 //!
 //! Invariants:
-//! - A group of records ends on a block boundary, so writing the next never touches a synced block.
+//! - A group of records ends on a block boundary, so writing the next never touches a synced record.
 //! - After a failed sync, nothing more goes into that file. A failed write is cut off again.
 
 mod ends;
+mod filler;
 mod record;
 
 use std::path::PathBuf;
@@ -45,7 +46,9 @@ pub(crate) struct LogWriter {
 struct Current {
     file: Box<dyn File>,
     number: u64,
+    /// Where its records end, and where its filler does.
     size: u64,
+    filled: u64,
     is_noted: bool,
 }
 
@@ -82,7 +85,8 @@ impl LogWriter {
         written
             .and_then(|()| self.files.sync_folder(&self.files.root.join(LOG)))
             .inspect_err(|_| self.files.discard(&path))?;
-        self.current = Some(Current { file, number, size: PREAMBLE_BYTES as u64, is_noted: false });
+        self.current =
+            Some(Current { file, number, size: PREAMBLE_BYTES as u64, filled: 0, is_noted: false });
         self.ends.0.insert(number, PREAMBLE_BYTES as u64);
         self.next_number += 1;
         Ok(number)
@@ -97,7 +101,7 @@ impl LogWriter {
         if self.current.as_ref().is_none_or(|current| current.size >= self.file_limit_bytes) {
             self.rotate()?;
         }
-        let Current { file, number, size, is_noted } =
+        let Current { file, number, size, filled, is_noted } =
             self.current.as_mut().expect("a file was just started");
         if !*is_noted {
             note(&self.files, &self.ends, &self.noted)?;
@@ -118,18 +122,23 @@ impl LogWriter {
             record.encode(*number, *size, buffer);
         }
         pad(buffer);
-        let (appended, added) = (file.append(buffer), buffer.len() as u64);
+        let (appended, added) = (file.write_at(*size, buffer), buffer.len() as u64);
         buffer.clear();
         buffer.shrink_to(KEPT_BUFFER_BYTES);
-        let refused = appended.is_err();
+        let (refused, end) = (appended.is_err(), *size + added);
+        let wanted = filler::wanted_bytes(added, end, self.file_limit_bytes);
+        if !refused && end >= *filled && wanted > 0 {
+            *filled = filler::add(&mut **file, end, wanted.min(self.files.room.data.spare_bytes() / 2));
+        }
         let Err(error) = appended.and_then(|()| file.sync()) else {
-            *size += added;
+            *size = end;
             self.ends.0.insert(*number, *size);
             return Ok(added);
         };
         let path = path(&self.files, *number);
         // If the records cannot be cut off, a restart may store them, which a client must expect.
         let cut_off = file.truncate(*size).and_then(|()| file.sync()).is_ok();
+        *filled = 0;
         if !(refused && cut_off) {
             self.current = None;
         }

@@ -1,5 +1,5 @@
 //! A log record. A log file is the [preamble](crate::file), then records with any number of zeros
-//! between them. Integers are little-endian.
+//! between them, then any [filler](super::filler). Integers are little-endian.
 //!
 //! | offset | bytes | field                                                                    |
 //! |--------|-------|--------------------------------------------------------------------------|
@@ -18,6 +18,7 @@
 
 mod twins;
 
+use super::filler;
 use crate::file::{Format, PREAMBLE_BYTES, checksum};
 use crate::ids::Sequence;
 
@@ -111,6 +112,8 @@ pub(crate) struct Scanned<'a> {
     pub damage: Vec<usize>,
     /// Where the last group that has its first record starts. Everything before it had been synced.
     pub last_group: usize,
+    /// Its size without the filler.
+    pub end: usize,
 }
 
 pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
@@ -118,7 +121,8 @@ pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
     let mut in_damage = !file.starts_with(&Format::Log.preamble());
     scanned.damage.extend(in_damage.then_some(0));
     let (mut offset, mut padding_start) = (PREAMBLE_BYTES, PREAMBLE_BYTES);
-    while let Some(&byte) = file.get(offset) {
+    let written = filler::strip(file);
+    while let Some(&byte) = written.get(offset) {
         if let Some(record) = Record::decode(&file[offset..], file_number, offset) {
             scanned.records.push((offset, record));
             if file[offset + 1] & STARTS_GROUP != 0 {
@@ -135,5 +139,5 @@ pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {
         }
         offset += 1;
     }
-    scanned
+    Scanned { end: offset.min(file.len()), ..scanned }
 }

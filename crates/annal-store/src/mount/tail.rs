@@ -200,7 +200,7 @@ impl Store {
             return Ok(Vec::new());
         }
         let path = log::path(&self.shared.files, number);
-        let read = self.shared.files.disk.open(&path).and_then(|file| {
+        let read = self.shared.files.disk.open_uncached(&path).and_then(|file| {
             let size = if number == end.0 { end.1 } else { file.size()? };
             let mut bytes = vec![0; size.saturating_sub(offset) as usize];
             file.read_at(offset, &mut bytes).map(|()| bytes)

@@ -37,7 +37,7 @@ pub(super) fn replay(shared: &Shared, logs: Range<u64>, ends: &Ends) -> Result<(
     Ok(())
 }
 
-/// Gives the file's size.
+/// Gives the file's size without its filler.
 fn replay_file(
     shared: &Shared,
     number: u64,
@@ -54,8 +54,9 @@ fn replay_file(
         .and_then(|file| file.sync().inspect(|()| file.forget_cached()).and_then(|()| file.read_all()));
     let read = if_there(read).doing("read", path)?;
     let (is_missing, mut bytes) = (read.is_none(), read.unwrap_or_default());
-    let is_cut = (bytes.len() as u64) < least_bytes;
     let mut scanned = log::scan(&bytes, number);
+    let size = scanned.end as u64;
+    let is_cut = size < least_bytes;
     // A record of this version shows that a different number in the preamble is damage.
     if scanned.records.is_empty() {
         Format::Log.refuse_unknown_version(&bytes, path)?;
@@ -103,7 +104,7 @@ fn replay_file(
     }
     shared.object_series.add(&head.object_series);
     if is_cut || bytes != Format::Log.preamble() {
-        head.log_bytes += bytes.len().max(1) as u64;
+        head.log_bytes += size.max(1);
     }
     shared.note_head_size(&head);
     if unnamed > 0 {
@@ -125,9 +126,8 @@ fn replay_file(
         ));
     } else if is_cut {
         files.report_damage(format_args!(
-            "{} has only {} of its {least_bytes} bytes, and the writes and deletes in the rest are lost",
+            "{} has only {size} of its {least_bytes} bytes, and the writes and deletes in the rest are lost",
             path.display(),
-            bytes.len()
         ));
     } else if let Some(offset) = scanned.damage.iter().min() {
         let at_end = *offset >= scanned.last_group;
@@ -150,7 +150,7 @@ fn replay_file(
             tracing::error!("cannot set the damage in {} aside: {error}", path.display())
         });
     }
-    Ok(bytes.len() as u64)
+    Ok(size)
 }
 
 /// Once a table has skipped the ids in a torn batch, a later start could not tell it from a whole one.
