@@ -16,7 +16,10 @@ pub fn is_present(value: f64) -> bool {
 }
 
 /// Runs a loop with the widest vector instructions that the processor has. The closure must be inlined.
-#[multiversion::multiversion(targets("x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"))]
+#[multiversion::multiversion(targets(
+    "x86_64+avx512f+avx512bw+avx512dq+avx512vl+avx512vbmi2+avx2+bmi1+bmi2+lzcnt+popcnt",
+    "x86_64+avx2+bmi1+bmi2+lzcnt+popcnt"
+))]
 pub fn vectorised<T>(work: impl FnOnce() -> T) -> T {
     work()
 }

@@ -285,7 +285,14 @@ impl Seen {
         if plain.is_some()
             && bytemuck::cast_slice::<_, i64>(&self.clock.0) != bytemuck::cast_slice::<_, i64>(stored_times)
         {
-            let millis: Arc<[i64]> = stored_times.iter().map(|time| time.millis()).collect();
+            let millis: Arc<[i64]> = match stored_times.first() {
+                // Dividing without a sign takes a third of the steps.
+                Some(Timestamp(0..)) => stored_times
+                    .iter()
+                    .map(|time| (time.0 as u64 / MILLISECOND_NANOS as u64) as i64)
+                    .collect(),
+                _ => stored_times.iter().map(|time| time.millis()).collect(),
+            };
             stored_times.clone_into(&mut self.clock.0);
             self.clock.1 =
                 (!any(millis.iter().zip(millis.iter().skip(1)), |(a, b)| a == b)).then_some(millis);

@@ -30,11 +30,15 @@ pub fn put_float(out: &mut Vec<u8>, value: f64) {
 }
 
 fn put_unusual_float(out: &mut Vec<u8>, value: f64) {
-    if !value.is_finite() || value == 0.0 || (1e-6..1e21).contains(&value.abs()) {
+    if !value.is_finite() || value == 0.0 || (1.0..1e21).contains(&value.abs()) {
         return put_plain_float(out, value);
     }
     let mut buffer = zmij::Buffer::new();
     let (digits, exponent) = buffer.format_finite(value).split_once('e').expect("it is far from 1");
+    if exponent == "-6" {
+        out.extend_from_slice(if value < 0.0 { b"-0.00000" } else { b"0.00000" });
+        return out.extend(digits.bytes().filter(u8::is_ascii_digit));
+    }
     let sign: &[u8] = if exponent.starts_with('-') { b"e-" } else { b"e+" };
     let exponent = exponent.trim_start_matches(['-', '+']).as_bytes();
     for part in [digits.as_bytes(), sign, if exponent.len() == 1 { b"0" } else { b"" }, exponent] {
@@ -120,17 +124,21 @@ pub struct PointWriter {
 impl PointWriter {
     /// Sets the Unix milliseconds that the following series' points refer to.
     pub fn set_times(&mut self, times: &[i64]) {
-        let mut text = Vec::new();
+        let mut text = Vec::with_capacity(32 * (times.len() + 1));
         self.openings.clear();
         self.openings.extend(times.iter().map(|&millis| {
-            text.clear();
+            let start = text.len();
             text.push(b'[');
             put_time(&mut text, millis);
             text.extend_from_slice(b",\"");
-            let mut opening = [0; 31];
-            opening[..text.len()].copy_from_slice(&text);
-            (opening, text.len() as u8)
+            ([0; 31], (text.len() - start) as u8)
         }));
+        // Reading bytes back just after they were written one by one would stall.
+        text.extend([0; 31]);
+        let mut rest = &text[..];
+        for (opening, len) in &mut self.openings {
+            (*opening, rest) = (*rest.first_chunk().expect("zeros follow"), &rest[usize::from(*len)..]);
+        }
     }
 
     /// Appends `[[time,"value"],...]` for values that each come with an index into the times.

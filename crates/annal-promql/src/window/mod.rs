@@ -159,21 +159,39 @@ pub struct Slider {
     pacer: Pacer,
 }
 
+/// One end of a window, as it slides over a series' times.
+#[derive(Default)]
+struct Edge {
+    passed: usize,
+    /// How many the last step passed. On a steady clock, the next passes as many.
+    stride: usize,
+}
+
+impl Edge {
+    /// How many of `times` are not after `time`.
+    #[inline(always)]
+    fn pass(&mut self, times: &[i64], time: i64) -> usize {
+        let guess = self.passed + self.stride;
+        if !matches!(times.get(guess.wrapping_sub(1)..), Some(&[before, after, ..]) if before <= time && time < after)
+        {
+            self.stride = times[self.passed..].iter().take_while(|&&it| it <= time).count();
+        }
+        self.passed += self.stride;
+        self.passed
+    }
+}
+
 impl Layout {
     fn lay_out(&mut self, times: &Arc<[i64]>, steps: Range<usize>, windows: Windows) {
-        (self.times, self.steps, self.total) = (times.clone(), steps.clone(), 0);
-        let (mut first, mut end) = (0, 0);
-        let passed =
-            |from: usize, time: i64| from + times[from..].iter().take_while(|&&it| it <= time).count();
-        self.fewest = usize::MAX;
-        self.bounds.clear();
-        self.bounds.extend(steps.map(|step| {
+        let (mut first, mut end, mut total, mut fewest) = (Edge::default(), Edge::default(), 0, usize::MAX);
+        self.bounds.resize(steps.len(), [0; 2]);
+        for (bounds, step) in self.bounds.iter_mut().zip(steps.clone()) {
             let time = windows.ends.time(step);
-            (first, end) = (passed(first, time - windows.range), passed(end, time));
-            self.total += end - first;
-            self.fewest = self.fewest.min(end - first);
-            [first as u32, end as u32]
-        }));
+            let (first, end) = (first.pass(times, time - windows.range), end.pass(times, time));
+            (total, fewest) = (total + end - first, fewest.min(end - first));
+            *bounds = [first as u32, end as u32];
+        }
+        (self.times, self.steps, self.total, self.fewest) = (times.clone(), steps, total, fewest);
     }
 
     #[inline(always)]
