@@ -10,6 +10,7 @@ pub mod figures;
 pub mod intake;
 mod lenient;
 pub mod pace;
+pub mod quick_queries;
 pub mod streaming;
 pub mod text_reply;
 pub mod traffic;
@@ -37,6 +38,7 @@ use tracing_subscriber::prelude::*;
 
 use self::budget::Budget;
 use self::connections::Front;
+use self::quick_queries::QuickQueries;
 use self::traffic::Traffic;
 use crate::access::audit::Audit;
 use crate::access::{Caller, Tokens, reload};
@@ -76,6 +78,7 @@ pub struct Common {
     pub replication: Replication,
     pub as_reader: Option<crate::reading::Reading>,
     pub engine: Engine,
+    pub quick_queries: QuickQueries,
     /// Runs reads, on threads that give way to writes.
     pub readers: Handle,
     pub started: Instant,
@@ -238,6 +241,7 @@ impl Server {
             ),
             config,
             engine,
+            quick_queries: QuickQueries::default(),
             readers,
         };
         let caller = Caller { grant: common.tokens.own.clone(), address: None };

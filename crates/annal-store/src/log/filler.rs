@@ -23,9 +23,12 @@ pub(super) fn wanted_bytes(group_bytes: u64, size: u64, limit_bytes: u64) -> u64
 
 /// Adds whole blocks, of up to so many bytes, and gives the size that the file has reached.
 pub(super) fn add(file: &mut dyn File, size: u64, bytes: u64) -> u64 {
-    let filler = vec![FILLER; bytes as usize / BLOCK_BYTES * BLOCK_BYTES];
+    let memory = vec![FILLER; bytes as usize + BLOCK_BYTES];
+    // Direct I/O takes aligned memory as it is.
+    let start = memory.as_ptr().addr().wrapping_neg() % BLOCK_BYTES;
+    let filler = &memory[start..][..bytes as usize / BLOCK_BYTES * BLOCK_BYTES];
     // Without it, commits are only slower.
-    let is_added = !filler.is_empty() && file.write_at(size, &filler).is_ok();
+    let is_added = !filler.is_empty() && file.write_at(size, filler).is_ok();
     if is_added { size + filler.len() as u64 } else { size }
 }
 

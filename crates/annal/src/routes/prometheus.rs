@@ -10,9 +10,7 @@ mod query;
 mod status;
 
 use std::io;
-use std::pin::pin;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use annal_wire::json;
 use axum::Extension;
@@ -22,7 +20,7 @@ use axum::routing::{MethodFilter, MethodRouter, get, on, post};
 
 pub use self::parameters::{Parameters, now_millis, parse_time};
 use super::admin;
-use crate::server::error::{ApiError, Reason};
+use crate::server::error::ApiError;
 use crate::server::text_reply::{Encoding, TextReply};
 use crate::server::{Server, streaming};
 
@@ -33,8 +31,8 @@ const TRUNCATED: &str = "results truncated due to limit";
 
 pub fn routes() -> Router {
     Router::new()
-        .route(QUERY, route(query::instant, Kind::Query))
-        .route(QUERY_RANGE, route(query::range, Kind::Query))
+        .route(QUERY, route(Kind::Query(query::instant)))
+        .route(QUERY_RANGE, route(Kind::Query(query::range)))
         .route("/api/v1/format_query", api(query::format))
         .route("/api/v1/query_exemplars", api(exemplars::query))
         .route("/api/v1/series", api(listing::series))
@@ -67,58 +65,62 @@ impl Notes {
 /// Writes the `data` of a reply. It may block.
 type WriteData = fn(&Server, &Parameters, &mut TextReply) -> Result<Notes, ApiError>;
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy)]
 enum Kind {
-    /// Its `timeout` also bounds its wait for a turn.
-    Query,
+    Query(query::ReadTimes),
     /// Too quick to be worth a thread.
-    LookUp,
-    Other,
+    LookUp(WriteData),
+    Other(WriteData),
 }
 
 fn api(write_data: WriteData) -> MethodRouter {
-    route(write_data, Kind::Other)
+    route(Kind::Other(write_data))
 }
 
 fn look_up(write_data: WriteData) -> MethodRouter {
-    route(write_data, Kind::LookUp)
+    route(Kind::LookUp(write_data))
 }
 
-fn route(write_data: WriteData, kind: Kind) -> MethodRouter {
+fn route(kind: Kind) -> MethodRouter {
     let handle = move |Extension(server): Extension<Arc<Server>>, request: Request| async move {
         let encoding = Encoding::accepted(request.headers());
         let parameters = Parameters::receive(&server, request).await?;
-        let patience = if kind == Kind::Query { parameters.time_left()? } else { None };
-        let has_turn = Arc::new(AtomicBool::new(false));
-        let mark = has_turn.clone();
-        let produce = move |server: &Server, out: &mut streaming::ReplyWriter| {
-            mark.store(true, Relaxed);
-            let mut reply = TextReply::new(out, "application/json", encoding)?;
-            reply.put(SUCCESS);
-            let Notes { mut warnings, infos } = write_data(server, &parameters, &mut reply)?;
-            warnings.append(&mut reply.out.warnings);
-            for (key, notes) in [(r#","warnings":"#, warnings), (r#","infos":"#, infos)] {
-                if !notes.is_empty() {
-                    reply.put(key);
-                    put_texts(&mut reply, &notes)?;
-                }
+        match kind {
+            Kind::Query(read_times) => query::reply(server, parameters, read_times, encoding).await,
+            Kind::LookUp(write_data) => {
+                let turn = server.reading.wait_for(1, server.config.stall()).await?;
+                streaming::reply_at_once(&server, turn, |server, out| {
+                    succeed(out, encoding, |reply| write_data(server, &parameters, reply))
+                })
             }
-            reply.put("}");
-            Ok(reply.finish()?)
-        };
-        if kind == Kind::LookUp {
-            return streaming::reply_at_once(server, produce).await;
-        }
-        let mut reply = pin!(streaming::reply(server, produce));
-        let Some(patience) = patience else { return reply.await };
-        match tokio::time::timeout(patience, &mut reply).await {
-            Ok(reply) => reply,
-            // From there on, the engine keeps the time.
-            Err(_) if has_turn.load(Relaxed) => reply.await,
-            Err(_) => Err(ApiError::new(Reason::TimedOut, "query timed out in query queue")),
+            Kind::Other(write_data) => {
+                streaming::reply(server, move |server, out| {
+                    succeed(out, encoding, |reply| write_data(server, &parameters, reply))
+                })
+                .await
+            }
         }
     };
     on(MethodFilter::GET.or(MethodFilter::POST), handle)
+}
+
+fn succeed(
+    out: &mut streaming::ReplyWriter,
+    encoding: Encoding,
+    write_data: impl FnOnce(&mut TextReply) -> Result<Notes, ApiError>,
+) -> Result<(), ApiError> {
+    let mut reply = TextReply::new(out, "application/json", encoding)?;
+    reply.put(SUCCESS);
+    let Notes { mut warnings, infos } = write_data(&mut reply)?;
+    warnings.append(&mut reply.out.warnings);
+    for (key, notes) in [(r#","warnings":"#, warnings), (r#","infos":"#, infos)] {
+        if !notes.is_empty() {
+            reply.put(key);
+            put_texts(&mut reply, &notes)?;
+        }
+    }
+    reply.put("}");
+    Ok(reply.finish()?)
 }
 
 fn put_texts(reply: &mut TextReply, texts: &[String]) -> io::Result<()> {

@@ -112,13 +112,13 @@ pub async fn reply(
 
 /// Like [`reply`], for one that is quick, cannot be cancelled, and holds all that it writes in memory anyway.
 /// It runs on this thread, since waking another takes as long as the work.
-pub async fn reply_at_once(
-    server: Arc<Server>,
+pub fn reply_at_once(
+    server: &Server,
+    turn: Share,
     produce: impl FnOnce(&Server, &mut ReplyWriter) -> Result<(), ApiError>,
 ) -> Result<Response, ApiError> {
-    let turn = server.reading.wait_for(1, server.config.stall()).await?;
-    let (mut writer, _receiver) = ReplyWriter::new(&server, turn, usize::MAX);
-    block_in_place(|| produce(&server, &mut writer))?;
+    let (mut writer, _receiver) = ReplyWriter::new(server, turn, usize::MAX);
+    block_in_place(|| produce(server, &mut writer))?;
     Ok((writer.headers, writer.buffer).into_response())
 }
 

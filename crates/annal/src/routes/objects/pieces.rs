@@ -12,6 +12,7 @@ use annal_store::Store;
 use axum::body::Body;
 use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
+use tokio::task::block_in_place;
 
 use crate::server::Server;
 use crate::server::budget::Share;
@@ -55,12 +56,12 @@ impl AsRef<[u8]> for Piece {
     }
 }
 
-/// Runs `open` and reads the first piece of its source, in one visit to a thread that may block.
+/// Runs `open` and reads the first piece of its source, in one step that may block.
 pub async fn begin<T: Send + 'static, S: Source>(
     server: Arc<Server>,
     open: impl FnOnce(&Store) -> Result<(T, Option<S>), ApiError> + Send + 'static,
 ) -> Result<(T, Body), ApiError> {
-    let ((head, source), first) = step(server.clone(), |store| {
+    let ((head, source), first) = step(&server, |store| {
         let (head, mut source) = open(store)?;
         let first = source.as_mut().filter(|source| !source.is_done()).map(|source| source.next_piece(store));
         Ok(((head, source.filter(|source| !source.is_done())), first.transpose()?.unwrap_or_default()))
@@ -75,7 +76,7 @@ pub async fn begin<T: Send + 'static, S: Source>(
                 return Ok(None);
             }
             let (source, piece) =
-                step(server, |store| source.next_piece(store).map(|it| (source, it))).await?;
+                step(&server, |store| source.next_piece(store).map(|it| (source, it))).await?;
             Ok(Some((piece, source)))
         }
     });
@@ -83,17 +84,15 @@ pub async fn begin<T: Send + 'static, S: Source>(
     Ok((head, Body::from_stream(stream::iter([Ok(first)]).chain(rest))))
 }
 
-async fn step<T: Send + 'static>(
-    server: Arc<Server>,
-    read: impl FnOnce(&Store) -> Result<(T, Bytes), ApiError> + Send + 'static,
+async fn step<T>(
+    server: &Server,
+    read: impl FnOnce(&Store) -> Result<(T, Bytes), ApiError>,
 ) -> Result<(T, Bytes), ApiError> {
     let mut memory = server.downloading.wait_for(PIECE_BYTES, server.config.stall()).await?;
     let turn = server.reading.wait_for(1, server.config.stall()).await?;
-    let work = server.readers.clone().spawn_blocking(move || {
-        let (state, bytes) = read(&server.store)?;
-        drop(turn);
-        let _memory = memory.split(bytes.len().min(memory.num_permits()));
-        Ok((state, Bytes::from_owner(Piece { bytes, _memory })))
-    });
-    work.await.map_err(|_| ApiError::panicked())?
+    // The thread that sends the piece then has it in its cache, and several send at once.
+    let (state, bytes) = block_in_place(|| read(&server.store))?;
+    drop(turn);
+    let _memory = memory.split(bytes.len().min(memory.num_permits()));
+    Ok((state, Bytes::from_owner(Piece { bytes, _memory })))
 }
