@@ -8,6 +8,7 @@ mod cameras;
 mod fleet;
 mod kept;
 mod meter;
+mod page_cache;
 mod plant;
 mod prepared;
 mod server;

@@ -152,9 +152,11 @@ pub fn start_annal(options: &Options, flags: &[&str]) -> Result<Annal> {
 }
 
 pub fn merge_victoria_metrics(peer: &Process) {
+    let finished = || peer.log().matches("has been successfully finished").count();
+    let before = finished();
     peer.get("/internal/force_merge").expect_success();
     // It replies before it starts, and only its log tells an ended merge from one not begun.
-    let is_done = || peer.log().contains("has been successfully finished").then_some(());
+    let is_done = || (finished() > before).then_some(());
     wait_for("the merge of VictoriaMetrics", is_done);
 }
 

@@ -95,38 +95,29 @@ pub fn run(args: &Args, options: &Options) -> Result<String> {
     }
 
     let states = State::value_variants().iter().filter(|&&state| args.state.is_none_or(|only| only == state));
+    let suite = Suite { args, options, folders: &folders, cases: &cases };
     let tables = states.map(|&state| {
-        let servers = products.iter().map(|&product| Contender::start(product, state, &folders));
-        let mut trial = Trial { args, options, folders: &folders, servers: servers.collect::<Result<_>>()? };
-        trial.wait_until_idle();
-        let annal = trial.servers.iter().find(|server| server.product == Product::Annal);
-        let in_head = annal.map(|annal| folders.percent_in_head(&annal.process)).transpose()?;
-        let in_head = in_head.map_or(String::new(), |percent| format!(" (annal's head: {percent:.0}%)"));
-        let attach = options.attach.as_deref().zip(annal);
-        let _profiler =
-            attach.map(|(command, annal)| Profiler::start(command, annal.process.id())).transpose()?;
-        let rows = cases.iter().map(|case| Ok((case.name, trial.time(case).context(case.name)?)));
-        Ok(report::table(
-            &format!("{state:?}{in_head}, {} hosts", args.hosts),
-            &rows.collect::<Result<Vec<_>>>()?,
-        ))
+        let (title, rows) = match state {
+            State::Head | State::Segments => suite.in_turns(&products, state)?,
+            State::Cold | State::Busy => (format!("{state:?}"), suite.one_by_one(&products, state)?),
+        };
+        let rows = Vec::from_iter(cases.iter().map(|case| case.name).zip(rows));
+        Ok(report::table(&format!("{title}, {} hosts", args.hosts), &rows))
     });
     Ok(tables.collect::<Result<Vec<_>>>()?.join("\n"))
 }
 
-struct Contender {
+struct Contender<'a> {
     product: Product,
-    process: Process,
+    process: &'a Process,
     /// The latest replies, whose memory is used again so that the client's page faults are not timed.
     replies: Vec<Vec<u8>>,
     are_gzip: Vec<bool>,
 }
 
-impl Contender {
-    fn start(product: Product, state: State, folders: &Folders) -> Result<Self> {
-        let process = folders.start(product, state)?;
-        eprintln!("{} is process {}, at {}", product.name(), process.id(), process.url());
-        Ok(Self { product, process, replies: Vec::new(), are_gzip: Vec::new() })
+impl<'a> Contender<'a> {
+    fn new(product: Product, process: &'a Process) -> Self {
+        Self { product, process, replies: Vec::new(), are_gzip: Vec::new() }
     }
 
     fn ask(&mut self, urls: &[String], gzip: bool) -> Result<Duration> {
@@ -153,59 +144,99 @@ impl Contender {
     }
 }
 
-struct Trial<'a> {
+struct Suite<'a> {
     args: &'a Args,
     options: &'a Options,
     folders: &'a Folders<'a>,
-    servers: Vec<Contender>,
+    cases: &'a [Case],
 }
 
-impl Trial<'_> {
-    /// What a server merges after its start would slow the others' turns as much as its own.
-    fn wait_until_idle(&self) {
-        let spent = || self.servers.iter().map(|server| server.process.cpu_time()).sum::<Duration>();
-        for _ in 0..MAX_IDLE_CHECKS {
-            let before = spent();
-            std::thread::sleep(IDLE_CHECK);
-            if spent() - before < IDLE_CHECK / 10 {
-                return;
-            }
+/// What a server merges after its start would slow the others' turns as much as its own.
+fn wait_until_idle(servers: &[Process]) {
+    let spent = || servers.iter().map(Process::cpu_time).sum::<Duration>();
+    for _ in 0..MAX_IDLE_CHECKS {
+        let before = spent();
+        std::thread::sleep(IDLE_CHECK);
+        if spent() - before < IDLE_CHECK / 10 {
+            return;
         }
     }
+}
 
-    fn time(&mut self, case: &Case) -> Result<Vec<Timings>> {
-        let mut all: Vec<_> = self.servers.iter().map(|server| Timings::new(server.product)).collect();
+impl Suite<'_> {
+    /// All servers run at once. Gives a title, and each case's timings.
+    fn in_turns(&self, products: &[Product], state: State) -> Result<(String, Vec<Vec<Timings>>)> {
+        let processes = products.iter().map(|&product| self.folders.start(product, state));
+        let processes = processes.collect::<Result<Vec<_>>>()?;
+        wait_until_idle(&processes);
+        let mut servers =
+            Vec::from_iter(products.iter().zip(&processes).map(|it| Contender::new(*it.0, it.1)));
+        let annal = servers.iter().find(|server| server.product == Product::Annal).map(|it| it.process);
+        let in_head = annal.map(|annal| self.folders.percent_in_head(annal)).transpose()?;
+        let in_head = in_head.map_or(String::new(), |percent| format!(" (annal's head: {percent:.0}%)"));
+        let attach = self.options.attach.as_deref().zip(annal);
+        let _profiler = attach.map(|(command, annal)| Profiler::start(command, annal.id())).transpose()?;
+        let rows = self.cases.iter().map(|case| self.time(&mut servers, case, state).context(case.name));
+        Ok((format!("{state:?}{in_head}"), rows.collect::<Result<_>>()?))
+    }
+
+    /// Each server runs alone, so that none pays for another's reads or merges.
+    fn one_by_one(&self, products: &[Product], state: State) -> Result<Vec<Vec<Timings>>> {
+        let mut rows = Vec::from_iter(self.cases.iter().map(|_| Vec::new()));
+        for &product in products {
+            let mut time_all = |process: Option<&Process>| {
+                self.cases.iter().zip(&mut rows).try_for_each(|(case, row)| {
+                    let fresh = process.is_none().then(|| self.folders.start(product, state)).transpose()?;
+                    let server =
+                        Contender::new(product, process.or(fresh.as_ref()).expect("one has started"));
+                    self.time(&mut [server], case, state).context(case.name).map(|it| row.extend(it))
+                })
+            };
+            if state == State::Busy {
+                let process = self.folders.start(product, state)?;
+                self.folders.keep_busy(product, &process, || time_all(Some(&process)))?;
+            } else {
+                time_all(None)?;
+            }
+        }
+        Ok(rows)
+    }
+
+    fn time(&self, servers: &mut [Contender], case: &Case, state: State) -> Result<Vec<Timings>> {
+        let mut all: Vec<_> = servers.iter().map(|server| Timings::new(server.product)).collect();
         let is_look_up = case.asks[0].expression().is_empty();
         let windows = if is_look_up { self.args.windows.max(LOOK_UP_WINDOWS) } else { self.args.windows };
-        for turn in 0..=windows {
+        let (turns, repeats) =
+            if state == State::Cold { (1..=1, 1) } else { (0..=windows, self.options.repeats.get()) };
+        for turn in turns {
             let shift = SHIFT_SECONDS * turn / (windows + 1) + turn % 2;
             let start = self.folders.start_ms / 1000 + LOOK_BACK_SECONDS + shift;
             let window = Window { start, end: start + self.args.hours * 3600 };
             let urls: Vec<_> = case.asks.iter().map(|ask| ask.url(window)).collect();
-            for (server, timings) in self.servers.iter_mut().zip(&mut all) {
-                for repeat in 0..self.options.repeats.get() {
+            for (server, timings) in servers.iter_mut().zip(&mut all) {
+                for repeat in 0..repeats {
                     let took = server.ask(&urls, self.args.gzip)?;
                     timings.millis.extend((turn > 0 || repeat > 0).then_some(took.as_secs_f64() * 1e3));
                 }
             }
             if !self.options.no_verify {
-                self.check(case, &urls, &mut all)?;
+                self.check(servers, case, &urls, &mut all)?;
             }
         }
         Ok(all)
     }
 
-    fn check(&self, case: &Case, urls: &[String], all: &mut [Timings]) -> Result<()> {
+    fn check(&self, servers: &[Contender], case: &Case, urls: &[String], all: &mut [Timings]) -> Result<()> {
         let mut any_has_data = false;
         for (index, (ask, url)) in case.asks.iter().zip(urls).enumerate() {
             let kept =
                 self.folders.root.join(format!("answers/{:016x}.json", XxHash3_64::oneshot(url.as_bytes())));
             let mut expected = fs::read_to_string(&kept).ok();
-            for (server, timings) in self.servers.iter().zip(&mut *all) {
+            for (server, timings) in servers.iter().zip(&mut *all) {
                 let found = server.reply(index)?;
                 any_has_data = any_has_data || has_data(&found);
                 if server.product == Product::Prometheus {
-                    if expected.is_none() && self.args.keep.is_some() {
+                    if expected.is_none() {
                         fs::write(&kept, &found)?;
                     }
                     expected = Some(found);

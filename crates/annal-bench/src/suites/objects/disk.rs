@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::Result;
-use rustix::fs::{Advice, FallocateFlags, OFlags, fadvise, fallocate};
+use rustix::fs::{FallocateFlags, OFlags, fallocate};
 use tempfile::TempDir;
 
 use super::frames::{CLIENTS, Frames};
@@ -36,18 +36,4 @@ pub fn write_rate(frames: &Frames) -> Result<f64> {
             Ok(file.sync_data()?)
         }
     })
-}
-
-/// Takes the files under `folder` out of the page cache.
-pub fn evict(folder: &Path) {
-    rustix::fs::sync();
-    let mut paths = vec![folder.to_owned()];
-    // A running server may remove a file at any moment.
-    while let Some(path) = paths.pop() {
-        if let Ok(entries) = fs::read_dir(&path) {
-            paths.extend(entries.flatten().map(|entry| entry.path()));
-        } else if let Ok(file) = File::open(&path) {
-            fadvise(file, 0, None, Advice::DontNeed).expect("a file takes advice");
-        }
-    }
 }

@@ -10,10 +10,10 @@ use annal_testkit::folder_bytes;
 use anyhow::{Result, ensure};
 use tempfile::TempDir;
 
+use super::Args;
 use super::frames::Frames;
 use super::neighbours::{WRITES, scrape, slow_write_millis};
 use super::stores::Store;
-use super::{Args, disk};
 use crate::server::Product;
 use crate::suites::endurance::{decades, markdown};
 use crate::{Options, kept};
@@ -57,7 +57,7 @@ fn measure(name: &str, data: &Path, options: &Options) -> Result<[String; 9]> {
     server.stop();
     let (scratch, annal) = (TempDir::new()?, std::path::absolute(&options.annal)?);
     let seconds = |script: &str| {
-        [data, scratch.path()].into_iter().for_each(disk::evict);
+        [data, scratch.path()].into_iter().for_each(crate::page_cache::evict);
         let (mut shell, start) = (Command::new("sh"), Instant::now());
         let output = shell
             .args(["-c", script])

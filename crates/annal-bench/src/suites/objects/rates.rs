@@ -67,7 +67,7 @@ fn trial(kind: Kind, frames: &Frames, options: &Options) -> Result<Trial> {
     let writes = frames.write(&store)?;
     let cpu = (store.cpu_time() - cpu_before) / frames.count as u32;
     store.compact();
-    disk::evict(store.folder());
+    crate::page_cache::evict(store.folder());
     let written_for_each_byte = store.written_bytes() as f64 / (frames.count * frames.size_bytes) as f64;
     let (cold_reads, warm_reads) = (frames.read(&store, 1)?, frames.read(&store, 2)?);
     eprintln!(

@@ -2,7 +2,6 @@
 
 use anyhow::Result;
 
-use super::disk;
 use super::frames::{CLIENTS, Frames};
 use super::stores::Store;
 use crate::Options;
@@ -18,7 +17,7 @@ pub fn packs(options: &Options) -> Result<String> {
         let _profiler = store.profile(options)?;
         let (mut cold, mut warm) = (Vec::new(), Vec::new());
         for repeat in 0..options.repeats.get() as u64 {
-            disk::evict(store.folder());
+            crate::page_cache::evict(store.folder());
             cold.push(frames.read(&store, 2 * repeat)?);
             warm.push(frames.read(&store, 2 * repeat + 1)?);
         }

@@ -3,18 +3,26 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::thread::{self, sleep};
 use std::time::{Duration, Instant};
 
 use annal_load::{Client, Protocol, Workload, WriteStatistics, in_parallel};
-use annal_testkit::Process;
+use annal_testkit::corpus::INTERVAL_MS;
+use annal_testkit::{Process, wait_for};
 use anyhow::{Context, Result, bail, ensure};
 
 use crate::Options;
 use crate::fleet::{Fleet, Recording, recent_start_ms};
-use crate::kept;
 use crate::server::{Product, merge_victoria_metrics};
+use crate::{kept, page_cache};
 
 const RETRY_FOR: Duration = Duration::from_secs(120);
+/// The loaded samples end early enough for these to follow, since Prometheus refuses the future.
+const LATER_SCRAPES: u64 = 1200;
+const LATER_INTERVAL: Duration = Duration::from_millis(500);
+const MERGE_PAUSE: Duration = Duration::from_secs(1);
 
 /// Where the samples lie.
 #[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
@@ -23,6 +31,10 @@ pub enum State {
     Head,
     /// In annal's compacted segments, one block of Prometheus, and VictoriaMetrics' merged parts
     Segments,
+    /// The same, asked once of a server that has just started, with none of its files in the page cache
+    Cold,
+    /// As they arrived, while two more scrapes come each second, and annal and VictoriaMetrics merge again and again
+    Busy,
 }
 
 pub struct Folders<'a> {
@@ -39,7 +51,7 @@ impl<'a> Folders<'a> {
         fs::create_dir_all(root.join("answers"))?;
         let start = root.join("start-ms");
         if !start.exists() {
-            fs::write(&start, recent_start_ms(scrapes).to_string())?;
+            fs::write(&start, recent_start_ms(scrapes + LATER_SCRAPES).to_string())?;
         }
         Ok(Self { start_ms: fs::read_to_string(start)?.parse()?, root, hosts, scrapes, options })
     }
@@ -73,7 +85,7 @@ impl<'a> Folders<'a> {
         done.exists().then(|| fs::remove_file(&done)).transpose()?;
         [&head, &segments].into_iter().filter(|folder| folder.exists()).try_for_each(fs::remove_dir_all)?;
         let (began, mut server) = (Instant::now(), self.start(product, State::Head)?);
-        let samples = self.send(&server)?;
+        let samples = self.send(&server, self.start_ms, |scrape| scrape < self.scrapes)?;
         let post = |server: &Process, path| server.post(path, &[], &[]).expect_success();
         match product {
             Product::Annal => {
@@ -103,22 +115,67 @@ impl<'a> Folders<'a> {
         Ok(fs::write(done, samples.to_string())?)
     }
 
-    fn send(&self, server: &Process) -> Result<u64> {
+    /// Sends scrapes for as long as `goes_on` says, which may also wait.
+    fn send(&self, server: &Process, start_ms: i64, goes_on: impl Fn(u64) -> bool + Sync) -> Result<u64> {
         let recording = Recording::read(&self.options.recording)?;
-        let workload = Workload::new(Fleet { recording, hosts: self.hosts, start_ms: self.start_ms });
+        let workload = Workload::new(Fleet { recording, hosts: self.hosts, start_ms });
         let statistics = WriteStatistics::default();
         in_parallel(0..workload.shards, |shard| {
             let (client, requests) =
                 (Client::new(server.url(), None, RETRY_FOR), workload.requests(shard, Protocol::V1));
             requests
-                .take_while(|it| it.first.scrape < self.scrapes)
+                .take_while(|it| goes_on(it.first.scrape))
                 .try_for_each(|it| client.write(&it, &statistics))
         })?;
         Ok(statistics.samples.into_inner())
     }
 
     pub fn start(&self, product: Product, state: State) -> Result<Process> {
-        kept::start(product, &self.folder(product, state), self.options)
+        let folder = self.folder(product, if state == State::Cold { State::Segments } else { state });
+        if state == State::Cold {
+            page_cache::evict(&folder);
+        } else if state == State::Busy {
+            folder.exists().then(|| fs::remove_dir_all(&folder)).transpose()?;
+            copy(&self.folder(product, State::Head), &folder)?;
+        }
+        kept::start(product, &folder, self.options)
+    }
+
+    /// Runs `work` while the server takes later scrapes and merges its files.
+    pub fn keep_busy<T>(
+        &self,
+        product: Product,
+        server: &Process,
+        work: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let (is_done, start_ms) = (AtomicBool::new(false), self.start_ms + self.scrapes as i64 * INTERVAL_MS);
+        let began = OnceLock::new();
+        let goes_on = |scrape: u64| {
+            sleep((*began.get_or_init(Instant::now) + LATER_INTERVAL * scrape as u32) - Instant::now());
+            scrape < LATER_SCRAPES && !is_done.load(Relaxed)
+        };
+        thread::scope(|scope| {
+            let sender = scope.spawn(|| self.send(server, start_ms, goes_on));
+            scope.spawn(|| {
+                while !is_done.load(Relaxed) {
+                    match product {
+                        Product::Annal => {
+                            drop(server.post("/api/v1/admin/compact", &[], &[]).expect_success())
+                        }
+                        Product::VictoriaMetrics => merge_victoria_metrics(server),
+                        _ => {}
+                    }
+                    sleep(MERGE_PAUSE);
+                }
+            });
+            wait_for("the first later scrape", || began.get());
+            let result = work().map(|result| (result, sender.is_finished()));
+            is_done.store(true, Relaxed);
+            sender.join().expect("sending does not panic")?;
+            let (result, ended_early) = result?;
+            ensure!(!ended_early, "the later scrapes ran out; ask for fewer windows");
+            Ok(result)
+        })
     }
 }
 
