@@ -69,6 +69,33 @@ fn a_log_that_is_cut_between_records_is_noticed() {
 }
 
 #[test]
+fn a_log_s_filler_is_no_damage_unless_it_stands_for_records() {
+    const FILLER: u8 = 0x55;
+    let disk = SimulatedDisk::new(1);
+    let store = open(&disk);
+    (0..20).for_each(|second| write(&store, &named("m"), readings(0, second..second + 1)).unwrap());
+    store.snapshot(Some("filled")).unwrap();
+    write(&store, &named("m"), readings(0, 20..21)).unwrap();
+    let disk = disk.cut_power();
+    let (log, mut end) = (files_in(&disk, "log").into_iter().nth_back(1).unwrap(), 0);
+    disk.corrupt(&log, |bytes| {
+        end = bytes.iter().rposition(|&byte| byte != FILLER).unwrap() + 1;
+        assert!(end < bytes.len());
+    })
+    .unwrap();
+    assert_eq!(open(&copy_of(&disk, 1)).stats().damage_found, 0);
+    for (root, samples) in [(ROOT, 21), ("/data/snapshots/filled", 20)] {
+        let disk = copy_of(&disk, 1);
+        assert!(folder(&disk, root).check(&Progress::default()).unwrap().damage.is_empty());
+        assert_eq!(sound_data(&disk, &folder(&disk, root)).values().map(Vec::len).sum::<usize>(), samples);
+    }
+
+    // As on a disk that acknowledges a write and drops it.
+    disk.corrupt(&log, |bytes| bytes[end - BLOCK..end].fill(FILLER)).unwrap();
+    assert_eq!(noticed(&disk, &log), 20);
+}
+
+#[test]
 fn the_loss_of_the_log_s_ends_is_noticed_and_costs_nothing() {
     let (disk, before) = stocked_disk();
     lose(&disk, ENDS);
