@@ -182,14 +182,13 @@ impl Batch {
         Ok(())
     }
 
-    /// Keeps the rows whose series pass.
-    pub(crate) fn retain(&mut self, mut keep: impl FnMut(SeriesId) -> bool) {
-        if self.tracks.iter().all(|track| keep(track.series())) {
-            return;
-        }
+    /// Keeps the rows whose series and time pass. It asks once about each.
+    pub fn retain(&mut self, mut keep: impl FnMut(SeriesId, Timestamp) -> bool) {
+        let mut keys = self.tracks.iter().zip(self.samples.times());
+        let Some(first_out) = keys.position(|(track, &time)| !keep(track.series(), time)) else { return };
         let all = std::mem::take(self);
-        for (track, sample) in all.tracks.iter().zip(all.samples.iter()) {
-            if keep(track.series()) {
+        for (row, (track, sample)) in all.tracks.iter().zip(all.samples.iter()).enumerate() {
+            if row < first_out || row > first_out && keep(track.series(), sample.time) {
                 self.push(track.series(), sample.time, sample.value, sample.quality);
             }
         }

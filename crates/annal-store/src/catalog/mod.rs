@@ -146,7 +146,7 @@ impl Catalog {
     pub fn sift_replayed(&self, batch: &mut Batch) {
         let view = self.view();
         let mut recent = view.growing().write();
-        batch.retain(|id| {
+        batch.retain(|id, _| {
             let defined = id.0 < recent.meta.series.start || recent.roster.defined.contains(id.0);
             if id.0 < recent.meta.series.start + MAX_REPLAYED_SERIES {
                 recent.meta.series.end = recent.meta.series.end.max(id.0 + 1);
