@@ -13,6 +13,7 @@ use jiff::tz::TimeZone;
 use annal_model::Kind;
 
 use self::header::Header;
+pub use self::header::is_time_name;
 use crate::Options;
 use crate::error::{Error, Result, unreadable};
 use crate::exported::ExportColumns;

@@ -2,7 +2,7 @@
 
 use annal_model::Value;
 use annal_wire::line_protocol::{ENDS_MEASUREMENT, ENDS_NAME, unescape};
-use memchr::{memchr, memchr2};
+use memchr::{memchr2, memchr3};
 
 /// A server refuses a longer text, so a quote that is open for longer is a stray one.
 const MAX_TEXT_BYTES: usize = 1 << 20;
@@ -14,12 +14,15 @@ pub struct Line<'a> {
     pub time: Option<i64>,
 }
 
-/// The length of the first line with its end. Text in quotes may hold line ends, so it is unknown while one is open.
+/// The length of the first line with its end. Text in quotes may hold line ends, so it is unknown while one is open,
+/// as it is at a last CR, which an LF may follow.
 fn line_length(text: &str) -> Option<usize> {
     let (bytes, mut at) = (text.as_bytes(), 0);
     loop {
-        at += memchr2(b'\n', b'"', &bytes[at..])? + 1;
-        if bytes[at - 1] == b'\n' {
+        at += memchr3(b'\n', b'\r', b'"', &bytes[at..])? + 1;
+        if bytes[at - 1] == b'\r' {
+            return Some(at + usize::from(*bytes.get(at)? == b'\n'));
+        } else if bytes[at - 1] == b'\n' {
             return Some(at);
         } else if bytes[..at].ends_with(b"=\"") && !text.starts_with('#') {
             let rest = &text[at..text.floor_char_boundary(at + MAX_TEXT_BYTES)];
@@ -43,8 +46,11 @@ pub fn whole_lines(text: &str) -> usize {
 /// Each line with its end.
 pub fn split(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
-        let length =
-            line_length(text).or_else(|| Some(memchr(b'\n', text.as_bytes())? + 1)).unwrap_or(text.len());
+        let first_end = || {
+            let at = memchr2(b'\n', b'\r', text.as_bytes())?;
+            Some(at + if text[at..].starts_with("\r\n") { 2 } else { 1 })
+        };
+        let length = line_length(text).or_else(first_end).unwrap_or(text.len());
         let line;
         (line, text) = text.split_at(length);
         (length > 0).then_some(line)

@@ -180,7 +180,7 @@ impl Header {
             .as_ref()
             .map(|row| unbracketed(&row[column]).to_owned())
             .filter(|unit| !["", "-"].contains(&&**unit));
-        match split_unit(&name, self.units.is_none()) {
+        match split_unit(&name) {
             Some((bare, unit)) if in_row.as_ref().is_none_or(|in_row| *in_row == unit) => (bare, Some(unit)),
             _ => (name, in_row),
         }
@@ -245,14 +245,14 @@ pub fn split_type(name: &str) -> (&str, Option<Kind>) {
     }
 }
 
-/// Parts `Flow [l/s]`, `Temperature (°C)` and, if it may look `after_commas`, `Temp, °C (S/N 1)`.
-fn split_unit(name: &str, after_commas: bool) -> Option<(String, String)> {
+/// Parts `Flow [l/s]`, `Temperature (°C)` and `Temp, °C (S/N 1)`.
+fn split_unit(name: &str) -> Option<(String, String)> {
     let bracketed = name.strip_suffix([')', ']', '）']).and_then(|rest| rest.rsplit_once(['(', '[', '（']));
     let (bare, inside) = bracketed.map_or((name, ""), |(bare, inside)| (bare.trim_end(), inside.trim()));
     let is_index = inside.bytes().all(|byte| byte.is_ascii_digit());
     if !bare.is_empty() && (is_unit(inside) || name.ends_with(']') && !is_index) {
         return Some((bare.into(), inside.into()));
     }
-    let (start, unit) = bare.rsplit_once(", ").filter(|(_, unit)| after_commas && is_unit(unit))?;
+    let (start, unit) = bare.rsplit_once(", ").filter(|(_, unit)| is_unit(unit))?;
     Some((format!("{start}{}", &name[bare.len()..]), unit.into()))
 }

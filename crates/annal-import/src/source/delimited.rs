@@ -5,6 +5,7 @@ use memchr::{memchr, memchr_iter};
 
 use super::text::{count_lines, whole_lines};
 use crate::error::Result;
+use crate::layout::is_time_name;
 use crate::number;
 use crate::rows::{Cell, Chunk, Place, Row};
 use crate::time::Stamp;
@@ -13,9 +14,9 @@ use crate::time::Stamp;
 const SEPARATORS: [u8; 5] = *b"\t;|, ";
 const TRIED_ROWS: usize = 300;
 
-/// The separator that sets the most times free, or failing that, the most numbers.
+/// The separator that sets the most times free, or failing that, the most numbers, or the names of a lone header.
 pub fn find_separator(start: &str) -> Result<u8> {
-    let mut scores = [[0; 2]; SEPARATORS.len()];
+    let (mut scores, mut last_header) = ([[0; 2]; SEPARATORS.len()], None);
     for (separator, score) in SEPARATORS.into_iter().zip(&mut scores) {
         let mut rows = Vec::new();
         Chunk::Delimited { text: start.into(), lines: 1..1, separator }.keep_rows(&mut rows, TRIED_ROWS)?;
@@ -23,6 +24,10 @@ pub fn find_separator(start: &str) -> Result<u8> {
             let is_date = |&cell: &Cell<&str>| Stamp::of(cell).is_some_and(|stamp| stamp.date.is_some());
             score[0] += usize::from(cells.iter().any(is_date));
             score[1] += usize::from(cells.iter().any(|&cell| number::approximate(cell).is_some()));
+        }
+        let last = rows.last().map(|row| row.cells()).filter(|cells| cells.len() > 1 && separator != b' ');
+        if last.is_some_and(|cells| cells.iter().any(|cell| is_time_name(&cell.text()))) {
+            last_header = last_header.or(Some(separator));
         }
     }
     let best = |scores: &[[usize; 2]], kind: usize| {
@@ -35,6 +40,10 @@ pub fn find_separator(start: &str) -> Result<u8> {
     let is_marked = marks.as_flattened().iter().any(|&rows| 4 * rows > lines);
     let scores = if is_marked { marks } else { &scores };
     let has_dates = scores.iter().any(|score| 4 * score[0] > lines);
+    // Where a header ends the file, spaces set only the numbers in it and its title free.
+    if let Some(separator) = last_header.filter(|_| lines <= 2 && !is_marked && !has_dates) {
+        return Ok(separator);
+    }
     Ok(best(scores, usize::from(!has_dates)).map_or(b',', |index| SEPARATORS[index]))
 }
 

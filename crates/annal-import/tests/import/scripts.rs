@@ -79,18 +79,15 @@ fn run(script: &str) {
         }
         let file = file.strip_suffix("…\n").unwrap_or(file).replace('→', "\t");
         let actual = result(&file, &options);
-        let on_windows = if actual.contains("\\n") {
-            actual.clone()
-        } else {
-            result(&file.replace('\n', "\r\n"), &options)
-        };
-        if actual.trim() != expected.trim() || on_windows != actual {
-            write!(
-                failures,
-                "== {title}\n{}",
-                if on_windows == actual { actual } else { format!("with CRLF: {on_windows}") }
-            )
-            .unwrap();
+        if actual.trim() != expected.trim() {
+            write!(failures, "== {title}\n{actual}").unwrap();
+        }
+        for end in ["\r\n", "\r"] {
+            let other = result(&file.replace('\n', end), &options);
+            // A line end inside a text is kept as it is.
+            if other != actual && !actual.contains("\\n") {
+                write!(failures, "== {title}, with {end:?}\n{other}").unwrap();
+            }
         }
     }
     assert!(failures.is_empty(), "these cases gave other results:\n{failures}");
