@@ -34,6 +34,37 @@ fn statements_past_a_limit_are_refused() {
     }
 }
 
+/// The server's threads have 2 MiB.
+#[test]
+fn the_deepest_statements_need_half_of_a_threads_stack() {
+    let (_folder, store) = open();
+    let call = Call::new(&store);
+    execute(&call, "insert into root.d(time, s) values (1, 1)").unwrap();
+    let chain = format!("s{}", " + s".repeat(499));
+    let nested =
+        |open: &str, close: &str| format!("{}s{}{}", open.repeat(64), " + s".repeat(436), close.repeat(64));
+    let deepest = [
+        format!("select {chain} + s from root.d"),
+        format!("select {chain} + s from root.d align by device"),
+        format!("select s from root.d where {chain} > 0"),
+        format!("select sum({chain}) from root.d"),
+        format!("select {} from root.d", nested("(", ")")),
+        format!("select {} from root.d", nested("cast(", " as double)")),
+        format!("select s from root.d where {} is not null", nested("(", ")")),
+    ];
+    let check = || {
+        for statement in &deepest {
+            assert_eq!(
+                read_all(&call, &mut execute(&call, statement).unwrap().unwrap(), 10).unwrap().len(),
+                1
+            );
+        }
+    };
+    std::thread::scope(|scope| {
+        std::thread::Builder::new().stack_size(1 << 20).spawn_scoped(scope, check).unwrap().join().unwrap()
+    });
+}
+
 #[test]
 fn a_long_insert_is_checked_whole_and_written_in_parts() {
     let (_folder, store) = open();
