@@ -39,7 +39,12 @@ pub enum Error {
     #[error(
         "{series} already has an object at {time} that this write would replace; nothing was stored. Choose another time, or ask to overwrite it"
     )]
-    Conflict { series: String, time: annal_model::Timestamp },
+    Conflict {
+        series: String,
+        time: annal_model::Timestamp,
+        /// Every series and time of the write at which that is so.
+        all: Vec<(crate::SeriesId, annal_model::Timestamp)>,
+    },
     #[error(
         "{mark} is missing, so that folder does not hold this store's objects; mount their volume, or give the folder that has this file. If they are lost for good, create that file and run `annal check --repair`"
     )]

@@ -175,7 +175,7 @@ impl Shared {
             samples: Samples::default(),
         };
 
-        let mut keys = foldhash::HashMap::<Key, usize>::default();
+        let (mut keys, mut conflicts) = (foldhash::HashMap::<Key, usize>::default(), Vec::new());
         for series_rows in order.chunk_by(|&a, &b| batch.tracks[a] == batch.tracks[b]) {
             let (track, last) =
                 (batch.tracks[series_rows[0]], samples.times()[series_rows[series_rows.len() - 1]]);
@@ -214,10 +214,8 @@ impl Shared {
                     match key.1.0.checked_add(1).filter(|_| moves) {
                         Some(next) if found.is_some() => rows[row].time = Timestamp(next),
                         _ if old.is_some() && !has_same_bytes => {
-                            return Err(Error::Conflict {
-                                series: self.catalog.view().name(track.series())?,
-                                time: key.1,
-                            });
+                            conflicts.push((track.series(), key.1));
+                            break;
                         }
                         _ => break,
                     }
@@ -227,7 +225,8 @@ impl Shared {
                 }
             }
         }
-        Ok(Some(keys))
+        let Some(&(series, time)) = conflicts.first() else { return Ok(Some(keys)) };
+        Err(Error::Conflict { series: self.catalog.view().name(series)?, time, all: conflicts })
     }
 }
 

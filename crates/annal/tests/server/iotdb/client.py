@@ -194,8 +194,13 @@ def schema(client):
         == 28
     )
 
-    for blob in [b"old", b"new"]:
-        client.insert_record("root.ln.d", 1, ["raw"], [Type.BLOB], [blob])
+    for _ in range(2):
+        client.insert_record("root.ln.d", 1, ["raw"], [Type.BLOB], [LARGE_BLOB])
+    other = ("root.ln.d", 1, ["raw"], [Type.BLOB], [b"new"])
+    refused(507, "root.ln.d.raw has another object at 1,", client.insert_record, *other)
+    assert list(table(client, "select raw from root.ln.d").iloc[:, 1]) == [LARGE_BLOB]
+    client.delete_data(["root.ln.d.raw"], 1)
+    client.insert_record(*other)
     assert list(table(client, "select raw from root.ln.d").iloc[:, 1]) == [b"new"]
     client.delete_time_series(["root.ln.d.a"])
     assert client.check_time_series_exists("root.ln.d.b") and not client.check_time_series_exists(

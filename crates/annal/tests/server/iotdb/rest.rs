@@ -131,6 +131,23 @@ fn failures_have_iotdbs_codes_and_are_counted() {
 }
 
 #[test]
+fn a_plain_value_does_not_replace_an_object() {
+    let annal = start(&[]);
+    let object = "/api/v1/objects/root.cam.frame?time=1970-01-01T00:00:01Z";
+    annal.try_send("PUT", object, &[("Content-Type", "image/png")], b"picture").unwrap().expect_success();
+    let sql = "insert into root.cam(time, frame) values (1000, 7), (2000, 8)";
+    assert_failure(
+        post(&annal, "nonQuery", json!({"sql": sql})),
+        200,
+        507,
+        "root.cam.frame has another object at 1000",
+    );
+    assert_eq!(annal.metric(r#"annal_refused_total{reason="conflict"}"#), 1.0);
+    assert_eq!(annal.get(object).expect_success().text(), "picture");
+    assert_eq!(query(&annal, "select frame from root.cam where time > 1000")["timestamps"], json!([2000]));
+}
+
+#[test]
 fn the_password_is_the_token() {
     const ROOT_ROOT: (&str, &str) = ("Authorization", "Basic cm9vdDpyb290");
     const ROOT_SECRET: (&str, &str) = ("Authorization", "Basic cm9vdDpzZWNyZXQ=");
