@@ -45,19 +45,24 @@ pub fn is_system(pattern: &PathPattern) -> bool {
 
 /// The series whose own paths match.
 pub(crate) fn by_path(store: &Store, pattern: &PathPattern) -> Result<Vec<Series>> {
+    first_by_path(store, pattern, usize::MAX)
+}
+
+/// The first `wanted` of [`by_path`].
+pub(crate) fn first_by_path(store: &Store, pattern: &PathPattern, wanted: usize) -> Result<Vec<Series>> {
     if is_system(pattern) {
         let all = label_info(store)?.into_iter().zip(LABEL_INFO);
         let all = all
             .map(|((path, samples), info)| Series { path, origin: Origin::Computed(samples.into(), info.1) });
-        return Ok(all.filter(|series| pattern.matches(&series.path)).collect());
+        return Ok(all.filter(|series| pattern.matches(&series.path)).take(wanted).collect());
     }
-    let paths = store.paths(&Scope::Paths(vec![pattern.clone()]))?;
+    let paths = store.first_paths(&Scope::Paths(vec![pattern.clone()]), wanted)?;
     Ok(paths.into_iter().map(|(path, id)| Series { path, origin: Origin::Stored(id) }).collect())
 }
 
-/// The series that match by path, and if the last node has no wildcard, by alias.
-pub(crate) fn by_path_or_alias(store: &Store, pattern: &PathPattern) -> Result<Vec<Series>> {
-    let mut found = by_path(store, pattern)?;
+/// The first `wanted` series that match by path, and if the last node has no wildcard, all that do by alias.
+pub(crate) fn by_path_or_alias(store: &Store, pattern: &PathPattern, wanted: usize) -> Result<Vec<Series>> {
+    let mut found = first_by_path(store, pattern, wanted)?;
     let aliased = schema::aliased(store, pattern)?;
     found.extend(aliased.into_iter().map(|(path, point)| Series { path, origin: Origin::Stored(point.id) }));
     Ok(found)

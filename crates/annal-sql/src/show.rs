@@ -133,8 +133,11 @@ fn timeseries(cx: &mut Context<'_>, show: &Show, pattern: &PathPattern) -> Resul
     let json = |pairs: Option<BTreeMap<String, String>>| {
         pairs.map_or(NULL, |pairs| text(serde_json::Value::from_iter(pairs).to_string()))
     };
-    let found: Vec<_> = show.rows.of(searched(cx, show, pattern)?).collect();
-    for series in found {
+    let found = match show.search {
+        None => series::first_by_path(store, pattern, show.rows.end())?,
+        Some(_) => searched(cx, show, pattern)?.collect(),
+    };
+    for series in show.rows.of(found) {
         let Settings { alias, tags, attributes, .. } = settings(store, &series)?;
         let (path, alias) = (text(series.path.as_str()), alias.map_or(NULL, text));
         let database = databases.of(&series.path).map_or(NULL, |path| text(path.as_str()));
@@ -160,9 +163,39 @@ fn by_level(cx: &mut Context<'_>, show: &Show, pattern: &PathPattern, level: usi
     Ok(table)
 }
 
+/// The devices that match, from the first in order to at least the last that is `wanted`.
+fn first_devices(cx: &Context<'_>, pattern: &PathPattern, wanted: usize) -> Result<BTreeSet<TreePath>> {
+    let (store, mut asked) = (cx.call.store, wanted.max(1));
+    loop {
+        cx.call.check()?;
+        let series = series::first_by_path(store, &under(pattern, Step::Any), asked)?;
+        let mut devices: BTreeSet<_> = series.iter().map(Series::device).collect();
+        if series.len() < asked {
+            return Ok(devices);
+        } else if devices.len() >= wanted {
+            // A device comes before those under it, though its own series may come after theirs.
+            for above in std::iter::successors(series[asked - 1].path.parent(), TreePath::parent) {
+                let own = under(&PathPattern::from(&above), Step::Any);
+                if pattern.matches(&above)
+                    && !devices.contains(&above)
+                    && !series::first_by_path(store, &own, 1)?.is_empty()
+                {
+                    devices.insert(above);
+                }
+            }
+            return Ok(devices);
+        }
+        asked = asked.saturating_mul(4);
+    }
+}
+
 fn devices(cx: &mut Context<'_>, show: &Show, pattern: &PathPattern, with_database: bool) -> Result<Table> {
-    let devices = tagged(cx, show, &under(pattern, Step::Any))?.into_iter().map(|series| series.device());
-    let devices: BTreeSet<_> = devices.filter(|device| is_searched(show, device)).collect();
+    let devices = if show.search.is_none() && !show.is_count {
+        first_devices(cx, pattern, show.rows.end())?
+    } else {
+        let all = tagged(cx, show, &under(pattern, Step::Any))?.into_iter().map(|series| series.device());
+        all.filter(|device| is_searched(show, device)).collect()
+    };
     if show.is_count {
         return Ok(Table::of_count("count(devices)", devices.len()));
     }

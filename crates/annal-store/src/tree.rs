@@ -78,6 +78,11 @@ impl Store {
         self.paths_in(&*self.catalog()?, scope)
     }
 
+    /// The first `wanted` of [`Self::paths`]. Given patterns, it stops at the last point or metric that it needs.
+    pub fn first_paths(&self, scope: &Scope, wanted: usize) -> Result<Vec<(TreePath, SeriesId)>> {
+        self.first_paths_in(&*self.catalog()?, scope, wanted)
+    }
+
     /// Like [`Self::paths`], with their labels and settings.
     pub fn points(&self, scope: &Scope) -> Result<Vec<Point>> {
         let view = self.catalog()?;
@@ -122,8 +127,18 @@ impl Store {
     }
 
     fn paths_in(&self, view: &CatalogView, scope: &Scope) -> Result<Vec<(TreePath, SeriesId)>> {
+        self.first_paths_in(view, scope, usize::MAX)
+    }
+
+    fn first_paths_in(
+        &self,
+        view: &CatalogView,
+        scope: &Scope,
+        wanted: usize,
+    ) -> Result<Vec<(TreePath, SeriesId)>> {
         let (identity, mut series) = (self.shared.catalog.identity, Vec::new());
-        let mut found = Found { series: &mut series, limit: self.shared.options.listed_series_limit() };
+        let mut found =
+            Found { series: &mut series, limit: self.shared.options.listed_series_limit(), wanted };
         match scope {
             Scope::Paths(patterns) => {
                 for pattern in patterns {
@@ -141,6 +156,7 @@ impl Store {
         // Each part of the catalog gave a sorted run, which this sort merges.
         series.sort();
         series.dedup();
+        series.truncate(wanted);
         Ok(series)
     }
 

@@ -45,11 +45,16 @@ pub(super) struct Matches(HashMap<(bool, Vec<Step>), Vec<Arc<Series>>>);
 
 impl Matches {
     pub fn find(cx: &mut Context<'_>, select: &Select) -> Result<Self> {
-        let items = select.items.iter().map(|item| &item.expr);
-        let (mut matches, mut waiting) =
-            (Self::default(), Vec::from_iter(items.chain(&select.filter).chain(&select.having)));
-        while let Some(expr) = waiting.pop() {
-            waiting.extend(&expr.args);
+        // The first n columns come of the first n series of each path, unless all are grouped or counted.
+        let has_alias = select.items.iter().any(|item| item.alias.is_some());
+        let needs_all = has_alias || select.levels.is_some() || select.by_device.is_some();
+        let wanted = if needs_all { usize::MAX } else { select.columns.end() };
+        let items = select.items.iter().map(|item| (&item.expr, wanted));
+        // These are taken first, so that a path that they share with a column is matched in full.
+        let conditions = select.filter.iter().chain(&select.having).map(|expr| (expr, usize::MAX));
+        let (mut matches, mut waiting) = (Self::default(), Vec::from_iter(items.chain(conditions)));
+        while let Some((expr, wanted)) = waiting.pop() {
+            waiting.extend(expr.args.iter().map(|arg| (arg, wanted)));
             let Op::Path { is_full, steps } = &expr.op else { continue };
             if select.by_device.is_some() && steps.len() > 1 {
                 return Err(
@@ -58,7 +63,7 @@ impl Matches {
             }
             if let Entry::Vacant(entry) = matches.0.entry((*is_full, steps.clone())) {
                 let root = [PathPattern::from(&TreePath::root())];
-                entry.insert(matching(cx, if *is_full { &root } else { &select.from }, steps)?);
+                entry.insert(matching(cx, if *is_full { &root } else { &select.from }, steps, wanted)?);
             }
         }
         Ok(matches)
@@ -79,12 +84,17 @@ impl Matches {
     }
 }
 
-fn matching(cx: &mut Context<'_>, prefixes: &[PathPattern], suffix: &[Step]) -> Result<Vec<Arc<Series>>> {
+fn matching(
+    cx: &mut Context<'_>,
+    prefixes: &[PathPattern],
+    suffix: &[Step],
+    wanted: usize,
+) -> Result<Vec<Arc<Series>>> {
     let (mut all, mut seen) = (Vec::new(), HashSet::default());
     for prefix in prefixes {
         cx.call.check()?;
         let pattern = prefix.steps().iter().chain(suffix).cloned().collect();
-        for series in series::by_path_or_alias(cx.call.store, &pattern)? {
+        for series in series::by_path_or_alias(cx.call.store, &pattern, wanted)? {
             if prefixes.len() == 1 || seen.insert(series.path.clone()) {
                 cx.hold(SERIES_BYTES + series.path.as_str().len())?;
                 all.push(Arc::new(series));

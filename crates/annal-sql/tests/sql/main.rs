@@ -1,6 +1,7 @@
 //! Tests of tree SQL on a real store.
 
 mod limits;
+mod listings;
 mod model;
 mod scripts;
 

@@ -72,20 +72,32 @@ impl CatalogView {
             },
             _ => return Ok(()),
         };
-        let mut candidates = IdSet::new();
-        for (metric, positions) in metrics {
-            let home = TreePath::of_metric(&metric, groups);
+        let mut homes =
+            Vec::from_iter(metrics.into_iter().map(|it| (TreePath::of_metric(&it.0, groups), it)));
+        homes.sort_unstable();
+        let (mut candidates, unplaced, enough) = (IdSet::new(), self.unplaced_series()?, found.enough());
+        let sift = |candidates: IdSet, found: &mut Found<'_>| {
+            self.visit_paths(&(candidates - &unplaced), groups, |path, id| {
+                if pattern.matches(&path) {
+                    found.add(path, id);
+                }
+                found.check()
+            })
+        };
+        for (home, (metric, positions)) in homes {
             for done in home.nodes().fold(vec![0], |reached, node| pattern.advance(&reached, &node, false)) {
                 let is_open = done > 0 && steps[done - 1] == Step::Many;
                 candidates |= self.candidates(&metric, &positions, &steps[done..], is_open)?;
             }
-        }
-        self.visit_paths(&(candidates - self.unplaced_series()?), groups, |path, id| {
-            if pattern.matches(&path) {
-                found.add(path, id);
+            // Within a metric, no index has the order of paths.
+            if candidates.len() as usize >= enough - found.series.len() {
+                sift(std::mem::take(&mut candidates), found)?;
+                if found.series.len() >= enough {
+                    break;
+                }
             }
-            found.check()
-        })
+        }
+        sift(candidates, found)
     }
 
     /// Includes the metric's series whose labels match `steps`. If `is_open`, any nodes may come before those.

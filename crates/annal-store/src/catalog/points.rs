@@ -16,6 +16,8 @@ use crate::ids::{IdSet, SeriesId, first_stored_id};
 
 /// Up to this many series with one name are quicker to test than a branch of unknown size is to scan.
 const FEW_NAMESAKES: u64 = 1024;
+/// A wildcard's nodes are listed so many at a time, since the first few may be all that is wanted.
+const NODES_A_PAGE: usize = 256;
 
 /// The paths that one part of the catalog defines.
 struct Index<'a> {
@@ -73,11 +75,18 @@ impl Index<'_> {
     }
 
     /// The nodes under the branch with this key whose names begin with `name_start`, up to `most` of them.
-    /// Skips what lies under them.
-    fn children(&mut self, branch: &[u8], name_start: &str, most: usize) -> Result<Vec<(String, Role)>> {
-        let mut prefix = branch.to_vec();
+    /// Skips what lies under them, and the names before `first`.
+    fn children(
+        &mut self,
+        branch: &[u8],
+        name_start: &str,
+        first: &str,
+        most: usize,
+    ) -> Result<Vec<(String, Role)>> {
+        let (mut prefix, mut start) = (branch.to_vec(), branch.to_vec());
         keys::put_node_start(&mut prefix, name_start);
-        let (mut children, mut start) = (Vec::<(String, Role)>::new(), prefix.clone());
+        keys::put_node_start(&mut start, first.max(name_start));
+        let mut children = Vec::<(String, Role)>::new();
         loop {
             let mut resume = None;
             self.scan(&start, &prefix, |key, _| {
@@ -101,10 +110,11 @@ impl Index<'_> {
         }
     }
 
+    /// Adds the points that match, in order, until there are as many as are wanted.
     fn find(&mut self, pattern: &PathPattern, found: &mut Found<'_>) -> Result<()> {
-        let steps = pattern.steps();
-        let mut branches = vec![TreePath::root()];
-        while let Some(mut path) = branches.pop() {
+        let (steps, enough) = (pattern.steps(), found.enough());
+        let mut branches = vec![(TreePath::root(), String::new())];
+        while let Some((mut path, first_child)) = branches.pop().filter(|_| found.series.len() < enough) {
             while let Some(name) = steps.get(path.depth()).and_then(Step::name) {
                 path.push(name);
             }
@@ -125,17 +135,22 @@ impl Index<'_> {
                             return Ok(true);
                         }
                         let below = keys::read_nodes(&path, &below[key.len()..])?;
-                        Ok(!(matches_all || pattern.matches(&below)) || found.add(below, id))
+                        Ok(!(matches_all || pattern.matches(&below))
+                            || found.add(below, id) && found.series.len() < enough)
                     })?;
                 }
                 Some(step) => {
                     let is_last = path.depth() + 1 == steps.len();
-                    for (name, role) in self.children(&key, step.prefix(), usize::MAX)?.into_iter().rev() {
+                    let mut children = self.children(&key, step.prefix(), &first_child, NODES_A_PAGE)?;
+                    if children.len() == NODES_A_PAGE {
+                        branches.extend(children.pop().map(|(next, _)| (path.clone(), next)));
+                    }
+                    for (name, role) in children.into_iter().rev() {
                         let node = Node::from(&*name);
                         if (if is_last { role.is_series } else { role.has_children })
                             && step.matches(&node, false)
                         {
-                            branches.push(path.child(node));
+                            branches.push((path.child(node), String::new()));
                         }
                     }
                 }
@@ -150,9 +165,16 @@ impl Index<'_> {
 pub(crate) struct Found<'a> {
     pub series: &'a mut Vec<(TreePath, SeriesId)>,
     pub limit: usize,
+    /// Only so many are wanted, from the start of the order of paths.
+    pub wanted: usize,
 }
 
 impl Found<'_> {
+    /// How many series there are when a search that starts now, and goes in order of path, may stop.
+    pub fn enough(&self) -> usize {
+        self.series.len().saturating_add(self.wanted)
+    }
+
     /// Returns whether there is room for more.
     pub fn add(&mut self, path: TreePath, id: SeriesId) -> bool {
         self.series.push((path, id));
@@ -217,7 +239,7 @@ impl CatalogView {
     pub fn starts_with_points(&self, branch: &TreePath, most: usize) -> Result<bool> {
         let (key, mut is_found) = (keys::point(branch), false);
         self.each_index(|mut index| {
-            is_found = is_found || index.children(&key, "", most)?.iter().any(|(_, role)| role.is_series);
+            is_found = is_found || index.children(&key, "", "", most)?.iter().any(|(_, role)| role.is_series);
             Ok(())
         })?;
         Ok(is_found)
@@ -227,7 +249,7 @@ impl CatalogView {
     pub fn point_children(&self, branch: &TreePath) -> Result<BTreeMap<TreePath, Role>> {
         let (key, mut children) = (keys::point(branch), BTreeMap::<TreePath, Role>::new());
         self.each_index(|mut index| {
-            for (name, role) in index.children(&key, "", usize::MAX)? {
+            for (name, role) in index.children(&key, "", "", usize::MAX)? {
                 let known = children.entry(branch.child(&*name)).or_default();
                 known.is_series |= role.is_series;
                 known.has_children |= role.has_children;
