@@ -2,6 +2,28 @@
 
 use std::fmt::{self, Display, Write};
 
+/// Why a part of a write can be refused, in any protocol.
+pub const REASONS: &[&str] = &[
+    "active_series_limit",
+    "cluster_limit",
+    "conflict",
+    "expired",
+    "forbidden",
+    "illegal_path",
+    "invalid_histogram",
+    "invalid_labels",
+    "invalid_metadata",
+    "invalid_quality",
+    "label_limit",
+    "malformed_line",
+    "malformed_series",
+    "not_utf8",
+    "other_source",
+    "size_limit",
+    "time_out_of_range",
+    "wrong_type",
+];
+
 /// Examples are kept of each reason, so that a common one cannot crowd out a rare one.
 const EXAMPLES_A_REASON: usize = 3;
 const MAX_EXAMPLE_BYTES: usize = 300;
@@ -18,9 +40,10 @@ struct Refused {
 }
 
 impl Refusals {
-    /// Records `count` items. `reason` is in snake case; `example` is called only if it will be shown.
+    /// Records `count` items. `reason` is one of [`REASONS`]; `example` is called only if it will be shown.
     pub fn add<T: Display>(&mut self, reason: &'static str, count: u64, example: impl FnOnce() -> T) {
         let index = self.0.iter().position(|refused| refused.reason == reason).unwrap_or_else(|| {
+            debug_assert!(REASONS.contains(&reason), "{reason} is not listed");
             self.0.push(Refused { reason, count: 0, examples: Vec::new() });
             self.0.len() - 1
         });

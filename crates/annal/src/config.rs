@@ -38,10 +38,10 @@ pub struct Config {
     #[arg(long, value_name = "DIR")]
     pub data: PathBuf,
     /// The IP address and port; any but loopback needs a token [default: 127.0.0.1:9201]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     pub listen: SocketAddr,
     /// Where to serve IoTDB's sessions, such as 127.0.0.1:6667; any but loopback needs a token [default: off]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     pub iotdb_listen: Option<SocketAddr>,
     /// Memory for the store and for writes in flight [default: a quarter of the machine's or cgroup's]
     #[arg(long, value_name = "SIZE")]
@@ -419,4 +419,10 @@ impl Config {
             ..usual
         }
     }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    text.parse().map_err(
+        |_| "give an IP address and a port, such as 127.0.0.1:9201, or 0.0.0.0:9201 for every address",
+    )
 }

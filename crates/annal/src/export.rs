@@ -1,7 +1,6 @@
 //! `annal export`: saves a reply of `history` as a file.
 
 mod output;
-pub mod when;
 
 use std::io::{BufRead, BufReader, ErrorKind, IsTerminal, Write, stdout};
 use std::path::{Path, PathBuf};
@@ -15,6 +14,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 use self::output::Output;
 use crate::client::{Connection, Refused, Session, fail_if_warned};
 use crate::routes::history::EMPTY_HEADER;
+use crate::when;
 
 const BUFFER_BYTES: usize = 1 << 20;
 
@@ -48,10 +48,17 @@ pub struct Args {
     #[arg(long, requires = "start")]
     step: Option<String>,
     /// An aggregate of each step, such as TimeAverage2 or Maximum [default: the value at its start]
-    #[arg(long = "fn", value_name = "NAME", requires = "start")]
+    #[arg(
+        long = "fn",
+        value_name = "NAME",
+        requires = "start",
+        ignore_case = true,
+        hide_possible_values = true
+    )]
+    #[arg(value_parser = Vec::from_iter(annal_historian::Function::ALL.iter().map(|function| function.name())))]
     function: Option<String>,
-    /// A mode of /api/v1/history, such as last or plot [default: as --step and --fn imply, or raw]
-    #[arg(long)]
+    /// A mode of /api/v1/history [default: as --step and --fn imply, or raw]
+    #[arg(long, value_parser = ["raw", "last", "interpolated", "plot", "aggregate"])]
     mode: Option<String>,
     /// Any other parameter of /api/v1/history, such as per=1h or bounds=true; may be repeated
     #[arg(long = "with", value_name = "NAME=VALUE", value_parser = parameter)]

@@ -23,6 +23,7 @@ mod table;
 mod tls;
 mod token;
 mod transfer;
+mod when;
 
 use std::io::{self, Write};
 use std::process::ExitCode;

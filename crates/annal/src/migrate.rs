@@ -21,7 +21,7 @@ use self::bookmark::Bookmark;
 use self::selection::Selection;
 use self::source::{Credentials, Kind, Source};
 use crate::client::Connection;
-use crate::export::when;
+use crate::when;
 
 #[derive(clap::Args)]
 #[group(id = "migration")]

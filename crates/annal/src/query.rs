@@ -3,15 +3,14 @@
 use std::collections::BTreeSet;
 use std::io;
 
-use annal_model::METRIC_NAME;
-use annal_promql::parse_duration;
+use annal_model::{METRIC_NAME, Timestamp};
 use anyhow::{Context, Result};
 
 use serde_json::{Value, json};
 
 use crate::client::Connection;
-use crate::routes::prometheus::{QUERY, QUERY_RANGE, now_millis, parse_time};
-use crate::table;
+use crate::routes::prometheus::{QUERY, QUERY_RANGE, now_millis};
+use crate::{table, when};
 
 /// How many steps a range has unless `--step` is given.
 const DEFAULT_STEPS: i64 = 20;
@@ -21,7 +20,7 @@ pub struct Args {
     /// The PromQL expression
     #[arg(allow_hyphen_values = true)]
     expression: String,
-    /// When to evaluate it: RFC 3339, Unix seconds, now, or a time ago such as -1h [default: now]
+    /// When to evaluate it: a date in UTC, RFC 3339, Unix seconds, now, or a time ago such as -1h [default: now]
     #[arg(long, value_parser = millis, allow_hyphen_values = true, conflicts_with = "start")]
     time: Option<i64>,
     /// Evaluate it over a range from this time
@@ -35,15 +34,8 @@ pub struct Args {
     step: Option<String>,
 }
 
-pub fn millis(text: &str) -> Result<i64, String> {
-    match text.strip_prefix('-').and_then(parse_duration) {
-        Some(ago) => Ok(now_millis() - ago),
-        None if text == "now" => Ok(now_millis()),
-        None if parse_duration(text).is_some() => {
-            Err(format!("that is a duration; for {text} ago, write -{text}"))
-        }
-        None => parse_time(text),
-    }
+fn millis(text: &str) -> Result<i64> {
+    when::in_utc(text).map(Timestamp::millis)
 }
 
 pub fn run(args: Args, connection: &Connection) -> Result<()> {
@@ -58,7 +50,7 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
     let body = connection.post_form(if args.start.is_some() { QUERY_RANGE } else { QUERY }, &form)?;
     let reply: Value = serde_json::from_str(&body).context("the reply is not JSON")?;
     items(&reply["warnings"]).iter().for_each(|note| crate::client::warn(&text(note)));
-    items(&reply["infos"]).iter().for_each(|note| eprintln!("annal: info: {}", text(note)));
+    items(&reply["infos"]).iter().for_each(|note| eprintln!("annal: {}", text(note)));
     let single = [json!({"value": reply["data"]["result"]})];
     let series = match reply["data"]["resultType"].as_str() {
         Some("scalar" | "string") => &single,

@@ -21,8 +21,8 @@ use serde_json::Value;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::client::{Refused, Session};
-use crate::query::millis;
 use crate::table::printable;
+use crate::when;
 
 /// The attribute that holds a file's name.
 const FILE: &str = "file";
@@ -33,11 +33,11 @@ const ATTEMPTS: usize = 30;
 /// Which objects of a series are meant.
 #[derive(clap::Args, Default)]
 struct Choice {
-    /// Only objects from this time: RFC 3339, Unix seconds, now, or a time ago such as -1h
-    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
+    /// Only objects from this time: a date in UTC, RFC 3339, Unix seconds, now, or a time ago such as -1h
+    #[arg(long, value_name = "TIME", value_parser = when::in_utc, allow_hyphen_values = true)]
     start: Option<Timestamp>,
     /// Only objects before this time
-    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true)]
+    #[arg(long, value_name = "TIME", value_parser = when::in_utc, allow_hyphen_values = true)]
     end: Option<Timestamp>,
     /// Only objects whose attributes pass, such as 'speed>80 and colour=red'
     #[arg(long = "where", id = "where", value_name = "CONDITION", value_parser = condition)]
@@ -73,11 +73,6 @@ enum Outcome {
 trait Job: Sync {
     fn name(&self) -> &str;
     fn size_bytes(&self) -> u64;
-}
-
-pub fn time(text: &str) -> Result<Timestamp, String> {
-    let relative = || Timestamp::from_millis(millis(text)?).ok_or("the years go from 1678 to 2261".into());
-    text.parse().or_else(|_| relative())
 }
 
 fn condition(text: &str) -> Result<String, String> {

@@ -4,12 +4,13 @@ use std::fmt::{self, Write};
 use std::sync::Arc;
 
 use annal_histogram::{Schema, Snapshot};
+use annal_wire::refusals;
 use axum::Extension;
 use axum::http::header;
 use axum::response::IntoResponse;
 
 use crate::server::Server;
-use crate::server::error::{ApiError, blocking};
+use crate::server::error::{ApiError, Reason, blocking};
 use crate::server::figures::{self, Family, Figure};
 
 /// Buckets end at these powers of two nanoseconds: from 66 µs to 9 minutes.
@@ -19,10 +20,26 @@ const NANOS_PER_SECOND: f64 = 1e9;
 
 pub async fn handle(Extension(server): Extension<Arc<Server>>) -> Result<impl IntoResponse, ApiError> {
     let mut page = String::new();
-    for family in blocking(move || figures::gather(&server)).await? {
+    for mut family in blocking(move || figures::gather(&server)).await? {
+        start_at_zero(&mut family);
         write_family(&family, &mut page).expect("writing to a string succeeds");
     }
     Ok(([(header::CONTENT_TYPE, "text/plain; version=0.0.4; charset=utf-8")], page))
+}
+
+/// A counter that first appeared with its first event would hide that one from `increase`.
+fn start_at_zero(family: &mut Family) {
+    let (label, values) = match family.name {
+        figures::WRITTEN => ("kind", vec!["sample", "histogram", "exemplar", "object"]),
+        figures::REFUSED => ("reason", refusals::REASONS.to_vec()),
+        figures::FAILED => ("reason", Reason::ALL.map(Reason::name).to_vec()),
+        _ => return,
+    };
+    for labels in values.into_iter().map(|value| vec![(label, value.to_owned())]) {
+        if family.members.iter().all(|member| member.0 != labels) {
+            family.members.push((labels, Figure::Count(0)));
+        }
+    }
 }
 
 fn write_family(family: &Family, page: &mut String) -> fmt::Result {

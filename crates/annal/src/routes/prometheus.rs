@@ -18,7 +18,7 @@ use axum::Router;
 use axum::extract::Request;
 use axum::routing::{MethodFilter, MethodRouter, get, on, post};
 
-pub use self::parameters::{Parameters, now_millis, parse_time};
+pub use self::parameters::{Parameters, now_millis};
 use super::admin;
 use crate::server::error::ApiError;
 use crate::server::text_reply::{Encoding, TextReply};

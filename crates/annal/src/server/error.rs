@@ -42,6 +42,32 @@ pub enum Reason {
 }
 
 impl Reason {
+    pub const ALL: [Self; 20] = {
+        use Reason::*;
+        [
+            Malformed,
+            PartlyRefused,
+            Unauthorized,
+            Forbidden,
+            NotFound,
+            WrongMethod,
+            Conflict,
+            Changed,
+            OutOfRange,
+            TooLarge,
+            UnsupportedMedia,
+            ReplyTooLarge,
+            QueryFailed,
+            TimedOut,
+            Cancelled,
+            Damaged,
+            Internal,
+            Overloaded,
+            Stalled,
+            Unavailable,
+        ]
+    };
+
     /// The label in `/metrics`, the status, and Prometheus's `errorType`.
     fn parts(self) -> (&'static str, StatusCode, &'static str) {
         match self {
@@ -117,6 +143,7 @@ impl From<annal_store::Error> for ApiError {
             Remedy::FixRequest if matches!(error, annal_store::Error::Expired(_)) => Reason::PartlyRefused,
             Remedy::FixRequest => Reason::Malformed,
             Remedy::Forbidden => Reason::Forbidden,
+            Remedy::Conflict if matches!(error, annal_store::Error::Taken(_)) => Reason::Conflict,
             Remedy::Conflict => {
                 return Self::new(Reason::Conflict, format!("{error}: overwrite=true, or on_conflict=next"));
             }

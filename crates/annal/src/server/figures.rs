@@ -11,6 +11,10 @@ use self::Figure::{Bytes, Count, Durations, Time};
 use super::Server;
 use crate::{machine, shipping};
 
+pub const WRITTEN: &str = "annal_written_total";
+pub const REFUSED: &str = "annal_refused_total";
+pub const FAILED: &str = "annal_failed_requests_total";
+
 /// A metric. It is a counter if its name ends in `_total`.
 pub struct Family {
     pub name: &'static str,
@@ -154,9 +158,9 @@ fn of_traffic(server: &Server) -> Vec<Family> {
         durations.push((vec![("route", route)], Durations(nanos)));
     }
     vec![
-        by("kind", "annal_written_total", "Written", traffic.written.counts()),
-        by("reason", "annal_refused_total", "Refused", traffic.refused.counts()),
-        by("reason", "annal_failed_requests_total", "Failed requests", failures.collect()),
+        by("kind", WRITTEN, "Written", traffic.written.counts()),
+        by("reason", REFUSED, "Refused", traffic.refused.counts()),
+        by("reason", FAILED, "Failed requests", failures.collect()),
         single("annal_audit_delayed_total", "Audit entries that the disk refused", Count(delayed)),
         by("method", "annal_iotdb_calls_total", "IoTDB calls", traffic.iotdb_calls.counts()),
         single(

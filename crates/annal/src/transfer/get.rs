@@ -11,9 +11,10 @@ use annal_wire::objects::{file_name, folder_name, series_url, url};
 use anyhow::{Context, Result, ensure};
 
 use super::folder::{Folder, stays_inside};
-use super::{Choice, Job, Outcome, copy_all, is_same, pass_on, time};
+use super::{Choice, Job, Outcome, copy_all, is_same, pass_on};
 use crate::client::{Connection, Session, fail_if_warned};
 use crate::table::printable;
+use crate::when;
 
 #[derive(clap::Args)]
 #[command(group = clap::ArgGroup::new("one").conflicts_with_all(["start", "end", "by_time"]))]
@@ -23,10 +24,10 @@ pub struct Args {
     /// The folder to fill; with --time or --asof, a file, or - for standard output
     target: PathBuf,
     /// Only the object at this time
-    #[arg(long, value_parser = time, allow_hyphen_values = true, group = "one")]
+    #[arg(long, value_parser = when::in_utc, allow_hyphen_values = true, group = "one")]
     time: Option<Timestamp>,
     /// Only the newest object at or before this time, which may be now
-    #[arg(long, value_name = "TIME", value_parser = time, allow_hyphen_values = true, group = "one")]
+    #[arg(long, value_name = "TIME", value_parser = when::in_utc, allow_hyphen_values = true, group = "one")]
     asof: Option<Timestamp>,
     #[command(flatten)]
     choice: Choice,

@@ -14,8 +14,9 @@ use annal_wire::objects::{attribute_from_json, url};
 use anyhow::{Context, Result, bail, ensure};
 use ureq::SendBody;
 
-use super::{Choice, FILE, Job, Listed, Outcome, copy_all, is_same, time};
+use super::{Choice, FILE, Job, Listed, Outcome, copy_all, is_same};
 use crate::client::{Connection, Session};
+use crate::when;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -24,8 +25,8 @@ pub struct Args {
     /// Files, and folders whose files are all stored
     #[arg(required = true, value_name = "FILE")]
     sources: Vec<PathBuf>,
-    /// The time of a single file: RFC 3339, Unix seconds or now [default: when it was last changed]
-    #[arg(long, value_parser = time, allow_hyphen_values = true)]
+    /// The time of a single file: a date in UTC, RFC 3339, Unix seconds or now [default: when it was last changed]
+    #[arg(long, value_parser = when::in_utc, allow_hyphen_values = true)]
     time: Option<Timestamp>,
     /// Replace another object at --time
     #[arg(long, requires = "time")]

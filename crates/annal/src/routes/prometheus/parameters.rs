@@ -36,7 +36,7 @@ pub fn now_millis() -> i64 {
 }
 
 /// Unix milliseconds, from Unix seconds or RFC 3339.
-pub fn parse_time(text: &str) -> Result<i64, String> {
+fn parse_time(text: &str) -> Result<i64, String> {
     match (text, text.parse::<f64>()) {
         (_, Ok(seconds)) if seconds.is_finite() => Ok((seconds as i64)
             .saturating_mul(1000)
