@@ -102,7 +102,7 @@ pub fn seal_twice(fields: &[u8], _: u64, sound: &[u8]) -> Verdict<Vec<u8>> {
 fn unseal_log(file: &[u8]) -> Verdict<Vec<u8>> {
     let (mut reader, mut input) = (Reader::new(&file[PREAMBLE..]), Vec::new());
     while let Ok(marker) = reader.byte() {
-        if marker != 0 {
+        if marker == file[PREAMBLE] {
             let (kind, len, sequence) = (reader.byte()?, reader.array()?, reader.array::<8>()?);
             let payload = &reader.take(8 + u32::from_le_bytes(len) as usize)?[8..];
             input.extend(join(&[&[kind], &sequence[..], payload].concat(), &[]));

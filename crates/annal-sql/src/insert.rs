@@ -181,7 +181,7 @@ impl<'a> Insert<'a> {
         let (mut batch, mut samples) = (Batch::default(), 0);
         for (index, part) in std::mem::take(&mut self.parts) {
             if batch.len() >= VALUES_A_COMMIT {
-                samples += self.commit(store, &targets, &mut batch)?;
+                samples += self.commit(store, &mut batch)?;
             }
             let (device, measurement) = self.names[index];
             let (series, typing) = match (&targets[index], typings[index]) {
@@ -217,50 +217,18 @@ impl<'a> Insert<'a> {
                 }
             }
         }
-        samples += self.commit(store, &targets, &mut batch)?;
+        samples += self.commit(store, &mut batch)?;
         Ok(Written { samples, refusals: self.refusals })
     }
 
     /// Empties the batch, and gives how many of its samples are stored.
-    fn commit(&mut self, store: &Store, targets: &[Target], batch: &mut Batch) -> Result<u64> {
-        let written = loop {
-            match store.write(batch) {
-                Err(annal_store::Error::Conflict { all, .. }) => self.refuse_conflicts(all, targets, batch),
-                written => break written,
-            }
-        };
+    fn commit(&mut self, store: &Store, batch: &mut Batch) -> Result<u64> {
         let refusals = std::mem::take(&mut self.refusals);
         let mut outcome = Outcome { samples: batch.len() as u64, refusals, ..Outcome::default() };
-        outcome.settle(written)?;
+        outcome.store(store, batch)?;
         batch.clear();
         self.refusals = outcome.refusals;
         Ok(outcome.samples)
-    }
-
-    /// Takes all values at these series and times out of the batch.
-    fn refuse_conflicts(
-        &mut self,
-        conflicts: Vec<(SeriesId, Timestamp)>,
-        targets: &[Target],
-        batch: &mut Batch,
-    ) {
-        let conflicts = foldhash::HashSet::from_iter(conflicts);
-        batch.retain(|series, time| {
-            if !conflicts.contains(&(series, time)) {
-                return true;
-            }
-            self.refusals.add("conflict", 1, || {
-                let index = targets.iter().position(|target| *target == Ok(series));
-                let (device, measurement) = self.names[index.expect("every row has a target")];
-                format!(
-                    "{} has another object at {}, stored or in this request; to replace a stored one, DELETE it \
-                     first, or use the object route with overwrite=true",
-                    abridged(format_args!("{device}.{measurement}")),
-                    time.millis()
-                )
-            });
-            false
-        });
     }
 
     fn targets(&self, store: &Store) -> Result<Vec<Target>> {

@@ -72,6 +72,13 @@ impl Batch {
         self.tracks.len()
     }
 
+    /// How many of its rows are histograms, and how many are exemplars.
+    pub fn histograms_and_exemplars(&self) -> [u64; 2] {
+        let count =
+            |kind| self.samples.compounds().iter().filter(|value| value.kind() == kind).count() as u64;
+        [Kind::Histogram, Kind::Exemplar].map(count)
+    }
+
     /// Whether it holds nothing.
     pub fn is_empty(&self) -> bool {
         self.tracks.is_empty()

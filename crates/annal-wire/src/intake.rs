@@ -1,11 +1,13 @@
 //! What every protocol's writes share: buffers, limits and the outcome.
 
-use annal_store::{Batch, NameHash, SeriesId, Unnamed};
+use annal_store::{Batch, NameHash, SeriesId, Store, Unnamed};
 
 use crate::refusals::{Refusals, abridged};
 
 /// The reason for refusing what is older than its retention.
 pub const EXPIRED: &str = "expired";
+/// The reason for refusing what would replace an object.
+pub const CONFLICT: &str = "conflict";
 
 /// A long request is committed in parts of about this many bytes, so that memory stays in proportion to its size.
 pub(crate) const COMMIT_BYTES: usize = 4 << 20;
@@ -35,14 +37,48 @@ pub struct Outcome {
 }
 
 impl Outcome {
+    /// Writes rows that have been counted. Those that would replace an object, or have expired, count as refused instead.
+    pub fn store(&mut self, store: &Store, batch: &mut Batch) -> annal_store::Result<()> {
+        loop {
+            let written = store.write(batch);
+            let Err(annal_store::Error::Conflict { series, time, all }) = written else {
+                return self.settle(written);
+            };
+            let conflicts = foldhash::HashSet::from_iter(all);
+            let (rows, [histograms, exemplars]) = (batch.len(), batch.histograms_and_exemplars());
+            batch.retain(|series, time| !conflicts.contains(&(series, time)));
+            let (rows, kept) = ((rows - batch.len()) as u64, batch.histograms_and_exemplars());
+            self.refuse_counted(CONFLICT, rows, [histograms - kept[0], exemplars - kept[1]], format!(
+                "{} has another object at {time}, stored or in this request; to replace a stored one, delete it first, \
+                 or use the object route with overwrite=true",
+                abridged(series)
+            ));
+        }
+    }
+
     /// Takes the result of writing rows that have been counted, and counts those that had expired as refused instead.
     pub fn settle<T>(&mut self, written: annal_store::Result<T>) -> annal_store::Result<()> {
         let Err(annal_store::Error::Expired(expired)) = written else { return written.map(drop) };
-        self.samples -= expired.rows - expired.histograms - expired.exemplars;
-        self.histograms -= expired.histograms;
-        self.exemplars -= expired.exemplars;
-        self.refusals.add(EXPIRED, expired.rows, || abridged(expired.example));
+        self.refuse_counted(
+            EXPIRED,
+            expired.rows,
+            [expired.histograms, expired.exemplars],
+            abridged(expired.example),
+        );
         Ok(())
+    }
+
+    fn refuse_counted(
+        &mut self,
+        reason: &'static str,
+        rows: u64,
+        [histograms, exemplars]: [u64; 2],
+        example: String,
+    ) {
+        self.samples -= rows - histograms - exemplars;
+        self.histograms -= histograms;
+        self.exemplars -= exemplars;
+        self.refusals.add(reason, rows, || example);
     }
 }
 

@@ -54,6 +54,12 @@ impl Refusals {
         }
     }
 
+    /// How many items were refused for this reason, and the first of them.
+    pub fn first(&self, reason: &str) -> Option<(u64, &str)> {
+        let refused = self.0.iter().find(|refused| refused.reason == reason)?;
+        Some((refused.count, &refused.examples[0]))
+    }
+
     /// Whether everything was stored.
     pub fn is_empty(&self) -> bool {
         self.0.is_empty()

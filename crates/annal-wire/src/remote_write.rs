@@ -161,7 +161,7 @@ impl Receiver {
                 }
             }
         }
-        intake.outcome.settle(store.write(&self.batch))?;
+        intake.outcome.store(store, &mut self.batch)?;
         self.batch.clear();
         Ok((intake.outcome, intake.sieve.map(|sieve| sieve.sifted).unwrap_or_default()))
     }
@@ -265,7 +265,7 @@ impl<'a, D: Dialect<'a>> Intake<'a, '_, D> {
     #[inline(always)]
     fn commit_if_large(&mut self, batch: &mut Batch, store: &Store) -> Result<(), Error> {
         if self.uncommitted_bytes >= COMMIT_BYTES {
-            self.outcome.settle(store.write(batch))?;
+            self.outcome.store(store, batch)?;
             batch.clear();
             self.uncommitted_bytes = 0;
         }

@@ -84,11 +84,10 @@ fn a_log_s_filler_is_no_damage_unless_it_stands_for_records() {
     })
     .unwrap();
     assert_eq!(open(&copy_of(&disk, 1)).stats().damage_found, 0);
-    for (root, samples) in [(ROOT, 21), ("/data/snapshots/filled", 20)] {
-        let disk = copy_of(&disk, 1);
+    for root in [ROOT, "/data/snapshots/filled"] {
         assert!(folder(&disk, root).check(&Progress::default()).unwrap().damage.is_empty());
-        assert_eq!(sound_data(&disk, &folder(&disk, root)).values().map(Vec::len).sum::<usize>(), samples);
     }
+    assert_eq!(everything(&open(&copy_of(&disk, 1))).values().map(Vec::len).sum::<usize>(), 21);
 
     // As on a disk that acknowledges a write and drops it.
     disk.corrupt(&log, |bytes| bytes[end - BLOCK..end].fill(FILLER)).unwrap();

@@ -91,7 +91,7 @@ pub fn write_columns(store: &Store, body: &[u8], limits: &Limits) -> Result<Outc
         *end += rows.len();
         Some((id, *end))
     });
-    outcome.settle(store.write(&Batch::from_runs(runs, samples)))?;
+    outcome.store(store, &mut Batch::from_runs(runs, samples))?;
     Ok(outcome)
 }
 

@@ -12,7 +12,7 @@ use super::lone_quality::{self, StandIns, Stored};
 use super::mapping::{Branches, Mapping};
 use super::scan::{Field, Literal, Scanner};
 use super::{Options, QualityRule, Request};
-use crate::intake::{BYTES_A_SAMPLE, COMMIT_BYTES, LabelFault, Outcome};
+use crate::intake::{BYTES_A_SAMPLE, COMMIT_BYTES, CONFLICT, LabelFault, Outcome};
 
 /// So many stay in the nearer caches between the passes over them.
 const FIELDS_AT_ONCE: usize = 2048;
@@ -340,7 +340,14 @@ impl<'a> Chunk<'a> {
     fn commit(&mut self, batch: &mut Batch) -> Result<()> {
         // What expires here has been named already, or was still in time when it came.
         let mut outcome = Outcome { samples: batch.len() as u64, ..Outcome::default() };
-        outcome.settle(self.store.write(batch))?;
+        if self.request.accepts_partial {
+            outcome.store(self.store, batch)?;
+        } else {
+            outcome.settle(self.store.write(batch))?;
+        }
+        if let Some((count, example)) = outcome.refusals.first(CONFLICT) {
+            self.bad_lines.refusals.add(CONFLICT, count, || example);
+        }
         self.samples += outcome.samples;
         self.uncommitted_text_bytes = 0;
         batch.clear();

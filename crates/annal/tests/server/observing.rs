@@ -20,6 +20,18 @@ fn used_server() -> Annal {
 }
 
 #[test]
+fn counters_to_alert_on_are_there_before_their_first_event() {
+    let page = start(&[]).get("/metrics").text().to_owned();
+    for series in [
+        r#"annal_written_total{kind="object"}"#,
+        r#"annal_refused_total{reason="expired"}"#,
+        r#"annal_failed_requests_total{reason="damaged"}"#,
+    ] {
+        assert!(page.contains(&format!("{series} 0\n")), "{series}");
+    }
+}
+
+#[test]
 fn metrics_count_what_happened_and_satisfy_promtool() {
     let annal = used_server();
     for (series, expected) in [

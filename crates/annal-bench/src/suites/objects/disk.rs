@@ -1,8 +1,7 @@
-//! What the disk can do with no server in the way, and the page cache's part in a read.
+//! What the disk can do with no server in the way.
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::fs::{FileExt, OpenOptionsExt};
-use std::path::Path;
 use std::sync::Mutex;
 
 use anyhow::Result;

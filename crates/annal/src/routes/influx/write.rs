@@ -4,7 +4,7 @@ use std::fmt::Write;
 use std::sync::Arc;
 
 use annal_model::Timestamp;
-use annal_wire::intake::Outcome;
+use annal_wire::intake::{CONFLICT, Outcome};
 use annal_wire::line_protocol::{self, BadLine, Precision};
 use annal_wire::refusals::abridged;
 use axum::Extension;
@@ -81,9 +81,9 @@ pub async fn handle(
         };
         let (outcome, bad_lines) = receiver.write_lines(&server.store, &request, &server.config.lines)?;
         intake::count(server, &outcome);
-        Ok(match &bad_lines[..] {
-            [] => StatusCode::NO_CONTENT.into_response(),
-            _ => refusal(&outcome, &bad_lines, asked.accepts_partial),
+        Ok(match outcome.refusals.is_empty() {
+            true => StatusCode::NO_CONTENT.into_response(),
+            false => refusal(&outcome, &bad_lines, asked.accepts_partial),
         })
     })
     .await
@@ -91,9 +91,13 @@ pub async fn handle(
 
 /// Telegraf knows by the words "partial write" and "unable to parse" that a retry is futile.
 fn refusal(outcome: &Outcome, bad_lines: &[BadLine], accepts_partial: bool) -> Response {
-    let refused: u64 = outcome.refusals.counts().map(|(_, count)| count).sum();
+    let conflict = outcome.refusals.first(CONFLICT);
+    let refused: u64 = outcome.refusals.counts().filter(|it| it.0 != CONFLICT).map(|(_, count)| count).sum();
     let lines = if refused == 1 { "line" } else { "lines" };
-    let (reason, mut message) = if accepts_partial {
+    let (reason, mut message) = if let Some((fields, example)) = conflict {
+        let what = format!("{refused} {lines} and {fields} of the other fields");
+        (Reason::PartlyRefused, format!("partial write: {what} refused, and the rest stored. {example}"))
+    } else if accepts_partial {
         (Reason::PartlyRefused, format!("partial write: {refused} {lines} refused, and the rest stored"))
     } else {
         (Reason::Malformed, format!("unable to parse or store {refused} {lines}, so none is stored"))

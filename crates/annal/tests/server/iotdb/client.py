@@ -197,7 +197,7 @@ def schema(client):
     for _ in range(2):
         client.insert_record("root.ln.d", 1, ["raw"], [Type.BLOB], [LARGE_BLOB])
     other = ("root.ln.d", 1, ["raw"], [Type.BLOB], [b"new"])
-    refused(507, "root.ln.d.raw has another object at 1,", client.insert_record, *other)
+    refused(507, "root.ln.d.raw has another object at 1970", client.insert_record, *other)
     assert list(table(client, "select raw from root.ln.d").iloc[:, 1]) == [LARGE_BLOB]
     client.delete_data(["root.ln.d.raw"], 1)
     client.insert_record(*other)

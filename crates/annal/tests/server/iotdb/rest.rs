@@ -140,7 +140,7 @@ fn a_plain_value_does_not_replace_an_object() {
         post(&annal, "nonQuery", json!({"sql": sql})),
         200,
         507,
-        "root.cam.frame has another object at 1000",
+        "root.cam.frame has another object at 1970-01-01T00:00:01Z",
     );
     assert_eq!(annal.metric(r#"annal_refused_total{reason="conflict"}"#), 1.0);
     assert_eq!(annal.get(object).expect_success().text(), "picture");

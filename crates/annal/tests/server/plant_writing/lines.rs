@@ -109,3 +109,23 @@ fn the_python_clients_write_with_a_token() {
     );
     assert_eq!([status("/write?p=wrong", ""), status("/api/v1/points?p=a:long-enough-secret", "")], [401; 2]);
 }
+
+#[test]
+fn a_sample_that_meets_an_object_costs_no_other() {
+    let annal = start(&[]);
+    let object = "/api/v1/objects/root.cam.g_h?time=100";
+    annal.send("PUT", object, &[], b"frame").expect_success();
+    let lines = "good v=1 100000000000\ng,path=root.cam h=1 100000000000\ng,path=root.cam h=2 101000000000";
+    assert_partial(&post_lines(&annal, lines), &["1 of the other fields", "root.cam.g_h has another object"]);
+    assert_eq!(samples(&annal, "good_v"), "1.0@100");
+
+    let labels = annal_model::Labels::from([("__name__", "g_h"), ("path", "root.cam")]);
+    let mut data = crate::series("also_good", [(100_000, 3.0)]);
+    data.insert(labels, data.values().next().unwrap().clone());
+    crate::assert_error(&annal.write(&data), 400, "refused 1 for conflict; the rest is stored");
+    assert_eq!(samples(&annal, "also_good"), "3.0@100");
+
+    assert_eq!(annal.get(object).body, b"frame");
+    assert_eq!(annal.metric(r#"annal_refused_total{reason="conflict"}"#), 2.0);
+    assert_eq!(annal.metric(r#"annal_written_total{kind="sample"}"#), 3.0);
+}

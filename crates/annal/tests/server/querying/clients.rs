@@ -109,6 +109,7 @@ fn annal_query_prints_a_table() {
     assert_eq!(lines(&["1", "--start", "-1h"]).len(), 22);
 
     assert_eq!(lines(&["1", "--time", "now"]).len(), 2);
+    assert!(lines(&["time()", "--time", "1970-01-02 01:00"])[1].ends_with(" 90000"));
 
     let mut without_scheme = Command::new(BINARY);
     without_scheme.args(["query", "1", "--url", annal.address()]);

@@ -61,6 +61,23 @@ fn slow_queries_hold_up_no_write_and_end_with_their_clients() {
 }
 
 #[test]
+fn a_repeated_query_follows_its_data_from_tiny_to_large() {
+    let annal = start(&[]);
+    let ask = |end| {
+        let fields = [("query", r#"{__name__=~".+"}"#), ("start", "0"), ("end", end), ("step", "0.1")];
+        let result = data(&annal, "query_range", &fields)["result"].take();
+        Vec::from_iter(result.as_array().unwrap().iter().map(|it| it["values"].as_array().unwrap().clone()))
+    };
+    for value in 0..20 {
+        annal.write(&series("flow", [(0, value.into())])).expect_success();
+        assert_eq!(ask("0")[0][0][1], value.to_string());
+    }
+    write_noise(&annal, 200, 400);
+    let large = ask("100");
+    assert!(large.len() == 201 && large.iter().all(|values| values.len() > 990));
+}
+
+#[test]
 fn oversized_and_odd_requests_are_refused() {
     let annal = start(&[]);
     let post = |fields: &[(&str, &str)]| annal.post_form("/api/v1/query", fields);
