@@ -1,5 +1,6 @@
 //! The cheapest test that means the same as a regular expression.
 
+use memchr::memmem::Finder;
 use regex_syntax::hir::{Class, Dot, Hir, HirKind, Look};
 
 use crate::re2::{InvalidRegex, Parsed, Regex};
@@ -14,7 +15,7 @@ pub(crate) enum Pattern {
     NotEmpty,
     StartsWith(String),
     EndsWith(String),
-    Contains(String),
+    Contains(Box<Finder<'static>>),
     Regex {
         prefix: String,
         regex: Regex,
@@ -37,7 +38,9 @@ impl Pattern {
             [some] if least_of_anything(some) == Some(1) => Some(Self::NotEmpty),
             [start, rest] if any(rest) => literal(start).map(Self::StartsWith),
             [rest, end] if any(rest) => literal(end).map(Self::EndsWith),
-            [before, middle, after] if any(before) && any(after) => literal(middle).map(Self::Contains),
+            [before, middle, after] if any(before) && any(after) => {
+                literal(middle).map(|text| Self::Contains(Finder::new(&text).into_owned().into()))
+            }
             _ => None,
         };
         let prefix = parts.first().and_then(literal).unwrap_or_default();
@@ -53,7 +56,7 @@ impl Pattern {
             Self::NotEmpty => !value.is_empty(),
             Self::StartsWith(start) => value.starts_with(start),
             Self::EndsWith(end) => value.ends_with(end),
-            Self::Contains(middle) => value.contains(middle),
+            Self::Contains(middle) => middle.find(value.as_bytes()).is_some(),
             Self::Regex { prefix, regex } => value.starts_with(prefix) && regex.is_match(value),
         }
     }

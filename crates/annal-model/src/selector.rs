@@ -92,7 +92,8 @@ impl Matcher {
             + match &self.pattern {
                 Pattern::OneOf(values) => values.iter().map(|value| size_of::<String>() + value.len()).sum(),
                 Pattern::NotEmpty => 0,
-                Pattern::StartsWith(text) | Pattern::EndsWith(text) | Pattern::Contains(text) => text.len(),
+                Pattern::StartsWith(text) | Pattern::EndsWith(text) => text.len(),
+                Pattern::Contains(finder) => size_of_val(&**finder) + finder.needle().len(),
                 Pattern::Regex { regex, .. } => regex.memory_bytes(),
             }
     }

@@ -319,8 +319,14 @@ impl Cursor<'_> {
         mut visit: impl FnMut(&[u8], &[u8]) -> Result<(), Malformed>,
     ) -> Result<()> {
         self.seek(prefix)?;
-        while let Some((key, value)) = self.entry().filter(|entry| entry.0.starts_with(prefix)) {
-            visit(key, value).map_err(|cause| self.damage(cause))?;
+        while self.entry().is_some_and(|entry| entry.0.starts_with(prefix)) {
+            let (leaf, index) = &mut self.path[self.header.levels - 1];
+            let mut inside = (*index..leaf.len()).take_while(|&at| leaf.key(at).starts_with(prefix));
+            let visited = inside.try_for_each(|at| {
+                *index = at;
+                visit(leaf.key(at), leaf.value(at))
+            });
+            visited.map_err(|cause| self.damage(cause))?;
             self.advance()?;
         }
         Ok(())
