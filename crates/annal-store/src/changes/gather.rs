@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use annal_codec::raw::{Reader, put_value};
+use annal_codec::raw::put_value;
 use annal_model::{Labels, Object, ObjectBody, Sample, Samples, Settings, TimeRange, Timestamp, Value};
 use bytes::Bytes;
 
@@ -15,12 +15,12 @@ use super::skipped::Shortfall;
 use super::slices::{self, SliceWriter};
 use crate::batch::Batch;
 use crate::catalog::encode_settings;
+use crate::commit::split_write;
 use crate::error::{Error, Remedy, Result};
 use crate::file::{Access, ReadBuffer};
 use crate::ids::{IdSet, Sequence, SeriesId, Track};
 use crate::log::RecordKind;
 use crate::object::{Body, LONG_TEXT, with_body};
-use crate::pack::Fill;
 use crate::read::{Merger, Sources};
 use crate::segment::Segments;
 use crate::store::Store;
@@ -215,14 +215,10 @@ impl<'a> Gathering<'a> {
             if self.is_full() {
                 break;
             }
-            let mut reader = Reader::new(&commit.payload);
-            if commit.kind == RecordKind::Objects {
-                for _ in 0..reader.count().expect(SOUND) {
-                    reader.varint().and_then(|_| Fill::decode(&mut reader)).expect(SOUND);
-                }
-            }
             if commit.kind != RecordKind::Delete {
-                batch.decode(reader.rest(), &mut times).expect(SOUND);
+                let (_, rows) =
+                    split_write(&commit.payload, commit.kind == RecordKind::Objects).expect(SOUND);
+                batch.decode(rows, &mut times).expect(SOUND);
                 let later = &deletes[deletes.partition_point(|it| it.sequence < commit.sequence)..];
                 if !self.add_batch(&batch, commit.sequence <= flushed, later, sources)? {
                     break;

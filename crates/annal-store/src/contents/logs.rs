@@ -26,6 +26,7 @@ pub(crate) struct LogFile {
     /// Nothing if it is missing.
     pub bytes: Option<u64>,
     pub gaps: Vec<Gap>,
+    twins: log::Twins,
     pub may_lack_twins: bool,
     /// Of its intact writes and deletes.
     pub sequences: Option<RangeInclusive<Sequence>>,
@@ -48,6 +49,8 @@ pub(crate) struct Gap {
     pub is_padding: bool,
     /// Whether the file is gone from here on. Later commits may have taken the numbers of those that it had.
     pub is_cut: bool,
+    /// If not, it may be a write that a crash has cut off.
+    was_synced: bool,
     /// What its first record seems to have written.
     pub guess: BTreeMap<Track, TimeRange>,
 }
@@ -72,7 +75,8 @@ impl LogFile {
         if scanned.records.is_empty() && bytes.len() > PREAMBLE_BYTES {
             Format::Log.refuse_unknown_version(&bytes, &log.path)?;
         }
-        log.may_lack_twins = scanned.may_lack_twins(&bytes, number);
+        log.twins = scanned.twins(&bytes, number);
+        log.may_lack_twins = log.twins.may_be_lost(0);
         let undecodable = scanned.records.extract_if(.., |(_, record)| log.add(*record, &mut batch).is_err());
         scanned.damage.extend(undecodable.map(|it| it.0));
         scanned.damage.sort_unstable();
@@ -81,8 +85,10 @@ impl LogFile {
         Ok(Self { bytes: Some(bytes.len() as u64), ..log })
     }
 
-    /// Adds a gap if it is known to have been longer.
+    /// Judges it by the size that it is known to have had, and adds a gap if that is more than it has.
     pub fn expect(&mut self, least_bytes: u64) {
+        self.may_lack_twins = self.twins.may_be_lost(least_bytes);
+        self.gaps.iter_mut().for_each(|gap| gap.was_synced = gap.offset < log::unsynced_from(least_bytes));
         let offset = self.bytes.unwrap_or(0);
         if least_bytes > offset.max(PREAMBLE_BYTES as u64) {
             // The record that the cut goes through is part of the same loss.
@@ -134,6 +140,7 @@ impl LogFile {
                 _ if gap.is_cut => "the file has lost its end",
                 (_, true, _) => "bytes between its records have changed",
                 (_, _, Some(_)) => "a record fails its checksum",
+                _ if gap.was_synced => "its end is damaged, where it had acknowledged writes",
                 (_, _, None) => {
                     "its end is damaged, as it also is when a crash cuts off an unacknowledged write"
                 }
@@ -209,6 +216,6 @@ impl Gap {
             }
         }
         let (after, before) = (earlier.iter().rev().find_map(commit), later.iter().find_map(commit));
-        Self { offset: offset as u64, after, before, is_padding, is_cut: false, guess }
+        Self { offset: offset as u64, after, before, is_padding, is_cut: false, was_synced: false, guess }
     }
 }

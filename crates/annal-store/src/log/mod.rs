@@ -14,7 +14,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 pub(crate) use ends::{Ends, LOG_ENDS, last_found};
-pub(crate) use record::{Record, RecordKind, records_from, scan};
+pub(crate) use record::{Record, RecordKind, Twins, records_from, scan, unsynced_from};
 
 use crate::disk::File;
 use crate::error::{IoContext, Result};

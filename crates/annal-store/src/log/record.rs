@@ -18,6 +18,8 @@
 
 mod twins;
 
+pub(crate) use twins::Twins;
+
 use super::filler;
 use crate::file::{Format, PREAMBLE_BYTES, checksum};
 use crate::ids::Sequence;
@@ -114,6 +116,12 @@ pub(crate) struct Scanned<'a> {
     pub last_group: usize,
     /// Its size without the filler.
     pub end: usize,
+}
+
+/// Damage from here on may be a write that a crash has cut off, in a file that is known to have had `least_bytes`.
+/// Zeros count from the end of the record before them, and so the last synced block is left in doubt but for its start.
+pub(crate) fn unsynced_from(least_bytes: u64) -> u64 {
+    least_bytes.saturating_sub(crate::file::BLOCK_BYTES as u64 - 1)
 }
 
 pub(crate) fn scan(file: &[u8], file_number: u64) -> Scanned<'_> {

@@ -37,7 +37,7 @@ pub(super) fn replay(shared: &Shared, logs: Range<u64>, ends: &Ends) -> Result<(
     Ok(())
 }
 
-/// Gives the file's size without its filler.
+/// Gives the file's size without its filler, and without a last group that may be torn.
 fn replay_file(
     shared: &Shared,
     number: u64,
@@ -113,8 +113,9 @@ fn replay_file(
             path.display()
         ));
     }
-    let has_lost_records = is_missing || is_cut || scanned.may_lack_twins(&bytes, number);
-    let has_lost_data = !scanned.records.is_empty() && holes.has_one_before((number, scanned.last_group));
+    let has_lost_records = is_missing || is_cut || scanned.twins(&bytes, number).may_be_lost(least_bytes);
+    let unsynced = scanned.last_group.max(log::unsynced_from(least_bytes) as usize);
+    let has_lost_data = unsynced > 0 && holes.has_one_before((number, unsynced));
     let setbacks = [(Setback::Records, has_lost_records), (Setback::Data, has_lost_records || has_lost_data)];
     for (setback, _) in setbacks.into_iter().filter(|it| it.1) {
         setback.note(files).unwrap_or_else(|error| tracing::error!("cannot note the loss: {error}"));
@@ -130,7 +131,7 @@ fn replay_file(
             path.display(),
         ));
     } else if let Some(offset) = scanned.damage.iter().min() {
-        let at_end = *offset >= scanned.last_group;
+        let at_end = *offset >= unsynced;
         files.report_damage(format_args!(
             "{} is damaged at byte {offset}{}; every intact record ({recovered}) was recovered",
             path.display(),
@@ -141,6 +142,8 @@ fn replay_file(
             },
         ));
     }
+    let is_torn = !torn.is_empty() || scanned.damage.iter().any(|&offset| offset >= unsynced);
+    let sure_size = if is_torn { scanned.last_group as u64 } else { size };
     if !is_missing && (unnamed > 0 || is_cut || !scanned.damage.is_empty()) {
         let kept = keep_aside(files, path, &bytes).and_then(|copy| {
             tracing::warn!("a copy of {} is kept as {}", path.display(), copy.display());
@@ -150,7 +153,7 @@ fn replay_file(
             tracing::error!("cannot set the damage in {} aside: {error}", path.display())
         });
     }
-    Ok(size)
+    Ok(sure_size)
 }
 
 /// Once a table has skipped the ids in a torn batch, a later start could not tell it from a whole one.

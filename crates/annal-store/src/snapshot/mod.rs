@@ -256,7 +256,8 @@ impl Store {
     /// Takes a snapshot, which has every write and delete that was acknowledged before the call. It copies no data,
     /// and writers wait only for a new log file to be started. Without a name, it is named after the time.
     pub fn snapshot(&self, name: Option<&str>) -> Result<Snapshot> {
-        let _call = self.shared.begin_call()?;
+        // A full disk is no time to be without a backup.
+        let _held = (self.shared.begin_call()?, self.shared.borrow_room());
         let (files, next_log) = (&self.shared.files, self.shared.committer.log.lock().next_number);
         if next_log.saturating_sub(self.shared.view().first_log) > MAX_LINKED_LOGS {
             self.shared

@@ -191,7 +191,8 @@ fn damage_to_both_copies_of_a_logged_rule_suspends_retention() {
     keep_branch(&store, Some(Keep::Forever));
     write(&store, &named("m"), readings(0, 1..2)).unwrap();
     drop(store);
-    for (blocks, left) in [(1, "root.kept"), (2, "root.lost.rules")] {
+    // The last case leaves nothing intact after the damage.
+    for (blocks, left) in [(1, "root.kept"), (2, "root.lost.rules"), (3, "root.lost.rules")] {
         for is_repaired in [false, true] {
             let disk = copy_of(&sound, 1);
             disk.corrupt(&log, |bytes| bytes[start..][..blocks * BLOCK].fill(0)).unwrap();
@@ -199,6 +200,34 @@ fn damage_to_both_copies_of_a_logged_rule_suspends_retention() {
             assert_eq!(rules(&open(&disk)), [left]);
         }
     }
+}
+
+#[test]
+fn a_damaged_end_is_taken_for_a_torn_write_only_if_it_can_be_one() {
+    let disk = SimulatedDisk::new(1);
+    let store = open(&disk);
+    keep_branch(&store, Some(Keep::Forever));
+    (0..2).for_each(|second| write(&store, &named("m"), readings(0, second..second + 1)).unwrap());
+    drop(store);
+    let (log, torn) = (files_in(&disk, "log").pop().unwrap(), copy_of(&disk, 1));
+    disk.corrupt(&log, |bytes| bytes.rchunks_mut(BLOCK).next().unwrap().fill(0)).unwrap();
+    assert!(check(&disk).to_string().contains("where it had acknowledged writes"));
+
+    torn.corrupt(&log, |bytes| bytes.extend([0; 3 * BLOCK])).unwrap();
+    assert!(check(&torn).to_string().contains("when a crash cuts off"));
+    (0..2).for_each(|_| assert_eq!(rules(&open(&torn)), ["root.kept"]));
+}
+
+#[test]
+fn a_snapshot_can_be_taken_of_a_full_disk() {
+    let disk = SimulatedDisk::new(1);
+    disk.set_capacity(Some(16 << 20));
+    let store = open(&disk);
+    write(&store, &named("m"), readings(0, 0..9)).unwrap();
+    let free_bytes = annal_store::disk::Disk::space(&disk, ROOT.as_ref()).unwrap().free_bytes;
+    put_file(&disk, "/other".as_ref(), &vec![0; free_bytes as usize]);
+    store.snapshot(Some("full")).unwrap();
+    assert!(folder(&disk, "/data/snapshots/full").check(&Progress::default()).unwrap().damage.is_empty());
 }
 
 #[test]

@@ -100,7 +100,7 @@ pub fn run(args: &Args) -> Result<()> {
     show(&damage);
     ensure!(
         damage.is_empty(),
-        "the store has damage, and so has this backup; stop it, and run `annal check --data DIR --repair --backup {}`",
+        "the store has damage, and so has this backup; stop it, and run `annal check --data DIR --repair`, with `--backup {}` if that has an earlier backup",
         args.folder.display()
     );
     require_readable(&unreadable)

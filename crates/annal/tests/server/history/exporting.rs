@@ -256,7 +256,7 @@ fn an_export_says_when_it_is_empty_or_cannot_be_made() {
         ("-o missing/a.csv", false, "cannot write missing/a.csv"),
         ("--layout wide", false, "give --start and --step"),
         ("--start 0 --step often", false, "--step: "),
-        ("--start 0 --fn Mean", false, "--fn: "),
+        ("--start 0 --fn Mean", false, "TimeAverage2"),
         ("--start 20241027", false, "write 2024-10-27"),
         ("--start yesterday", false, "is like 2026-03-01"),
         ("--end 2024-10-27T02:30 --timezone Europe/Berlin", false, "give the offset"),

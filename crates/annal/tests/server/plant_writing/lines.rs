@@ -115,7 +115,7 @@ fn a_sample_that_meets_an_object_costs_no_other() {
     let annal = start(&[]);
     let object = "/api/v1/objects/root.cam.g_h?time=100";
     annal.try_send("PUT", object, &[], b"frame").unwrap().expect_success();
-    let lines = "good v=1 100000000000\ng,path=root.cam h=1 100000000000\ng,path=root.cam h=2 101000000000";
+    let lines = "good v=1 100\ng,path=root.cam h=1 100\ng,path=root.cam h=2 101";
     assert_partial(&post_lines(&annal, lines), &["1 of the other fields", "root.cam.g_h has another object"]);
     assert_eq!(samples(&annal, "good_v"), "1.0@100");
 
