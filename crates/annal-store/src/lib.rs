@@ -96,5 +96,5 @@ pub use shipping::{HeldFile, Shipment, Unshipping, shipped_id, shipped_name};
 pub use snapshot::Snapshot;
 pub use stats::Stats;
 pub use store::Store;
-pub use threads::{cores, on_threads};
+pub use threads::{Priority, cores, lower_thread_priority, on_threads};
 pub use tree::{Child, Point, Scope};

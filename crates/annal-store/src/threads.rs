@@ -12,6 +12,23 @@ pub fn cores() -> usize {
     *CORES
 }
 
+/// Work that waits when cores are short: for writes, and for the kinds above it.
+#[derive(Clone, Copy)]
+pub enum Priority {
+    /// Answering queries.
+    Read = 5,
+    /// Compaction.
+    Merge = 10,
+}
+
+/// Applies, for good, to this thread and to those that it starts.
+pub fn lower_thread_priority(priority: Priority) {
+    // Elsewhere the whole process would be lowered.
+    if cfg!(target_os = "linux") {
+        rustix::process::nice(priority as i32).ok();
+    }
+}
+
 /// Does each job on one of up to `threads`, of which the caller's is one. The results are in the order of the jobs,
 /// and the first failure ends them.
 pub fn on_threads<J: Sync, T: Send, E: Send>(

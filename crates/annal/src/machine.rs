@@ -5,15 +5,6 @@ use std::time::Duration;
 pub use annal_store::cores;
 use sysinfo::{Pid, Process, ProcessRefreshKind, ProcessesToUpdate, System};
 
-/// Makes this thread, and those that it starts, give way to the others when cores are short.
-pub fn lower_thread_priority() {
-    const NICENESS: i32 = 5;
-    // Elsewhere the whole process would be lowered.
-    if cfg!(target_os = "linux") {
-        rustix::process::nice(NICENESS).ok();
-    }
-}
-
 /// The machine's memory, or the limit of this process's cgroup if that is less.
 pub fn memory_bytes() -> Option<u64> {
     let mut system = System::new().ok()?;

@@ -23,7 +23,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use annal_promql::Engine;
-use annal_store::{Scrubber, Store};
+use annal_store::{Priority, Scrubber, Store, lower_thread_priority};
 use annal_wire::remote_write::Pairs;
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
@@ -133,7 +133,7 @@ pub fn run_with(
     let runtime = Builder::new_multi_thread().worker_threads(network_threads).enable_all().build()?;
     let readers = Builder::new_current_thread()
         .thread_name("read")
-        .on_thread_start(machine::lower_thread_priority)
+        .on_thread_start(|| lower_thread_priority(Priority::Read))
         .build()?;
     let server = runtime.block_on(serve(config, readers.handle().clone(), prepare));
     readers.shutdown_background();

@@ -82,7 +82,13 @@ impl Rewrite<'_> {
             let start_worker = |worker| {
                 let (sender, receiver) = sync_channel(4);
                 let turns = turns[worker..].iter().copied().step_by(workers);
-                scope.spawn(move || self.encode(turns, &sender).or_else(|error| sender.send(Err(error))));
+                scope.spawn(move || {
+                    // Writes may be waiting for a flush, but never for a merge.
+                    if !self.replaces.is_empty() {
+                        crate::lower_thread_priority(crate::Priority::Merge);
+                    }
+                    self.encode(turns, &sender).or_else(|error| sender.send(Err(error)))
+                });
                 receiver
             };
             let receivers: Vec<_> = (0..workers).map(start_worker).collect();
