@@ -164,9 +164,9 @@ impl<'a> Context<'a> {
     }
 
     /// The declared type, or else one that holds the first and the last value in `range`, or else the last of all.
-    pub fn data_type(&mut self, series: &Series, range: TimeRange) -> Result<DataType> {
+    pub fn data_type(&mut self, series: &Series, range: TimeRange) -> Result<Option<DataType>> {
         if let Some(declared) = self.declared_types([series].into_iter())?[0] {
-            return Ok(declared);
+            return Ok(Some(declared));
         }
         let mut type_at = |range, direction| {
             Ok::<_, Error>(
@@ -174,8 +174,8 @@ impl<'a> Context<'a> {
             )
         };
         Ok(match type_at(range, Direction::Backward)? {
-            Some(last) => type_at(range, Direction::Forward)?.map_or(last, |first| first.joined(last)),
-            None => type_at(TimeRange::ALL, Direction::Backward)?.unwrap_or(DataType::Double),
+            Some(last) => Some(type_at(range, Direction::Forward)?.map_or(last, |first| first.joined(last))),
+            None => type_at(TimeRange::ALL, Direction::Backward)?,
         })
     }
 }

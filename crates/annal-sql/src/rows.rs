@@ -2,6 +2,7 @@
 
 use annal_model::{Kind, Value};
 use annal_store::Timeline;
+use annal_wire::refusals::abridged;
 
 use crate::block::{Block, Column, weight};
 use crate::call::Call;
@@ -112,7 +113,7 @@ impl Rows {
             }
         }
         for (column, heading) in page.columns.iter_mut().zip(&self.headings) {
-            conform(column, heading, &page.times)?;
+            conform(column, heading, &page.times, self.shape)?;
             if let Some(bytes) = cx.fetch_objects(column, MAX_BLOB_BYTES.min(call.memory_bytes as u64 / 4))? {
                 let cause = format!(
                     "an object of {bytes} bytes is too large for a BLOB; get it from /api/v1/objects"
@@ -143,7 +144,12 @@ fn fitting(block: &Block, first: usize, wanted: usize, bytes: &mut usize) -> usi
 }
 
 /// Converts the values of a series that has changed its type. One that would change is an error, not a null.
-fn conform(column: &mut Column, Heading { name, data_type }: &Heading, times: &[i64]) -> Result<()> {
+fn conform(
+    column: &mut Column,
+    Heading { name, data_type }: &Heading,
+    times: &[i64],
+    shape: Shape,
+) -> Result<()> {
     let kind = data_type.kind();
     let kinds_fit = column.kinds().iter().fold(true, |fit, &it| fit & (it == kind || it == Kind::Absent));
     let is_int32 = |&bits: &u64| i32::try_from(bits as i64).is_ok();
@@ -165,10 +171,10 @@ fn conform(column: &mut Column, Heading { name, data_type }: &Heading, times: &[
             _ => data_type.exactly(&value),
         };
         let misfit = || {
+            let at = if shape == Shape::Timed { format!(" at {time}") } else { String::new() };
             Code::Semantic.because(format!(
-                "{name} is {data_type}, which cannot show its {} value at {time}; select CAST(… AS TEXT), \
-                 or times at which it has one type",
-                DataType::of_value(&value)
+                "{name} is {data_type}, which cannot show its value {:?}{at}; select CAST(… AS TEXT), or other times",
+                abridged(DataType::Double.spell(&value))
             ))
         };
         column.set(row, converted.ok_or_else(misfit)?);

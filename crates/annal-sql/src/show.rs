@@ -141,7 +141,7 @@ fn timeseries(cx: &mut Context<'_>, show: &Show, pattern: &PathPattern) -> Resul
         let Settings { alias, tags, attributes, .. } = settings(store, &series)?;
         let (path, alias) = (text(series.path.as_str()), alias.map_or(NULL, text));
         let database = databases.of(&series.path).map_or(NULL, |path| text(path.as_str()));
-        let data_type = text(cx.data_type(&series, TimeRange::ALL)?.name());
+        let data_type = text(cx.data_type(&series, TimeRange::ALL)?.unwrap_or_default().name());
         let (tags, attributes) = (json(tags), json(attributes));
         table.push(
             cx,

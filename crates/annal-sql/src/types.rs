@@ -12,7 +12,7 @@ const WIDER_FRACTION_BITS: u32 = 29;
 const FLOAT_FRACTION: u32 = (1 << 23) - 1;
 
 /// The type of a column. The numbers are those of IoTDB's protocol.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[repr(u8)]
 #[allow(missing_docs, reason = "the names are IoTDB's")]
 pub enum DataType {
@@ -20,6 +20,8 @@ pub enum DataType {
     Int32 = 1,
     Int64 = 2,
     Float = 3,
+    /// Also that of a column with no value to tell by.
+    #[default]
     Double = 4,
     Text = 5,
     Timestamp = 8,

@@ -20,7 +20,7 @@ pub(super) type Aggregate = (usize, Function);
 pub(super) struct Binder {
     range: TimeRange,
     /// By path, with their types once those are needed: finding one may take a read.
-    series: IndexMap<String, (Arc<Series>, Option<DataType>)>,
+    series: IndexMap<String, (Arc<Series>, Option<Option<DataType>>)>,
     /// What is aggregated together, by its members' names.
     groups: IndexMap<Vec<String>, Vec<Formula>>,
     results: IndexSet<Aggregate>,
@@ -37,9 +37,8 @@ impl Binder {
         (series, self.groups.into_values().collect(), self.results.into_iter().collect())
     }
 
-    pub fn column(&mut self, cx: &mut Context<'_>, term: &Term) -> Result<(Formula, DataType)> {
-        let (formula, data_type) = self.bind(cx, term, None)?;
-        Ok((formula, data_type.unwrap_or(DataType::Double)))
+    pub fn column(&mut self, cx: &mut Context<'_>, term: &Term) -> Result<(Formula, Option<DataType>)> {
+        self.bind(cx, term, None)
     }
 
     pub fn condition(&mut self, cx: &mut Context<'_>, term: &Term) -> Result<Formula> {
@@ -66,7 +65,7 @@ impl Binder {
         index
     }
 
-    /// A literal is read as `beside`, if it can be. A null has no type.
+    /// A literal is read as `beside`, if it can be. A null has no type, nor has a series with no value.
     fn bind(
         &mut self,
         cx: &mut Context<'_>,
@@ -80,7 +79,7 @@ impl Binder {
                 if self.series[index].1.is_none() {
                     self.series[index].1 = Some(cx.data_type(series, self.range)?);
                 }
-                Ok((Formula::Input(index), self.series[index].1))
+                Ok((Formula::Input(index), self.series[index].1.flatten()))
             }
             TermOp::Literal(literal) => {
                 // Compared as text, 12 would come before 9.
@@ -143,7 +142,7 @@ impl Binder {
             Operator::Time => (vec![], DataType::Int64),
             Operator::Negate => {
                 let (args, types) = each("a number", DataType::is_number)?;
-                (args, types[0].unwrap_or(DataType::Double))
+                return Ok((Formula::Apply(operator.clone(), args), types[0]));
             }
             Operator::Arithmetic(_) => (each("a number", DataType::is_number)?.0, DataType::Double),
             Operator::Not | Operator::And | Operator::Or => {
@@ -153,7 +152,7 @@ impl Binder {
             Operator::Matches(_) => (each("text", |it| it.kind() == Kind::Text)?.0, DataType::Boolean),
             Operator::Cast(to) => {
                 let (mut args, types) = each("", |_| true)?;
-                let from = types[0].unwrap_or(DataType::Double);
+                let from = types[0].unwrap_or_default();
                 return Ok((Formula::Cast(Box::new(args.remove(0)), from, *to), Some(*to)));
             }
             Operator::Compare(_) | Operator::Between => (self.comparands(cx, term)?, DataType::Boolean),

@@ -55,7 +55,7 @@ pub(super) fn plan(cx: &mut Context<'_>, query: &Query<'_>, matches: Matches) ->
     let (is_cut, mut lacking_rows) = (select.rows.limit.is_some() && !is_merged, select.rows.end());
     for (path, matches, terms) in &devices {
         let terms: Vec<_> = columns.iter().map(|column| terms.get(column).map(|term| &**term)).collect();
-        // A device past the limit matters only to a column that no earlier one has.
+        // A device past the limit matters only to a column that no earlier one has given a type.
         if lacking_rows == 0
             && terms.iter().zip(&types).all(|(term, common)| term.is_none() || Option::is_some(common))
         {
@@ -65,17 +65,15 @@ pub(super) fn plan(cx: &mut Context<'_>, query: &Query<'_>, matches: Matches) ->
             lacking_rows -= 1;
         }
         let (projection, own_types) = query.projection(cx, matches, &terms, rivals)?;
-        for ((common, own), _) in
-            types.iter_mut().zip(own_types).zip(terms).filter(|(_, term)| term.is_some())
-        {
-            *common = Some(common.map_or(own, |common: DataType| common.joined(own)));
+        for (common, own) in types.iter_mut().zip(own_types) {
+            *common = common.iter().copied().chain(own).reduce(DataType::joined);
         }
         projections.push((Value::Text(path.as_str().into()), projection));
     }
     let each_bytes = projections.iter().map(|(_, projection)| projection.memory_bytes());
     cx.hold(if is_merged { each_bytes.sum() } else { each_bytes.max().unwrap_or_default() })?;
 
-    let types: Vec<_> = types.into_iter().map(|it| it.expect("some device has each column")).collect();
+    let types: Vec<_> = types.into_iter().map(Option::unwrap_or_default).collect();
     let devices =
         projections.into_iter().map(|(name, it)| Device { name, source: fill::apply(it, query, &types) });
     let source: Box<dyn Source> = match is_merged {

@@ -70,6 +70,7 @@ pub(crate) fn plan(call: &Call<'_>, select: &Select, within: TimeFilter, zone: &
         let outputs: Vec<_> = select.columns.of(query.outputs(cx, &matches)?).collect();
         let terms: Vec<_> = outputs.iter().map(|output| Some(&*output.term)).collect();
         let (projection, types) = query.projection(cx, &matches, &terms, 1)?;
+        let types: Vec<_> = types.into_iter().map(Option::unwrap_or_default).collect();
         cx.hold(projection.memory_bytes())?;
         let source = fill::apply(projection, &query, &types);
         let headings =
@@ -121,7 +122,7 @@ impl<'a> Query<'a> {
         matches: &Matches,
         terms: &[Option<&Term>],
         rivals: usize,
-    ) -> Result<(Projection, Vec<DataType>)> {
+    ) -> Result<(Projection, Vec<Option<DataType>>)> {
         if terms.len() > MAX_COLUMNS {
             let cause = format!("{} columns are over the limit of {MAX_COLUMNS}; use SLIMIT", terms.len());
             return Err(Code::OverLimit.because(cause));
@@ -129,7 +130,7 @@ impl<'a> Query<'a> {
         let expander = Expander::new(self.select, matches);
         let mut binder = Binder::new(self.windows.as_ref().map_or(self.time, Windows::covered).range());
         cx.hold(terms.len() * size_of::<Formula>())?;
-        let null = || Ok((Formula::NULL, DataType::Double));
+        let null = || Ok((Formula::NULL, None));
         let bound = terms.iter().map(|term| term.map_or_else(null, |term| binder.column(cx, term)));
         let (outputs, types): (Vec<_>, Vec<_>) = bound.collect::<Result<_>>()?;
         let mut bind_all = |conditions: &[&Expr]| -> Result<Vec<Formula>> {

@@ -111,6 +111,11 @@ fn what_iotdb_lacks() {
     let evenly =
         |values: Vec<Value>| (1..).zip(values).map(move |(millis, value)| (1000 * millis, value, good));
     write(&store, "root.x.fast", [(1000, Int(1), good), (1500, Int(2), good), (2000, Int(3), good)]);
+    write(&store, "root.x.peak", evenly(vec![Uint(1), Uint(u64::MAX), Uint(1)]));
+    for (sensor, value) in [("n", Int((1 << 53) + 1)), ("running", Value::Bool(true))] {
+        write(&store, &format!("root.m.live.{sensor}"), evenly(vec![value]));
+        write(&store, &format!("root.m.dead.{sensor}"), [(1000, Value::Absent, Quality::BAD)]);
+    }
     let stale = Float(f64::from_bits(STALE_MARKER_BITS));
     let flawed =
         [(Float(1.0), good), (Float(99.0), Quality::BAD), (Float(3.0), Quality::UNCERTAIN), (stale, good)];
