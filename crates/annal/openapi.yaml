@@ -63,6 +63,7 @@ paths:
         - {$ref: "#/components/parameters/time"}
         - {$ref: "#/components/parameters/quality"}
         - {$ref: "#/components/parameters/attr"}
+        - {$ref: "#/components/parameters/attrs"}
         - {$ref: "#/components/parameters/overwrite"}
         - {$ref: "#/components/parameters/on_conflict"}
       requestBody:
@@ -87,6 +88,7 @@ paths:
         - {$ref: "#/components/parameters/time"}
         - {$ref: "#/components/parameters/quality"}
         - {$ref: "#/components/parameters/attr"}
+        - {$ref: "#/components/parameters/attrs"}
         - {$ref: "#/components/parameters/overwrite"}
         - {$ref: "#/components/parameters/on_conflict"}
       requestBody:
@@ -135,6 +137,7 @@ paths:
         - {$ref: "#/components/parameters/time"}
         - {$ref: "#/components/parameters/quality"}
         - {$ref: "#/components/parameters/attr"}
+        - {$ref: "#/components/parameters/attrs"}
         - {$ref: "#/components/parameters/overwrite"}
         - {$ref: "#/components/parameters/on_conflict"}
       requestBody:
@@ -998,6 +1001,9 @@ components:
     attr:
       {name: attr.NAME, in: query, schema: {type: string},
        description: "An attribute, with its name for NAME"}
+    attrs:
+      {name: attrs, in: query, schema: {type: string},
+       description: "Attributes as a JSON object, which keep their types"}
     overwrite:
       {name: overwrite, in: query, schema: {type: boolean}, description: Replace another object at that time}
     on_conflict:

@@ -98,7 +98,9 @@ impl ExportColumns {
                 "an integer that has become a float, which rounds it; in pandas, read with dtype_backend='pyarrow'",
             );
         } else if kind == "object" {
-            return Err("an object, whose bytes no table holds; annal get and annal put copy those");
+            return Err(
+                "an object, whose bytes no table holds; annal get --tar and annal put --tar copy those",
+            );
         }
         Ok((
             self.value(&kind, row, mark).ok_or("a value that is not of its type")?,

@@ -10,6 +10,8 @@ use crate::json::{put_list, put_text};
 
 /// The route under which each series has its objects.
 pub const ROUTE: &str = "/api/v1/objects";
+/// In a tar, an object's description has the name of its bytes, with this in place of their extension.
+pub const DESCRIPTION_SUFFIX: &str = ".meta.json";
 
 const MAX_ATTRIBUTES: usize = 128;
 const MAX_NAME_BYTES: usize = 256;
@@ -135,9 +137,9 @@ pub fn put_json(out: &mut Vec<u8>, object: &Object, series: &TreePath, time: Tim
     write!(out, r#","url":"{}"}}"#, url(series, time)).expect("writing to memory succeeds");
 }
 
-/// Where a series' objects are, from the server's root.
-pub fn series_url(series: &TreePath) -> String {
-    format!("{ROUTE}/{}", utf8_percent_encode(series.as_str(), NOT_IN_URLS))
+/// Where the objects of a series or a pattern are, from the server's root.
+pub fn series_url(series: impl ToString) -> String {
+    format!("{ROUTE}/{}", utf8_percent_encode(&series.to_string(), NOT_IN_URLS))
 }
 
 /// Where one object is, from the server's root.

@@ -114,9 +114,3 @@ fn say(line: impl ToString) {
     use std::io::Write;
     writeln!(std::io::stdout(), "{}", printable(&line.to_string())).ok();
 }
-
-/// Such as `1 file` and `2 files`.
-fn counted(count: impl ToString, thing: &str) -> String {
-    let count = count.to_string();
-    format!("{count} {thing}{}", if count == "1" { "" } else { "s" })
-}

@@ -1,4 +1,4 @@
-//! How client commands print a table.
+//! How client commands print tables, counts and stored text.
 
 use std::io::{self, Write};
 
@@ -29,4 +29,10 @@ pub fn time(millis: i64) -> Option<String> {
 /// What a server stores must not steer the terminal.
 pub fn printable(text: &str) -> String {
     text.chars().map(|it| if it.is_control() { it.escape_default().to_string() } else { it.into() }).collect()
+}
+
+/// Such as `1 file` and `2 files`.
+pub fn counted(count: impl ToString, thing: &str) -> String {
+    let count = count.to_string();
+    format!("{count} {thing}{}", if count == "1" { "" } else { "s" })
 }

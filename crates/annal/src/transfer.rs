@@ -1,12 +1,13 @@
 //! `annal put`, `get` and `erase`, and what they share: listing objects, and working on many at once.
 
+mod archive;
 pub mod erase;
 mod folder;
 pub mod get;
 pub mod put;
 
 use std::fs::File;
-use std::io::{self, BufReader, Read};
+use std::io::{self, BufReader, Read, Take};
 use std::num::NonZeroUsize;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::thread;
@@ -18,6 +19,8 @@ use bytesize::ByteSize;
 use indicatif::{ProgressBar, ProgressStyle};
 use serde::Deserialize;
 use serde_json::Value;
+use ureq::SendBody;
+use ureq::http::StatusCode;
 use xxhash_rust::xxh3::Xxh3Default;
 
 use crate::client::{Refused, Session};
@@ -69,6 +72,8 @@ enum Outcome {
     Unchanged,
 }
 
+struct Counted<'a>(Take<File>, &'a mut dyn FnMut(usize));
+
 /// One file to copy.
 trait Job: Sync {
     fn name(&self) -> &str;
@@ -80,10 +85,14 @@ fn condition(text: &str) -> Result<String, String> {
 }
 
 impl Choice {
-    fn fields(&self, path: &str) -> Vec<(&'static str, String)> {
+    fn filters(&self) -> impl Iterator<Item = (&'static str, String)> {
         let bounds = [("start", self.start), ("end", self.end)];
         let bounds = bounds.into_iter().filter_map(|(name, time)| Some((name, time?.to_string())));
-        bounds.chain([("path", path.into())]).chain(self.condition.clone().map(|it| ("where", it))).collect()
+        bounds.chain(self.condition.clone().map(|it| ("where", it)))
+    }
+
+    fn fields(&self, path: &str) -> Vec<(&'static str, String)> {
+        self.filters().chain([("path", path.into())]).collect()
     }
 
     /// The chosen objects of each series, oldest first.
@@ -135,6 +144,35 @@ fn is_same(session: &Session, url: &str, file: &File) -> Result<bool> {
     let reply = session.run(session.request("HEAD", url), ())?;
     let etag = pass_on(file, |_| Ok(()))?;
     Ok(reply.headers().get("etag").is_some_and(|stored| *stored == etag))
+}
+
+/// Stores `bytes` as the object at `url`.
+fn upload(
+    session: &Session,
+    url: &str,
+    content_type: &str,
+    bytes: Take<File>,
+    advance: &mut dyn FnMut(usize),
+) -> Result<Outcome> {
+    let mut request = session
+        .request("PUT", url)
+        .header("Content-Type", content_type)
+        .header("Content-Length", bytes.limit());
+    // A refusal is then heard before the bytes are sent, which would outlast the server's patience.
+    if bytes.limit() > 8 << 20 {
+        request = request.header("Expect", "100-continue");
+    }
+    let (head, body) =
+        session.run(request, SendBody::from_reader(&mut Counted(bytes, advance)))?.into_parts();
+    // Only a reply that was read to its end leaves the connection open.
+    io::copy(&mut body.into_reader(), &mut io::sink())?;
+    Ok(if head.status == StatusCode::CREATED { Outcome::Copied } else { Outcome::Unchanged })
+}
+
+impl Read for Counted<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&length| (self.1)(length))
+    }
 }
 
 /// Does the jobs on `threads` threads, with a progress bar on a terminal. One that fails does not stop the

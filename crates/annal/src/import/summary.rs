@@ -7,13 +7,17 @@ use annal_model::{TimeRange, Value};
 use annal_wire::columns::SeriesName;
 use annal_wire::refusals::abridged;
 
-use crate::table::printable;
+use crate::table::{counted, printable};
 
 const SHOWN_POINTS: usize = 1000;
 const SHOWN_CELLS: usize = 8;
 
-fn counted(count: u64, thing: &str) -> String {
-    format!("{count} {thing}{}", if count == 1 { "" } else { "s" })
+fn counted_series<'a>(mut names: impl ExactSizeIterator<Item = &'a SeriesName>) -> String {
+    let count = names.len();
+    match names.all(|name| matches!(name, SeriesName::Path(_))) {
+        true => counted(count, "point"),
+        false => format!("{count} series"),
+    }
 }
 
 fn range(span: TimeRange) -> String {
@@ -31,7 +35,7 @@ pub fn of_table(file: &str, report: &Report, is_dry_run: bool) -> String {
     let amounts = [
         counted(report.rows, "row"),
         counted(report.samples(), "sample"),
-        counted(points.len() as u64, "point"),
+        counted_series(points.iter().map(|point| &point.series.name)),
     ];
     lines.push(("read", format!("{}: {} of {}{}", amounts[0], amounts[1], amounts[2], range(report.span()))));
     if is_dry_run {
@@ -118,8 +122,8 @@ pub fn of_all(reports: &[(String, Report)], is_all_stored: Option<bool>) -> Stri
             )) + "\n");
         }
     }
-    let sum = |of: fn(&Report) -> u64| reports.iter().map(|(_, report)| of(report)).sum();
-    let (samples, points) = (counted(sum(Report::samples), "sample"), counted(spans.len() as u64, "point"));
+    let sum = |of: fn(&Report) -> u64| reports.iter().map(|(_, report)| of(report)).sum::<u64>();
+    let (samples, points) = (counted(sum(Report::samples), "sample"), counted_series(spans.keys().copied()));
     let skipped = counted(sum(|report| report.skipped.count()), "row");
     text + &match is_all_stored {
         None => format!("Would import {samples} of {points}, and skip {skipped}. Nothing was written.\n"),

@@ -13,9 +13,10 @@ use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 
 use super::snapshot::Reach;
-use super::{Place, counted, folder, say, with_progress};
+use super::{Place, folder, say, with_progress};
 use crate::routes::keeping::Listed;
 use crate::table;
+use crate::table::counted;
 
 #[derive(clap::Args)]
 #[group(skip)]

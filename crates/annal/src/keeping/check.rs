@@ -9,7 +9,8 @@ use annal_store::disk::OsDisk;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 
-use super::{Place, backup, counted, say, with_progress};
+use super::{Place, backup, say, with_progress};
+use crate::table::counted;
 
 #[derive(clap::Args)]
 #[group(skip)]

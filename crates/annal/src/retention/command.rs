@@ -111,12 +111,12 @@ impl Change {
             println!();
         }
         println!(
-            "The rule matches {} series. {} samples of {} series {}, among them {} objects ({}).",
+            "The rule matches {} series. {} of {} series {}, among them {} ({}).",
             reply["matched"],
-            expired["samples"],
+            table::counted(&expired["samples"], "sample"),
             expired["series"],
-            if self.dry_run { "would expire now" } else { "have expired" },
-            expired["objects"],
+            if self.dry_run { "would expire now" } else { "expired" },
+            table::counted(&expired["objects"], "object"),
             size(&expired["object_bytes"]),
         );
         Ok(())

@@ -1,7 +1,7 @@
-//! `annal get`: writes one object to a file, or many into a folder.
+//! `annal get`: writes one object to a file, or many into a folder or a tar.
 
 use std::collections::BTreeMap;
-use std::io::{self, Write};
+use std::io::{self, BufReader, Read, Write};
 use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, UNIX_EPOCH};
@@ -11,17 +11,17 @@ use annal_wire::objects::{file_name, folder_name, series_url, url};
 use anyhow::{Context, Result, ensure};
 
 use super::folder::{Folder, stays_inside};
-use super::{Choice, Job, Outcome, copy_all, is_same, pass_on};
+use super::{BUFFER_BYTES, Choice, Job, Outcome, archive, copy_all, is_same, pass_on};
 use crate::client::{Connection, Session, fail_if_warned};
 use crate::table::printable;
 use crate::when;
 
 #[derive(clap::Args)]
-#[command(group = clap::ArgGroup::new("one").conflicts_with_all(["start", "end", "by_time"]))]
+#[command(group = clap::ArgGroup::new("one").conflicts_with_all(["start", "end", "by_time", "tar"]))]
 pub struct Args {
     /// The series, or a pattern such as 'root.road.*.frame', which gives each a folder
     series: PathPattern,
-    /// The folder to fill; with --time or --asof, a file, or - for standard output
+    /// The folder to fill; with --time, --asof or --tar, a file, or - for standard output
     target: PathBuf,
     /// Only the object at this time
     #[arg(long, value_parser = when::in_utc, allow_hyphen_values = true, group = "one")]
@@ -34,6 +34,9 @@ pub struct Args {
     /// Name every file by its time, and so get older versions too
     #[arg(long)]
     by_time: bool,
+    /// Write one tar, which keeps every object with its quality and attributes, for `annal put --tar`
+    #[arg(long, conflicts_with = "by_time")]
+    tar: bool,
     /// Replace files that have other bytes
     #[arg(long)]
     overwrite: bool,
@@ -51,6 +54,9 @@ struct Download {
 
 pub fn run(args: Args, connection: &Connection) -> Result<()> {
     let session = connection.open()?;
+    if args.tar {
+        return fetch_tar(&args, &session).and_then(|()| fail_if_warned());
+    }
     let (folder, downloads) = match args.time.map(|it| ("time", it)).or(args.asof.map(|it| ("asof", it))) {
         None => (&*args.target, list(&args, &session)?),
         Some(when) => {
@@ -62,10 +68,8 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
             if args.target.is_dir() {
                 (&*args.target, vec![download])
             } else {
-                let name = args.target.file_name().and_then(|name| name.to_str());
-                let name = name.context("the target is no file name in UTF-8")?.into();
-                let parent = args.target.parent().filter(|parent| *parent != Path::new(""));
-                (parent.unwrap_or(Path::new(".")), vec![Download { name, ..download }])
+                let (folder, name) = folder_and_name(&args.target)?;
+                (folder, vec![Download { name: name.into(), ..download }])
             }
         }
     };
@@ -86,6 +90,36 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
         Ok(Outcome::Copied)
     })?;
     fail_if_warned()
+}
+
+fn folder_and_name(file: &Path) -> Result<(&Path, &str)> {
+    let name =
+        file.file_name().and_then(|name| name.to_str()).context("the target is no file name in UTF-8")?;
+    Ok((file.parent().filter(|parent| *parent != Path::new("")).unwrap_or(Path::new(".")), name))
+}
+
+fn fetch_tar(args: &Args, session: &Session) -> Result<()> {
+    let mut query = form_urlencoded::Serializer::new(String::new());
+    query.append_pair("format", "tar").extend_pairs(args.choice.filters());
+    let url = format!("{}?{}", series_url(&args.series), query.finish());
+    let copy = |out: &mut dyn Write| {
+        let mut tar = session.run(session.request("GET", &url), ())?.into_body().into_reader();
+        let mut start = Vec::new();
+        tar.by_ref().take(archive::END_BYTES + 1).read_to_end(&mut start)?;
+        ensure!(start.len() as u64 > archive::END_BYTES, "{} has no such objects", args.series);
+        io::copy(&mut BufReader::with_capacity(BUFFER_BYTES, start.chain(tar)), out)?;
+        Ok(out.flush()?)
+    };
+    if args.target == Path::new("-") {
+        return copy(&mut io::stdout().lock());
+    }
+    let (folder, name) = folder_and_name(&args.target)?;
+    let place = Folder::create(folder)?.place(name)?;
+    ensure!(
+        args.overwrite || place.existing()?.is_none(),
+        "{name:?} is there already; --overwrite replaces it"
+    );
+    place.write(|file| copy(file))
 }
 
 fn find(args: &Args, session: &Session, (parameter, time): (&str, Timestamp)) -> Result<Download> {

@@ -4,7 +4,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::fs::{self, File, Metadata};
-use std::io::{self, Read, Seek};
+use std::io::{Read, Seek};
 use std::num::NonZeroUsize;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
@@ -12,24 +12,28 @@ use std::path::{Path, PathBuf};
 use annal_model::{Attribute, Timestamp, TreePath};
 use annal_wire::objects::{attribute_from_json, url};
 use anyhow::{Context, Result, bail, ensure};
-use ureq::SendBody;
 
-use super::{Choice, FILE, Job, Listed, Outcome, copy_all, is_same};
+use super::{Choice, FILE, Job, Listed, Outcome, archive, copy_all, is_same};
 use crate::client::{Connection, Session};
 use crate::when;
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("exact"))]
 pub struct Args {
     /// The series, such as root.road.cam1.frame
-    series: TreePath,
+    #[arg(required_unless_present = "tar")]
+    series: Option<TreePath>,
     /// Files, and folders whose files are all stored
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(required_unless_present = "tar", value_name = "FILE")]
     sources: Vec<PathBuf>,
+    /// Store the objects of `annal get --tar` as they were, each in its own series
+    #[arg(long, value_name = "FILE", group = "exact", conflicts_with_all = ["series", "attributes", "content_type"])]
+    tar: Option<PathBuf>,
     /// The time of a single file: a date in UTC, RFC 3339, Unix seconds or now [default: when it was last changed]
-    #[arg(long, value_parser = when::in_utc, allow_hyphen_values = true)]
+    #[arg(long, value_parser = when::in_utc, allow_hyphen_values = true, group = "exact")]
     time: Option<Timestamp>,
-    /// Replace another object at --time
-    #[arg(long, requires = "time")]
+    /// Replace another object at --time, or at a time in --tar
+    #[arg(long, requires = "exact")]
     overwrite: bool,
     /// An attribute for every file; may be repeated
     #[arg(long = "attr", value_name = "NAME=VALUE", value_parser = attribute)]
@@ -52,8 +56,6 @@ struct Upload {
     alike: Option<Timestamp>,
 }
 
-struct Counted<'a>(File, &'a mut dyn FnMut(usize));
-
 fn attribute(text: &str) -> Result<(String, String), String> {
     match text.split_once('=') {
         Some((FILE, _)) => Err(format!("the attribute {FILE} is taken by the file's name")),
@@ -64,6 +66,10 @@ fn attribute(text: &str) -> Result<(String, String), String> {
 
 pub fn run(args: Args, connection: &Connection) -> Result<()> {
     let (session, mut uploads) = (connection.open()?, Vec::new());
+    if let Some(tar) = &args.tar {
+        return archive::put(tar, args.overwrite, args.jobs, &session);
+    }
+    let series = args.series.as_ref().expect("it is required without a tar");
     for source in &args.sources {
         let metadata = fs::metadata(source).with_context(|| format!("cannot read {source:?}"))?;
         let base = source.parent().filter(|_| !metadata.is_dir()).unwrap_or(source);
@@ -83,11 +89,11 @@ pub fn run(args: Args, connection: &Connection) -> Result<()> {
         (Some(_), all) => bail!("--time is for one file, but there are {}", all.len()),
         (None, all) => {
             let named = Choice { condition: Some(format!("{FILE}=~.+")), ..Choice::default() };
-            let stored = named.list(&session, args.series.as_str())?.pop().unwrap_or_default().1;
+            let stored = named.list(&session, series.as_str())?.pop().unwrap_or_default().1;
             assign_times(all, &stored, &args);
         }
     }
-    copy_all(&uploads, args.jobs, "stored", |upload, advance| send(&args, &session, upload, advance))
+    copy_all(&uploads, args.jobs, "stored", |upload, advance| send(&args, series, &session, upload, advance))
 }
 
 fn gather(source: &Path, metadata: &Metadata, base: &Path, uploads: &mut Vec<Upload>) -> Result<()> {
@@ -136,10 +142,16 @@ fn assign_times(uploads: &mut [Upload], stored: &[Listed], args: &Args) {
     }
 }
 
-fn send(args: &Args, session: &Session, upload: &Upload, advance: &mut dyn FnMut(usize)) -> Result<Outcome> {
+fn send(
+    args: &Args,
+    series: &TreePath,
+    session: &Session,
+    upload: &Upload,
+    advance: &mut dyn FnMut(usize),
+) -> Result<Outcome> {
     let mut file = File::open(&upload.source)?;
     if let Some(time) = upload.alike {
-        if is_same(session, &url(&args.series, time), &file)? {
+        if is_same(session, &url(series, time), &file)? {
             return Ok(Outcome::Unchanged);
         }
         file.rewind()?;
@@ -152,24 +164,9 @@ fn send(args: &Args, session: &Session, upload: &Upload, advance: &mut dyn FnMut
     query.extend_pairs(args.overwrite.then_some(("overwrite", "true")));
     query.extend_pairs(args.time.is_none().then_some(("on_conflict", "next")));
     let guessed = mime_guess::from_path(&upload.name).first_or_octet_stream();
-    let mut request = session
-        .request("PUT", &format!("{}&{}", url(&args.series, upload.time), query.finish()))
-        .header("Content-Type", args.content_type.as_deref().unwrap_or(guessed.as_ref()))
-        .header("Content-Length", upload.size_bytes);
-    // A refusal is then heard before the bytes are sent, which would outlast the server's patience.
-    if upload.size_bytes > 8 << 20 {
-        request = request.header("Expect", "100-continue");
-    }
-    let reply = session.run(request, SendBody::from_reader(&mut Counted(file, advance)))?;
-    // Only a reply that was read to its end leaves the connection open.
-    reply.into_body().read_to_vec()?;
-    Ok(Outcome::Copied)
-}
-
-impl Read for Counted<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&length| (self.1)(length))
-    }
+    let url = format!("{}&{}", url(series, upload.time), query.finish());
+    let content_type = args.content_type.as_deref().unwrap_or(guessed.as_ref());
+    super::upload(session, &url, content_type, file.take(upload.size_bytes), advance)
 }
 
 impl Job for Upload {

@@ -101,8 +101,7 @@ fn a_rule_is_tried_set_and_kept() {
     assert_eq!(times(&annal, "root.cam.frame"), ages);
 
     assert!(
-        command(&annal, &["set", r#"{__name__=~"go.*"}"#, "1w"])
-            .contains("1 samples of 1 series have expired")
+        command(&annal, &["set", r#"{__name__=~"go.*"}"#, "1w"]).contains("1 sample of 1 series expired")
     );
     assert_eq!(sql(&annal, "nonQuery", &format!("set ttl to root.plant {}", 30 * DAY * 1000))["code"], 200);
     assert_eq!(sql(&annal, "nonQuery", &format!("set ttl to root.cam.** {}", 10 * DAY * 1000))["code"], 200);

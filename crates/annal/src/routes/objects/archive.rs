@@ -11,7 +11,7 @@ use annal_historian::Raw;
 use annal_model::{Condition, PathPattern, Sample, TimeRange, Timestamp, Value};
 use annal_store::{Direction, Point, Scope, Store, Timeline};
 use annal_wire::json::put_text;
-use annal_wire::objects::{file_name, file_stem, folder_name, put_json};
+use annal_wire::objects::{DESCRIPTION_SUFFIX, file_name, file_stem, folder_name, put_json};
 use axum::response::{IntoResponse, Response};
 use bytes::Bytes;
 
@@ -147,7 +147,7 @@ impl Archive {
         description.extend_from_slice(b"}\n");
 
         let (folder, length) = (folder_name(series), description.len() as u64);
-        put_header(piece, &format!("{folder}/{}.meta.json", file_stem(time)), time, length);
+        put_header(piece, &format!("{folder}/{}{DESCRIPTION_SUFFIX}", file_stem(time)), time, length);
         piece.append(&mut description);
         pad(piece, length);
         put_header(

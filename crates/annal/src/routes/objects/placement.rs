@@ -5,8 +5,10 @@ use std::str::{self, FromStr};
 
 use annal_model::{Attribute, Quality, Timestamp};
 use annal_store::OnConflict;
+use annal_wire::objects::attribute_from_json;
 use axum::http::HeaderMap;
 use percent_encoding::percent_decode_str;
+use serde_json::Map;
 
 use super::malformed;
 use crate::routes::prometheus::parameters::invalid;
@@ -41,6 +43,16 @@ impl Placement {
         let rule = match (name, value) {
             _ if let Some(attribute) = attribute => {
                 self.attributes.push((attribute.into(), Attribute::from_text(value)));
+                return Ok(());
+            }
+            ("attrs", _) => {
+                let typed: Map<_, _> = serde_json::from_str(value).map_err(|cause| invalid(name, cause))?;
+                for (attribute, value) in typed {
+                    self.attributes.push((
+                        attribute,
+                        attribute_from_json(&value).map_err(|cause| invalid(name, cause))?,
+                    ));
+                }
                 return Ok(());
             }
             ("time", _) => return set_once(&mut self.time, name, value),
@@ -78,7 +90,7 @@ fn conflict_rule(name: &str, value: &str) -> Result<Option<OnConflict>, ApiError
         ("overwrite", _) => Err(invalid(name, "it is true or false")),
         ("on_conflict", "next") => Ok(Some(OnConflict::Next)),
         ("on_conflict", _) => Err(invalid(name, "its only value is next")),
-        _ => Err(invalid(name, "an upload takes time, quality, attr.NAME, overwrite and on_conflict")),
+        _ => Err(invalid(name, "an upload takes time, quality, attr.NAME, attrs, overwrite and on_conflict")),
     }
 }
 

@@ -121,3 +121,40 @@ fn get_writes_nothing_outside_its_folder() {
     assert_eq!(contents(&outside), [("kept".into(), b"kept".to_vec())].into());
     assert_eq!(fs::read(target.join("19700101T000001_000000000Z.jpg")).unwrap(), b"new");
 }
+
+#[test]
+fn a_tar_copies_objects_with_all_that_describes_them() {
+    let ([source, target], folder) = ([(); 2].map(|()| start(&[])), tempdir().unwrap());
+    let frames = put_frames(&source, &SIZES);
+    let typed = form(&[("attrs", r#"{"zip": "123", "n": 123, "x": 0.1, "ok": true, "a b&": "深\u0001\n"}"#)]);
+    put(&source, &format!("time=-1.000000001&quality=Uncertain&{typed}"), b"old").expect_success();
+    let long_path = format!("/api/v1/objects/root.road.%60a%2Fb.{}%60.meta?time=5", "c".repeat(200));
+    let json = [("Content-Type", "application/json")];
+    source.try_send("PUT", &long_path, &json, b"{}").unwrap().expect_success();
+    let (tar, cut) = (folder.path().join("all.tar"), folder.path().join("cut.tar"));
+    let (get, put_tar) = (["get", "root.**", text(&tar), "--tar"], ["put", "--tar", text(&tar)]);
+    assert_fails(&target, &get, "no such objects");
+    succeed(&source, &get);
+    assert_fails(&source, &get, "--overwrite");
+
+    let whole = fs::read(&tar).unwrap();
+    for length in [whole.len() - 1024, whole.len() / 2, 512, 0] {
+        fs::write(&cut, &whole[..length]).unwrap();
+        assert_fails(&target, &["put", "--tar", text(&cut)], "nothing was stored");
+    }
+    assert!(history(&target, &[]).is_empty());
+
+    put(&target, "time=1", b"another").expect_success();
+    assert_fails(&target, &put_tar, "1 of 9 were not stored");
+    assert_frame(&target, "time=1", b"another");
+    assert!(succeed(&target, &[&put_tar[..], &["--overwrite"]].concat()).contains("9 stored"));
+    assert!(succeed(&source, &put_tar).contains("9 unchanged"));
+    let all = |annal: &Annal| annal.get("/api/v1/history?path=root.**").expect_success().json();
+    assert_eq!(all(&source), all(&target));
+    let attributes = &history(&target, &[])[0]["v"]["attrs"];
+    assert!(attributes["zip"] == "123" && attributes["n"] == 123, "{attributes}");
+    frames
+        .iter()
+        .enumerate()
+        .for_each(|(second, bytes)| assert_frame(&target, &format!("time={second}"), bytes));
+}
